@@ -1,0 +1,1 @@
+"""Questions about a model, as functions that return frozen answers."""

@@ -1,0 +1,1 @@
+"""The typed functions that take a session."""

@@ -1,0 +1,1 @@
+"""The values fed to a model: given, converted or generated."""

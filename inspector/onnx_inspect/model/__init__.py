@@ -1,0 +1,1 @@
+"""Immutable revisions of a model: loading, structure, validity and export."""

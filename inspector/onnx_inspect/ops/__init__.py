@@ -1,0 +1,1 @@
+"""Operators: finding the kernel of a node, and calling it as the schema says."""

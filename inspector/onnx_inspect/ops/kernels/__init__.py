@@ -1,0 +1,1 @@
+"""The NumPy kernels, by family. Every module here is loaded into the registry."""

@@ -1,0 +1,29 @@
+"""Long work reports here. A front watches to show progress, and raises to cancel."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+Watcher = Callable[[str, int, int | None], None]
+
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+class Cancelled(BaseException):
+    """Raised by a watcher. Like KeyboardInterrupt, it passes through `except Exception`."""
+
+
+def tick(task: str, done: int = 0, total: int | None = None) -> None:
+    """Report progress. Call it only where stopping leaves all state whole."""
+    if watcher := _watcher.get():
+        watcher(task, done, total)
+
+
+@contextmanager
+def watching(watcher: Watcher | None) -> Iterator[None]:
+    """Send this thread's ticks to `watcher`."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)

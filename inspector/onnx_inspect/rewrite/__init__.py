@@ -1,0 +1,1 @@
+"""Rewrites: rules, their application, checking and history."""

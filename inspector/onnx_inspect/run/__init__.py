@@ -1,0 +1,1 @@
+"""The stepping executor: frames, control flow, the tape and breakpoints."""

@@ -1,0 +1,1 @@
+"""Values: their types, files, statistics and differences."""
