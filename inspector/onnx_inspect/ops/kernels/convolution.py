@@ -1,0 +1,149 @@
+"""Convolution and its transpose, as matrix products."""
+
+import math
+from collections.abc import Sequence
+from typing import Unpack
+
+import numpy as np
+
+from onnx_inspect.ops.call import Call, Dim, InvalidNode, KernelError
+from onnx_inspect.ops.checks import name_of, need_rank, need_shape, reserve
+from onnx_inspect.ops.kernels.sliding import (
+    Sliding,
+    Window,
+    need_image,
+    slide,
+    spread,
+    warn_of_unused_pads,
+)
+from onnx_inspect.ops.registry import kernel
+from onnx_inspect.tensors.values import Tensor
+from onnx_inspect.text import counted, shape_text
+
+_BLOCK = 1 << 17
+
+
+@kernel("Conv")
+def conv(
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None = None,
+    *,
+    call: Call,
+    group: int,
+    **sliding: Unpack[Sliding],
+) -> Tensor:
+    window = filter_window(call, x, w, group, sliding)
+    if b is not None:
+        need_shape(b, 2, w.shape[:1])
+    return convolve(x, w, b, window, group)
+
+
+@kernel("ConvTranspose")
+def conv_transpose(
+    x: Tensor,
+    w: Tensor,
+    b: Tensor | None = None,
+    *,
+    call: Call,
+    group: int,
+    output_padding: Sequence[int] = (),
+    output_shape: Sequence[int] = (),
+    **sliding: Unpack[Sliding],
+) -> Tensor:
+    _need_filters(call, x, w, 1, group, sliding)
+    if x.shape[1] != len(w):
+        raise KernelError(
+            f"{{0}} {shape_text(x.shape)} has {counted(x.shape[1], 'channel')}, "
+            f"and {{1}} {shape_text(w.shape)} takes {len(w)}",
+            Dim(0, 1),
+            Dim(1, 0),
+        )
+    if len(output_shape) == x.ndim:
+        call.warn(f"output_shape {shape_text(output_shape)} must list the spatial axes alone")
+        output_shape = output_shape[2:]
+    window = spread(x.shape[2:], w.shape[2:], sliding, output_padding, output_shape)
+    batch, channels, maps = len(x), len(w) // group, w.shape[1]
+    shape = (batch, group * maps, *window.image)
+    reserve(shape, x.dtype, Dim(0))
+    y = np.zeros(shape, x.dtype)
+    if b is not None:
+        need_shape(b, 2, shape[1:2])
+        y[...] = along_channels(b, y.ndim)
+    taps, stops = math.prod(window.kernel), math.prod(window.stops)
+    filters = w.reshape(group, channels, maps * taps).mT
+    some = max(1, 8 * _BLOCK // max(1, group * taps * stops))
+    for image, result in zip(x, y.reshape(batch, group, maps, *window.image), strict=True):
+        pixels = image.reshape(group, channels, stops)
+        for m in range(0, maps, some):
+            patches = filters[:, m * taps : (m + some) * taps] @ pixels
+            part = result[:, m : m + some]
+            window.fold(patches.reshape(*part.shape[:2], *window.kernel, *window.stops), part)
+    return y
+
+
+def filter_window(
+    call: Call, x: Tensor, w: Tensor, group: int, sliding: Sliding, w_input: int = 1
+) -> Window:
+    """The course of the filters `w` over `x`, checked to suit each other."""
+    _need_filters(call, x, w, w_input, group, sliding)
+    if x.shape[1] != w.shape[1] * group:
+        groups = f" ({w.shape[1]} in each of {group} groups)" if group > 1 else ""
+        raise KernelError(
+            f"{{0}} {shape_text(x.shape)} has {counted(x.shape[1], 'channel')}, and "
+            f"{name_of(w_input)} {shape_text(w.shape)} takes {w.shape[1] * group}{groups}",
+            Dim(0, 1),
+            Dim(w_input, 1),
+        )
+    return slide(x.shape[2:], w.shape[2:], sliding)
+
+
+def _need_filters(
+    call: Call, x: Tensor, w: Tensor, w_input: int, group: int, sliding: Sliding
+) -> None:
+    if w.ndim > 2:
+        need_rank(x, 0, w.ndim)
+    need_image(x)
+    need_rank(w, w_input, x.ndim)
+    warn_of_unused_pads(call, sliding)
+    if group < 1:
+        raise InvalidNode(f"group is {group}, and must be at least 1")
+    if len(w) % group:
+        raise KernelError(
+            f"axis 0 of {name_of(w_input)} {shape_text(w.shape)} does not split into "
+            f"{group} groups",
+            Dim(w_input, 0),
+        )
+    if tuple(sliding.get("kernel_shape", w.shape[2:])) != w.shape[2:]:
+        raise KernelError(
+            f"kernel_shape is {shape_text(sliding['kernel_shape'])}, and {name_of(w_input)} "
+            f"{shape_text(w.shape)} holds kernels of {shape_text(w.shape[2:])}",
+            Dim(w_input),
+        )
+
+
+def along_channels(values: Tensor, rank: int) -> Tensor:
+    """One value per channel, shaped to broadcast over an [N, C, ...] of this rank."""
+    return values.reshape(-1, *(1,) * (rank - 2))
+
+
+def convolve(x: Tensor, w: Tensor, b: Tensor | None, window: Window, group: int) -> Tensor:
+    shape = (len(x), len(w), *window.stops)
+    reserve(shape, x.dtype, Dim(0))
+    if not (x.size and w.size):
+        y = np.zeros(shape, x.dtype)
+    else:
+        y = np.empty(shape, x.dtype)
+        filters = w.reshape(group, len(w) // group, -1)
+        depth = filters.shape[2]
+        row = math.prod(window.stops[1:])
+        rows = max(1, max(_BLOCK // depth, 512) // row)
+        for patches, result in zip(window.patches(x), y, strict=True):
+            result = result.reshape(group, len(w) // group, -1)
+            for r in range(0, window.stops[0], rows):
+                block = patches[..., r : r + rows, *(slice(None),) * (x.ndim - 3)]
+                columns = np.ascontiguousarray(block).reshape(group, depth, -1)
+                np.matmul(filters, columns, out=result[:, :, r * row : (r + rows) * row])
+    if b is not None:
+        y += along_channels(b, y.ndim)
+    return y
