@@ -1,0 +1,40 @@
+"""Finding where signed integer arithmetic wrapped."""
+
+import numpy as np
+
+from onnx_inspect.tensors.values import Tensor
+from onnx_inspect.text import shape_text
+
+
+def largest(tensor: Tensor) -> int:
+    """The largest value of a signed integer tensor's type."""
+    return (1 << 8 * tensor.itemsize - 1) - 1
+
+
+def magnitude(tensor: Tensor) -> int:
+    """The largest absolute value in an integer tensor."""
+    if tensor.size <= 32:  # Most are shapes, for which Python is quicker than two reductions.
+        return int(max(map(abs, tensor.ravel().tolist()), default=0))
+    return max(int(tensor.max()), -int(tensor.min()))
+
+
+def first_wrap(result: Tensor, estimate: Tensor) -> int | None:
+    """The flat index at which `result` first wrapped, given the same computation in float64.
+
+    Wrapping moves a value by a multiple of the type's whole range, and rounding by far less.
+    """
+    wrapped = np.abs(estimate - result) > largest(result)
+    return int(wrapped.argmax()) if wrapped.any() else None
+
+
+def wrap_text(what: str, result: Tensor, index: int) -> str:
+    limit = largest(result)
+    return (
+        f"{what}{at_text(result, index)} does not fit {result.dtype} "
+        f"({-limit - 1} to {limit}), and wraps to {result.item(index)}"
+    )
+
+
+def at_text(tensor: Tensor, index: int) -> str:
+    """As in " at [0,3]" for a flat index, or nothing when the tensor has one element."""
+    return f" at {shape_text(np.unravel_index(index, tensor.shape))}" if tensor.size > 1 else ""
