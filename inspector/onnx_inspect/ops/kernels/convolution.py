@@ -6,8 +6,8 @@ from typing import Unpack
 
 import numpy as np
 
-from onnx_inspect.ops.call import Call, Dim, InvalidNode, KernelError
-from onnx_inspect.ops.checks import name_of, need_rank, need_shape, reserve
+from onnx_inspect.ops.call import Call, Dim, Element, InvalidNode, KernelError, Unsupported
+from onnx_inspect.ops.checks import integers, name_of, need_rank, need_shape, reserve
 from onnx_inspect.ops.kernels.sliding import (
     Sliding,
     Window,
@@ -79,6 +79,36 @@ def conv_transpose(
             patches = filters[:, m * taps : (m + some) * taps] @ pixels
             part = result[:, m : m + some]
             window.fold(patches.reshape(*part.shape[:2], *window.kernel, *window.stops), part)
+    return y
+
+
+@kernel("Col2Im", since=18)
+def col2im(
+    x: Tensor, image_shape: Tensor, block_shape: Tensor, **sliding: Unpack[Sliding]
+) -> Tensor:
+    need_rank(x, 0, 3)
+    image, block = integers(image_shape, 1), integers(block_shape, 2)
+    if not image or len(image) != len(block) or min(image + block) < 1:
+        raise KernelError(
+            f"the image {{1}} is {shape_text(image)} and the block {{2}} is {shape_text(block)}; "
+            "they must list equally many sizes above 0",
+            Element(1),
+            Element(2),
+        )
+    window = slide(tuple(image), block, sliding, least=0)
+    channels, extra = divmod(x.shape[1], math.prod(block))
+    if extra or x.shape[2] != math.prod(window.stops):
+        raise KernelError(
+            f"{{0}} is {shape_text(x.shape)}, and an image of {shape_text(image)} in blocks of "
+            f"{shape_text(block)} needs [N,C*{math.prod(block)},{math.prod(window.stops)}]",
+            Dim(0, 1 if extra else 2),
+            Element(2 if extra else 1),
+        )
+    if x.dtype == object:
+        raise Unsupported("blocks of strings cannot be added up")
+    reserve([len(x), channels, *image], x.dtype, Element(1))
+    y = np.zeros((len(x), channels, *image), x.dtype)
+    window.fold(x.reshape(len(x), channels, *block, *window.stops), y)
     return y
 
 

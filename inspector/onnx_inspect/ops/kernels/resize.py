@@ -96,7 +96,7 @@ def cubic_weights(distance: Tensor, a: float) -> Tensor:
     """Keys's cubic convolution kernel, factored so that it is exactly 0 at distances 1 and 2."""
     near = (distance - 1) * ((a + 2) * distance**2 - distance - 1)
     far = a * (distance - 1) * (distance - 2) ** 2
-    return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
+    return np.where(distance <= 1, near, np.where(distance >= 2, 0, far))
 
 
 def weighted_sum(x: Tensor, pixels: Tensor, weights: Tensor, axis: int) -> Tensor:
