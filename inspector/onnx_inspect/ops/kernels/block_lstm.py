@@ -4,7 +4,7 @@ import numpy as np
 
 from onnx_inspect.ops.call import Dim, Element, InvalidNode, KernelError
 from onnx_inspect.ops.checks import name_of, need_rank, need_shape, reserve, scalar
-from onnx_inspect.ops.kernels.recurrent import sigmoid
+from onnx_inspect.ops.kernels.activations import sigmoid
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor, dtype_name, is_float, is_integer
 from onnx_inspect.text import counted

@@ -1,4 +1,4 @@
-"""Convolution and its transpose, as matrix products."""
+"""Conv, ConvTranspose and Col2Im, and the checks that every convolution shares."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ import numpy as np
 
 from onnx_inspect.ops.call import Call, Dim, Element, InvalidNode, KernelError, Unsupported
 from onnx_inspect.ops.checks import integers, name_of, need_rank, need_shape, reserve
+from onnx_inspect.ops.kernels.convolve import convolve, convolve_transposed
 from onnx_inspect.ops.kernels.sliding import (
     Sliding,
     Window,
@@ -19,8 +20,6 @@ from onnx_inspect.ops.kernels.sliding import (
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor
 from onnx_inspect.text import counted, shape_text
-
-_BLOCK = 1 << 17
 
 
 @kernel("Conv")
@@ -63,23 +62,9 @@ def conv_transpose(
         call.warn(f"output_shape {shape_text(output_shape)} must list the spatial axes alone")
         output_shape = output_shape[2:]
     window = spread(x.shape[2:], w.shape[2:], sliding, output_padding, output_shape)
-    batch, channels, maps = len(x), len(w) // group, w.shape[1]
-    shape = (batch, group * maps, *window.image)
-    reserve(shape, x.dtype, Dim(0))
-    y = np.zeros(shape, x.dtype)
     if b is not None:
-        need_shape(b, 2, shape[1:2])
-        y[...] = along_channels(b, y.ndim)
-    taps, stops = math.prod(window.kernel), math.prod(window.stops)
-    filters = w.reshape(group, channels, maps * taps).mT
-    some = max(1, 8 * _BLOCK // max(1, group * taps * stops))
-    for image, result in zip(x, y.reshape(batch, group, maps, *window.image), strict=True):
-        pixels = image.reshape(group, channels, stops)
-        for m in range(0, maps, some):
-            patches = filters[:, m * taps : (m + some) * taps] @ pixels
-            part = result[:, m : m + some]
-            window.fold(patches.reshape(*part.shape[:2], *window.kernel, *window.stops), part)
-    return y
+        need_shape(b, 2, [group * w.shape[1]])
+    return convolve_transposed(x, w, b, window, group)
 
 
 @kernel("Col2Im", since=18)
@@ -150,30 +135,3 @@ def _need_filters(
             f"{shape_text(w.shape)} holds kernels of {shape_text(w.shape[2:])}",
             Dim(w_input),
         )
-
-
-def along_channels(values: Tensor, rank: int) -> Tensor:
-    """One value per channel, shaped to broadcast over an [N, C, ...] of this rank."""
-    return values.reshape(-1, *(1,) * (rank - 2))
-
-
-def convolve(x: Tensor, w: Tensor, b: Tensor | None, window: Window, group: int) -> Tensor:
-    shape = (len(x), len(w), *window.stops)
-    reserve(shape, x.dtype, Dim(0))
-    if not (x.size and w.size):
-        y = np.zeros(shape, x.dtype)
-    else:
-        y = np.empty(shape, x.dtype)
-        filters = w.reshape(group, len(w) // group, -1)
-        depth = filters.shape[2]
-        row = math.prod(window.stops[1:])
-        rows = max(1, max(_BLOCK // depth, 512) // row)
-        for patches, result in zip(window.patches(x), y, strict=True):
-            result = result.reshape(group, len(w) // group, -1)
-            for r in range(0, window.stops[0], rows):
-                block = patches[..., r : r + rows, *(slice(None),) * (x.ndim - 3)]
-                columns = np.ascontiguousarray(block).reshape(group, depth, -1)
-                np.matmul(filters, columns, out=result[:, :, r * row : (r + rows) * row])
-    if b is not None:
-        y += along_channels(b, y.ndim)
-    return y

@@ -14,6 +14,7 @@ from onnx_inspect.ops.kernels.sliding import (
     need_image,
     slide,
     spread,
+    trailing,
     warn_of_unused_pads,
 )
 from onnx_inspect.ops.registry import kernel
@@ -34,8 +35,8 @@ def max_pool(
     places = np.arange(area).reshape(window.image, order="F" if storage_order else "C")
     indices = np.full(y.shape, -1, np.int64)
     for _, stops, pixels in window.taps():
-        seen, found = x[..., *pixels], indices[..., *stops]
-        is_first = ((seen == y[..., *stops]) | np.isnan(seen)) & (found < 0)
+        seen, found = x[trailing(*pixels)], indices[trailing(*stops)]
+        is_first = ((seen == y[trailing(*stops)]) | np.isnan(seen)) & (found < 0)
         np.copyto(found, places[pixels], where=is_first)
     planes = np.arange(math.prod(x.shape[:2])).reshape(x.shape[:2] + (1,) * len(window.axes))
     return y, np.where(indices < 0, -1, indices + planes * area)
@@ -130,16 +131,16 @@ def _pool(combine: np.ufunc, x: Tensor, window: Window, neutral: float) -> Tenso
     """Combine each window's pixels, one axis at a time: a 3x3 window takes 6 passes, not 9."""
     for position, axis in enumerate(window.axes, 2):
         y = np.full((*x.shape[:position], axis.stops, *x.shape[position + 1 :]), neutral, x.dtype)
-        lead = (slice(None),) * position
+        source, target = x.swapaxes(0, position), y.swapaxes(0, position)
         if axis.stops < axis.kernel:
             for stop in range(axis.stops):
                 start = stop * axis.stride - axis.before
                 first = start if start >= 0 else start % axis.dilation
                 pixels = slice(first, max(start + axis.span, 0), axis.dilation)
-                y[*lead, stop] = combine.reduce(x[*lead, pixels], position, initial=neutral)
+                target[stop] = combine.reduce(source[pixels], initial=neutral)
         else:
             for _, stops, pixels in axis.taps():
-                combine(y[*lead, stops], x[*lead, pixels], out=y[*lead, stops])
+                combine(target[stops], source[pixels], out=target[stops])
         x = y
     return x
 

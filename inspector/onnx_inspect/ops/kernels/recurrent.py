@@ -8,16 +8,13 @@ import numpy as np
 
 from onnx_inspect.ops.call import Dim, Element, InvalidNode, KernelError
 from onnx_inspect.ops.checks import need_rank, need_shape, one_of, reserve
+from onnx_inspect.ops.kernels.activations import sigmoid
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor
 from onnx_inspect.text import counted, listed, shape_text
 
 Activation = Callable[[Tensor], Tensor]
 States = tuple[Tensor, ...]
-
-
-def sigmoid(x: Tensor) -> Tensor:
-    return np.asarray(1 / (1 + np.exp(-x)))
 
 
 # Each function, with the defaults of the alpha and the beta that it consumes.

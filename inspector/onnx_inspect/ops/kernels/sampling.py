@@ -9,7 +9,8 @@ import numpy as np
 
 from onnx_inspect.ops.call import Call, Dim, Element, InvalidNode, KernelError
 from onnx_inspect.ops.checks import integers, need_rank, need_shape, one_of, reserve
-from onnx_inspect.ops.kernels.convolution import along_channels, filter_window
+from onnx_inspect.ops.kernels.convolution import filter_window
+from onnx_inspect.ops.kernels.convolve import along_channels
 from onnx_inspect.ops.kernels.resize import cubic_weights, interpolable, saturated
 from onnx_inspect.ops.kernels.sliding import Sliding, need_image
 from onnx_inspect.ops.registry import kernel
@@ -121,7 +122,9 @@ def deform_conv(
                 at = regular - axis.before + offset[n, g, :, i, part]
                 around.append(_taps(at.ravel(), axis.size, "linear", "zeros"))
             sampled.append(_sample(image, around).reshape(len(image), taps, -1))
-        columns = np.stack(sampled) if mask is None else sampled * mask[n, ..., part]
+        columns = np.stack(sampled)
+        if mask is not None:
+            columns *= mask[n, ..., part]
         y[n, :, :, part] = filters @ columns.reshape(group, filters.shape[2], -1)
     y = y.reshape(batch, len(w), *window.stops)
     return y if b is None else y + along_channels(b, y.ndim)

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from types import EllipsisType
 from typing import NamedTuple, TypedDict, Unpack
 
 import numpy as np
@@ -14,6 +15,12 @@ from onnx_inspect.tensors.values import Tensor
 from onnx_inspect.text import shape_text
 
 Shape = tuple[int, ...]
+Slices = tuple[slice, ...]
+
+
+def trailing(*places: int | slice) -> tuple[EllipsisType | int | slice, ...]:
+    """An index into the last axes of a tensor."""
+    return (..., *places)
 
 
 class Sliding(TypedDict, total=False):
@@ -79,7 +86,11 @@ class Window:
     def is_padded(self) -> bool:
         return any(axis.before or axis.after for axis in self.axes)
 
-    def taps(self) -> Iterator[tuple[Shape, tuple[slice, ...], tuple[slice, ...]]]:
+    @cached_property
+    def is_pointwise(self) -> bool:
+        return not self.is_padded and all(axis.kernel == axis.stride == 1 for axis in self.axes)
+
+    def taps(self) -> Iterator[tuple[Shape, Slices, Slices]]:
         """`Axis.taps` over all the axes at once."""
         for along in itertools.product(*(axis.taps() for axis in self.axes)):
             tap, stops, pixels = zip(*along, strict=True)
@@ -92,7 +103,7 @@ class Window:
         shape = (*x.shape[:2], *(axis.before + axis.size + axis.after for axis in self.axes))
         reserve(shape, x.dtype, Dim(0))
         padded = np.zeros(shape, x.dtype)
-        padded[..., *(slice(axis.before, axis.before + axis.size) for axis in self.axes)] = x
+        padded[trailing(*(slice(axis.before, axis.before + axis.size) for axis in self.axes))] = x
         return padded
 
     def patches(self, x: Tensor) -> Tensor:
@@ -107,9 +118,9 @@ class Window:
         return np.ndarray((*x.shape[:2], *self.kernel, *self.stops), x.dtype, x, 0, strides)
 
     def fold(self, patches: Tensor, image: Tensor) -> None:
-        """Add [N, C, *kernel, *stops] to the pixels of `image` that they lie on."""
+        """Add [..., *kernel, *stops] to the pixels of `image` that they lie on."""
         for tap, stops, pixels in self.taps():
-            image[..., *pixels] += patches[:, :, *tap, *stops]
+            image[trailing(*pixels)] += patches[trailing(*tap, *stops)]
 
 
 def need_image(x: Tensor) -> None:

@@ -188,7 +188,8 @@ def mel_weight_matrix(
             Element(2, 0),
         )
     # The spec does not place the corners. These are the places of ONNX's conformance test.
-    mels = np.linspace(*np.log1p(edges / 700), bands + 2, endpoint=False)
+    low, high = np.log1p(edges / 700)
+    mels = np.linspace(low, high, bands + 2, endpoint=False)
     corners = (length + 1) * 700 * np.expm1(mels) // rate
     left, peak, right, at = corners[:-2], corners[1:-1], corners[2:], np.arange(bins)[:, None]
     slopes = np.where(at < peak, (at - left) / (peak - left), (right - at) / (right - peak))

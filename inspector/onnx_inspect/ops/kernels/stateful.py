@@ -7,7 +7,7 @@ import numpy as np
 from onnx_inspect.ops.call import Call, Dim, InvalidNode, KernelError
 from onnx_inspect.ops.checks import name_of, need_rank, need_shape, one_of, reserve
 from onnx_inspect.ops.kernels.attention import merge_heads, split_heads
-from onnx_inspect.ops.kernels.convolution import convolve
+from onnx_inspect.ops.kernels.convolve import convolve
 from onnx_inspect.ops.kernels.sliding import slide
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor
