@@ -7,8 +7,8 @@ import numpy as np
 from onnx import TensorProto
 
 from onnx_inspect.ops.call import Call, Dim, Element, InvalidNode, KernelError
-from onnx_inspect.ops.checks import axis_of, dtype_of, need_rank, reserve, scalar
-from onnx_inspect.ops.kernels.operands import loose_integers, loose_scalar, need_sizes
+from onnx_inspect.ops.checks import axis_of, dtype_of, integers, need_rank, reserve, scalar
+from onnx_inspect.ops.kernels.operands import loose_scalar, need_sizes
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor, is_float
 from onnx_inspect.text import listed, shape_text
@@ -37,12 +37,12 @@ def constant(**attributes: Any) -> Tensor:
 
 
 @kernel("ConstantOfShape", since=9, moves=True)
-def constant_of_shape(shape: Tensor, *, call: Call, value: Tensor | None = None) -> Tensor:
+def constant_of_shape(shape: Tensor, *, value: Tensor | None = None) -> Tensor:
     if value is None:
         value = np.zeros((), np.float32)
     if value.size != 1:
         raise InvalidNode(f"value is {shape_text(value.shape)}, and must hold one element")
-    sizes = loose_integers(shape, 0, call)
+    sizes = integers(shape, 0)
     need_sizes(sizes, 0)
     reserve(sizes, value.dtype, Element(0))
     return np.full(sizes, value.reshape(()))
@@ -74,7 +74,8 @@ def range_(
 @kernel("EyeLike", since=9, moves=True)
 def eye_like(x: Tensor, *, k: int, dtype: int | None = None) -> Tensor:
     need_rank(x, 0, 2)
-    return np.eye(*x.shape, k=k, dtype=x.dtype if dtype is None else dtype_of(dtype))
+    rows, columns = x.shape
+    return np.eye(rows, columns, k, x.dtype if dtype is None else dtype_of(dtype))
 
 
 @kernel("OneHot", since=9, moves=True)

@@ -1,9 +1,11 @@
 """Reading elements by index or by condition."""
 
+from typing import Any
+
 import numpy as np
 
 from onnx_inspect.ops.call import Call, Dim, Element, InvalidNode, KernelError
-from onnx_inspect.ops.checks import axis_of, need_indices, need_rank, one_of, reserve
+from onnx_inspect.ops.checks import axis_of, need_indices, one_of, reserve
 from onnx_inspect.ops.kernels.operands import zero
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor, first_index
@@ -13,7 +15,8 @@ from onnx_inspect.text import shape_text
 @kernel("Gather", moves=True)
 def gather(data: Tensor, indices: Tensor, *, axis: int) -> Tensor:
     axis = axis_of(axis, data.ndim)
-    size, before = data.shape[axis], (slice(None),) * axis
+    size = data.shape[axis]
+    before: Any = (slice(None),) * axis
     if not indices.ndim and -size <= (index := indices.item()) < size:
         return data[*before, index, ...]
     need_indices(indices, 1, size, axis)
@@ -63,7 +66,7 @@ def gather_nd(data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     coordinates = tuple_coordinates(data, indices, batch_dims, shortest=1)
     shape = indices.shape[:-1] + data.shape[batch_dims + len(coordinates) :]
     reserve(shape, data.dtype, Dim(1), Dim(0))
-    batches = np.indices(indices.shape[:-1], sparse=True)[:batch_dims] if batch_dims else ()
+    batches: Any = np.indices(indices.shape[:-1], sparse=True)[:batch_dims] if batch_dims else ()
     return data[*batches, *coordinates, ...]
 
 
@@ -96,7 +99,9 @@ def tuple_coordinates(
 
 @kernel("Compress", since=9, moves=True)
 def compress(x: Tensor, condition: Tensor, *, call: Call, axis: int | None = None) -> Tensor:
-    need_rank(condition, 1, 1)
+    if condition.ndim != 1:
+        call.warn(f"{{1}} is {shape_text(condition.shape)}, and should have rank 1")
+        condition = condition.reshape(-1)
     source = x.reshape(-1) if axis is None else x
     along = axis_of(axis or 0, source.ndim)
     size = source.shape[along]
@@ -108,7 +113,7 @@ def compress(x: Tensor, condition: Tensor, *, call: Call, axis: int | None = Non
 @kernel("NonZero", since=9, moves=True)
 def non_zero(x: Tensor) -> Tensor:
     present = x if x.dtype == bool else np.asarray(x != zero(x.dtype))
-    reserve([x.ndim, np.count_nonzero(present)], np.int64, Dim(0))
+    reserve([x.ndim, int(np.count_nonzero(present))], np.int64, Dim(0))
     return np.ascontiguousarray(np.argwhere(present).T)
 
 

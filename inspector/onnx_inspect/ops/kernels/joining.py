@@ -28,9 +28,7 @@ def join(
     """Concatenate. `name` and `suspect` say where the tensor at a position came from."""
     first = tensors[0]
     if -first.ndim <= axis < first.ndim:
-        length = sum([tensor.size for tensor in tensors])
-        if length > first.size:
-            reserve([length], first.dtype, suspect(0, None))
+        reserve([sum([tensor.size for tensor in tensors])], first.dtype)
         try:
             return np.concatenate(tensors, axis)
         except ValueError:
@@ -84,10 +82,12 @@ def split_13(
 def split_18(
     x: Tensor, split: Tensor | None = None, *, call: Call, axis: int, num_outputs: int | None = None
 ) -> tuple[Tensor, ...]:
-    if (split is None) == (num_outputs is None):
-        raise InvalidNode("a Split needs either the input split or the attribute num_outputs")
     if num_outputs is None:
+        if split is None:
+            call.warn("since opset 18, a Split needs the input split or the attribute num_outputs")
         return split_13(x, split, call=call, axis=axis)
+    if split is not None:
+        raise InvalidNode("a Split cannot have both the input split and the attribute num_outputs")
     if num_outputs != len(call.outputs):
         raise InvalidNode(
             f"num_outputs is {num_outputs}, but the node has {counted(len(call.outputs), 'output')}"

@@ -52,7 +52,9 @@ def scatter_nd(
 def _scatter(
     data: Tensor, coordinates: tuple[Tensor, ...], updates: Tensor, reduction: str, call: Call
 ) -> Tensor:
-    one_of("reduction", reduction, *(r for r, since in _FIRST_OPSET.items() if since <= call.opset))
+    one_of("reduction", reduction, *_FIRST_OPSET)
+    if (since := _FIRST_OPSET[reduction]) > call.opset:
+        call.warn(f"reduction {reduction!r} needs opset {since}, and the model has {call.opset}")
     where: Any = coordinates
     if reduction == "none":
         result = data.copy()

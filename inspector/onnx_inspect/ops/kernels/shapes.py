@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from onnx_inspect.ops.call import Call, Dim, Element, InvalidNode, KernelError, Suspect
-from onnx_inspect.ops.checks import axes_of, integers, reserve
+from onnx_inspect.ops.checks import axes_of, axis_of, integers, reserve
 from onnx_inspect.ops.kernels.operands import elements, loose_integers, need_sizes
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor, Value
@@ -28,7 +28,7 @@ def size_of(data: Tensor) -> Tensor:
 
 
 @kernel("Reshape", since=5, moves=True)
-def reshape(data: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
+def reshape(data: Tensor, shape: Tensor, *, call: Call, allowzero: int = 0) -> Tensor:
     target = sizes = integers(shape, 1)
     if 0 in target and not allowzero:
         if 0 in target[data.ndim :]:
@@ -36,6 +36,11 @@ def reshape(data: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tensor:
             reason = f"the 0 at position {position} copies an axis that {{0}} does not have"
             raise _bad_reshape(data, target, reason, Element(1, position), Dim(0))
         sizes = [size or data.shape[axis] for axis, size in enumerate(target)]
+    elif allowzero and 0 in target and target.count(-1) == 1 and not data.size:
+        call.warn("with allowzero, {1} must not hold both 0 and -1; the sizes above 0 decide")
+        rest, known = (math.prod(size for size in s if size > 0) for s in (data.shape, target))
+        if not rest % known:
+            sizes = [rest // known if size == -1 else size for size in target]
     count = math.prod(sizes)
     if min(sizes, default=0) < 0:
         return data.reshape(_infer_size(data, target, sizes, -count))
@@ -112,13 +117,17 @@ def squeeze_1(data: Tensor, *, call: Call, axes: list[int] | None = None) -> Ten
 
 @kernel("Squeeze", since=13, moves=True)
 def squeeze(data: Tensor, axes: Tensor | None = None, *, call: Call) -> Tensor:
-    return _squeeze(data, None if axes is None else loose_integers(axes, 1, call), 1, call)
+    return _squeeze(data, None if axes is None else integers(axes, 1), 1, call)
 
 
 def _squeeze(data: Tensor, axes: list[int] | None, input: int | None, call: Call) -> Tensor:
     if axes is None:
         return data.squeeze()
-    found = axes_of(axes, data.ndim, Dim(0), *elements(input))
+    found = [axis_of(axis, data.ndim, Dim(0), *elements(input)) for axis in axes]
+    if len(distinct := set(found)) < len(found):
+        call.warn(f"axes {shape_text(axes)} name an axis twice")
+    if not axes and 1 in data.shape:
+        call.warn("empty axes squeeze nothing, but onnxruntime squeezes every axis of size 1")
     for position, axis in enumerate(found):
         if data.shape[axis] != 1:
             raise KernelError(
@@ -127,7 +136,7 @@ def _squeeze(data: Tensor, axes: list[int] | None, input: int | None, call: Call
                 Dim(0, axis),
                 *elements(input, position),
             )
-    return data.squeeze(tuple(found))
+    return data.squeeze(tuple(distinct))
 
 
 @kernel("Unsqueeze", moves=True)

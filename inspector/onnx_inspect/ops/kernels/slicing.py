@@ -1,7 +1,7 @@
 """Cutting a window out of a tensor, and padding one around it."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from onnx_inspect.text import counted, shape_text
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
 _WHOLE = slice(None)
-_DATA_OR_AXES = Dim(0), Element(3)
 
 
 @kernel("Slice", moves=True)
@@ -55,14 +54,14 @@ def slice_10(
     if axes is None:
         found = axes_of(range(len(firsts)), data.ndim, Dim(0), Dim(1, 0))
     else:
-        found = axes_of(axes.tolist(), data.ndim, *reversed(_DATA_OR_AXES))
+        found = axes_of(axes.tolist(), data.ndim, Element(3), Dim(0))
     return _slice(data, firsts, ends.tolist(), found, strides)
 
 
 def _slice(
     data: Tensor, starts: list[int], ends: list[int], axes: list[int], steps: list[int]
 ) -> Tensor:
-    window = [_WHOLE] * data.ndim
+    window: list[Any] = [_WHOLE] * data.ndim
     for start, end, axis, step in zip(starts, ends, axes, steps, strict=True):
         # Python clamps as ONNX does, except that it lets a backward start fall before index 0.
         window[axis] = slice(max(start, -data.shape[axis]), end, step)
@@ -92,7 +91,7 @@ def pad_11(
         fill = constant_value.reshape(())
     padded: Sequence[int] = range(data.ndim)
     if axes is not None:
-        padded = axes_of(integers(axes, 3), data.ndim, *_DATA_OR_AXES)
+        padded = axes_of(integers(axes, 3), data.ndim, Element(3), Dim(0))
     return _pad(data, padded, loose_integers(pads, 1, call), 1, mode, fill)
 
 

@@ -1,0 +1,1 @@
+"""The classical machine-learning operators of the domain ai.onnx.ml."""
