@@ -5,14 +5,14 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from onnx_inspect.ops.call import Call, Dim, Element, InvalidNode, KernelError
 from onnx_inspect.ops.checks import broadcast, name_of, one_of, scalar
+from onnx_inspect.ops.kernels.cast import limits_of
 from onnx_inspect.ops.kernels.wrapping import at_text, first_wrap, largest, magnitude, wrap_text
 from onnx_inspect.ops.registry import kernel
-from onnx_inspect.tensors.values import Tensor, is_float
+from onnx_inspect.tensors.values import Tensor
 from onnx_inspect.text import shape_text
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -97,7 +97,7 @@ def div(a: Tensor, b: Tensor) -> Tensor:
                 f"{at_text(too_large, index)}, and the largest {a.dtype} is {largest(a)}",
                 *_operands(too_large, index, a, b),
             )
-    return np.floor_divide(a - np.fmod(a, b), b)
+    return np.asarray((a - np.fmod(a, b)) // b)
 
 
 @kernel("Mod", since=10)
@@ -190,7 +190,7 @@ def clip_by_attributes(x: Tensor, *, min: float, max: float) -> Tensor:
 @kernel("Clip", since=11, narrow=True)
 def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     """A missing bound is the type's own finite limit, so an infinity never passes."""
-    limits = ml_dtypes.finfo(x.dtype) if is_float(x.dtype) else np.iinfo(x.dtype)
+    limits = limits_of(x.dtype)
     return x.clip(
         x.dtype.type(limits.min if low is None else scalar(low, 1)),
         x.dtype.type(limits.max if high is None else scalar(high, 2)),

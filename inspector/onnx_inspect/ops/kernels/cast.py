@@ -1,6 +1,9 @@
 """Conversions between element types."""
 
+from collections.abc import Callable
 from decimal import Decimal
+from functools import cache
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -39,10 +42,15 @@ def bit_cast(x: Tensor, *, to: int) -> Tensor:
     return x.view(dtype)
 
 
+@cache
+def limits_of(dtype: DType) -> Any:
+    """The `min`, `max` and `bits` of any float or integer type."""
+    describe: Callable[[DType], Any] = ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo
+    return describe(dtype)
+
+
 def _bits(dtype: DType) -> int:
-    if is_integer(dtype):
-        return int(ml_dtypes.iinfo(dtype).bits)
-    return int(ml_dtypes.finfo(dtype).bits) if is_float(dtype) else 8 * dtype.itemsize
+    return 8 * dtype.itemsize if dtype.kind in "bc" else int(limits_of(dtype).bits)
 
 
 def _convert(x: Tensor, dtype: DType, saturate: int, round_mode: str, call: Call) -> Tensor:
@@ -75,7 +83,7 @@ def to_float(x: Tensor, dtype: DType, saturate: int, opset: int) -> Tensor:
     if dtype.isbuiltin == 2 and x.dtype != np.float32:
         x = _round_to_odd(x.astype(float))
     if dtype.itemsize == 1 and saturate:
-        limit = float(ml_dtypes.finfo(dtype).max)
+        limit = float(limits_of(dtype).max)
         bounded = x.clip(-limit, limit)
         x = np.where(np.isinf(x), x, bounded) if opset < 24 and "fnuz" in dtype.name else bounded
     return x.astype(dtype, copy=False)
@@ -97,11 +105,12 @@ def _to_power_of_two(x: Tensor, saturate: int, round_mode: str) -> Tensor:
     fraction, exponent = np.frexp(bounded)
     up = {"up": fraction > 0.5, "down": False, "nearest": fraction >= 0.75}[round_mode]
     invalid = np.isnan(x) if saturate else bounded != size
-    return np.where(invalid, 255, exponent + 126 + up).astype(np.uint8).view(_E8M0)
+    codes: Tensor = np.where(invalid, 255, exponent + 126 + up)
+    return codes.astype(np.uint8).view(_E8M0)
 
 
 def _warn_if_undefined(x: Tensor, dtype: DType, call: Call) -> None:
-    limits = ml_dtypes.iinfo(dtype)
+    limits = limits_of(dtype)
     for index in (int(x.argmin()), int(x.argmax())) if x.size else ():  # Both find a NaN first.
         if not limits.min - 1 < x.item(index) < limits.max + 1:
             call.warn(

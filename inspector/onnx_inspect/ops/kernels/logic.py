@@ -55,6 +55,4 @@ def is_nan(x: Tensor) -> Tensor:
 
 @kernel("IsInf", since=10)
 def is_inf(x: Tensor, *, detect_negative: int, detect_positive: int) -> Tensor:
-    return np.logical_or(
-        (x == -np.inf) & bool(detect_negative), (x == np.inf) & bool(detect_positive)
-    )
+    return np.isinf(x) & np.where(x < 0, bool(detect_negative), bool(detect_positive))

@@ -18,7 +18,7 @@ def matrix_product(a: Tensor, b: Tensor) -> Tensor:
     if a.ndim > 2 and b.ndim == 2:
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
         return matrix_product(rows, b).reshape(*a.shape[:-1], b.shape[1])
-    return np.matmul(_for_blas(a), _for_blas(b))
+    return np.asarray(_for_blas(a) @ _for_blas(b))
 
 
 def _for_blas(x: Tensor) -> Tensor:

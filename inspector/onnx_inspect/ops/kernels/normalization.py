@@ -41,7 +41,7 @@ def _stashed(x: Tensor, stash_type: int) -> Tensor:
     return x.astype(dtype).astype(np.promote_types(dtype, x.dtype))
 
 
-def _channels(x: Tensor) -> int:
+def channels_of(x: Tensor) -> int:
     if x.ndim < 2:
         raise KernelError(
             f"{{0}} is {shape_text(x.shape)}, and must have a batch axis and a channel axis", Dim(0)
@@ -80,7 +80,7 @@ def batch_normalization(
     more_outputs = any(call.outputs[1:])
     if training_mode == 0 and more_outputs:
         raise InvalidNode("with training_mode=0 there is only one output")
-    shape = (1,) if x.ndim == 1 else (_channels(x),) if spatial else x.shape[1:]
+    shape = (1,) if x.ndim == 1 else (channels_of(x),) if spatial else x.shape[1:]
     scale, bias, center, spread = _per_channel(x, shape, scale, bias, mean, variance)
     statistics: tuple[Tensor, ...] = ()
     if training_mode or more_outputs:
@@ -100,7 +100,7 @@ def batch_normalization(
 
 @kernel("InstanceNormalization", since=6)
 def instance_normalization(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float) -> Tensor:
-    scale, bias = _per_channel(x, (_channels(x),), scale, bias)
+    scale, bias = _per_channel(x, (channels_of(x),), scale, bias)
     return _scale_and_shift(_standardized(x, 2, epsilon)[0], scale, bias)
 
 
@@ -115,7 +115,7 @@ def group_normalization(
     call: Call,
     stash_type: int = TensorProto.FLOAT,
 ) -> Tensor:
-    channels = _channels(x)
+    channels = channels_of(x)
     if num_groups < 1 or channels % num_groups:
         raise KernelError(
             f"the {channels} channels of {{0}} {shape_text(x.shape)} do not split into "
@@ -186,7 +186,7 @@ def mean_variance_normalization(x: Tensor, *, axes: list[int], epsilon: float = 
 def local_response_normalization(
     x: Tensor, *, size: int, alpha: float, beta: float, bias: float
 ) -> Tensor:
-    channels = _channels(x)
+    channels = channels_of(x)
     if size < 1:
         raise InvalidNode(f"size is {size}, and must be at least 1")
     squares = np.square(x)

@@ -1,11 +1,10 @@
 """Linear quantization, and the exact integer arithmetic of the operators that work on it."""
 
-import ml_dtypes
 import numpy as np
 
 from onnx_inspect.ops.call import Call, Dim, InvalidNode, KernelError
 from onnx_inspect.ops.checks import axis_of, dtype_of, name_of, need_rank, need_shape
-from onnx_inspect.ops.kernels.cast import native, to_float
+from onnx_inspect.ops.kernels.cast import limits_of, native, to_float
 from onnx_inspect.ops.kernels.matrices import matrix_product, need_product
 from onnx_inspect.ops.kernels.wrapping import magnitude
 from onnx_inspect.ops.registry import kernel
@@ -26,7 +25,7 @@ def centered(x: Tensor, zero_point: Tensor | None, dtype: type = np.float32) -> 
 
 def reach(x: Tensor, zero_point: Tensor | None) -> int:
     """The largest that |x - zero_point| can be, for an 8-bit integer type."""
-    limits = np.iinfo(x.dtype)
+    limits = limits_of(x.dtype)
     zero = np.zeros(1, np.int16) if zero_point is None else zero_point.astype(np.int16)
     return max(magnitude(limits.max - zero), magnitude(limits.min - zero), 1)
 
@@ -48,7 +47,7 @@ def _quantized(
         y += zero_point.astype(y.dtype)
     if is_float(dtype):
         return to_float(y, dtype, saturate, opset)
-    limits = ml_dtypes.iinfo(dtype)
+    limits = limits_of(dtype)
     return y.clip(limits.min, limits.max, out=y).astype(dtype)
 
 

@@ -21,7 +21,8 @@ def _extreme_index(op: str, find: Callable[..., Tensor]) -> None:
                 Dim(0, axis),
             )
         if select_last_index:
-            return x.shape[axis] - 1 - find(np.flip(x, axis), axis, keepdims=bool(keepdims))
+            from_end = find(np.flip(x, axis), axis, keepdims=bool(keepdims))
+            return int(x.shape[axis]) - 1 - from_end
         return find(x, axis, keepdims=bool(keepdims))
 
 
