@@ -73,9 +73,12 @@ def built_in_kernels() -> dict[tuple[str, str], list[Kernel]]:
     return _BUILT_IN
 
 
-def find_kernel(domain: str, op: str, opset: int, supplied: Iterable[Kernel] = ()) -> Kernel | None:
-    """The newest kernel that is not newer than `opset`. A supplied one beats a built-in one."""
-    for candidates in (supplied, built_in_kernels().get((domain, op), ())):
-        if fit := [k for k in candidates if (k.domain, k.op) == (domain, op) and k.since <= opset]:
-            return max(fit, key=lambda k: k.since)
-    return None
+@cache
+def built_in_kernel(domain: str, op: str, opset: int) -> Kernel | None:
+    return newest(built_in_kernels().get((domain, op), ()), domain, op, opset)
+
+
+def newest(candidates: Iterable[Kernel], domain: str, op: str, opset: int) -> Kernel | None:
+    """The operator's newest kernel that is not newer than `opset`."""
+    fit = [k for k in candidates if (k.domain, k.op) == (domain, op) and k.since <= opset]
+    return max(fit, key=lambda k: k.since, default=None)

@@ -63,6 +63,12 @@ def read_only(tensor: Tensor) -> Tensor:
     return view
 
 
+def read_only_value(value: Value) -> Value:
+    if isinstance(value, np.ndarray):
+        return read_only(value) if value.flags.writeable else value
+    return list(map(read_only_value, value)) if isinstance(value, list) else value
+
+
 def first_index(mask: Tensor) -> tuple[int, ...]:
     """The position of the first true element."""
     return tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))

@@ -1,0 +1,117 @@
+"""What the tool finds wrong with a model, in the form that every front shows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Kind = Literal[
+    "invalid",
+    "unsupported",
+    "error",
+    "overflow",
+    "non-finite",
+    "shape",
+    "suspicious",
+    "mismatch",
+    "optimizer",
+    "runtime",
+]
+Severity = Literal["fault", "warning"]
+
+REPORT_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Nesting:
+    """One level of the way into a subgraph or a function."""
+
+    node: str
+    graph: str
+    iteration: int | None = None
+
+    def __str__(self) -> str:
+        iteration = "" if self.iteration is None else f", iteration {self.iteration}"
+        return f"{self.graph} of {self.node}{iteration}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What went wrong, where, why (`causes`, `explanation`) and what to do (`advice`, `fix`)."""
+
+    kind: Kind
+    message: str
+    severity: Severity = "fault"
+    node: str | None = None
+    op: str | None = None
+    path: tuple[Nesting, ...] = ()
+    causes: tuple[str, ...] = ()
+    explanation: str | None = None
+    advice: str | None = None
+    fix: str | None = None
+    source: str | None = None
+    optimizers: tuple[str, ...] = ()
+    # Names repeat in broken graphs, so the screen finds the node by this.
+    node_id: int | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def is_fault(self) -> bool:
+        return self.severity == "fault"
+
+    @property
+    def title(self) -> str:
+        """As in "error at Gather lookup, in body of bag, iteration 2"."""
+        kind = self.kind if self.is_fault else f"warning: {self.kind}"
+        place = f" at {self.op} {self.node}" if self.node else ""
+        return kind + place + "".join(f", in {level}" for level in reversed(self.path))
+
+    @property
+    def details(self) -> list[str]:
+        """What there is to say under the title, a line each."""
+        labelled = {
+            "Cause": self.explanation or ", ".join(self.causes),
+            "Source": self.source,
+            "Next": self.advice,
+            "Fix": self.fix and f"onnx-inspect rewrite --passes {self.fix}",
+        }
+        return [self.message, *(f"{label}: {text}" for label, text in labelled.items() if text)]
+
+    def to_json(self) -> dict[str, Any]:
+        optional = {
+            "explanation": self.explanation,
+            "advice": self.advice,
+            "fix": self.fix,
+            "source": self.source,
+            "optimizers": list(self.optimizers),
+        }
+        return {
+            "kind": self.kind,
+            "severity": self.severity,
+            "node": self.node,
+            "op": self.op,
+            "path": [
+                {"node": level.node, "graph": level.graph, "iteration": level.iteration}
+                for level in self.path
+            ],
+            "message": self.message,
+            "causes": list(self.causes),
+            **{key: value for key, value in optional.items() if value or key == f"{self.kind}s"},
+        }
+
+
+@dataclass(frozen=True)
+class Report:
+    """The answer of a command. Each command's report adds its own fields."""
+
+    findings: tuple[Finding, ...]
+
+    @property
+    def faults(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.is_fault)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"format": REPORT_FORMAT, "findings": [f.to_json() for f in self.findings]}
+
+
+def faults_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Without repeats, and otherwise in the given order."""
+    return tuple(sorted(dict.fromkeys(findings), key=lambda finding: not finding.is_fault))

@@ -1,0 +1,55 @@
+"""The data files beside a model."""
+
+import mmap
+import os
+from pathlib import Path
+
+from onnx import TensorProto
+
+from onnx_inspect.errors import InspectError
+
+
+class DataFiles:
+    """Maps each data file once. A mapping keeps its content when an export replaces the file."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._mapped: dict[str, memoryview] = {}
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.folder / location for location in self._mapped]
+
+    def bytes_of(self, tensor: TensorProto) -> memoryview:
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        location = entries.get("location", "")
+        if location not in self._mapped:
+            self._mapped[location] = self._map(location)
+        data = self._mapped[location]
+        start = int(entries.get("offset", 0))
+        end = start + int(entries["length"]) if "length" in entries else len(data)
+        if not 0 <= start <= end <= len(data):
+            raise InspectError(
+                f"the data file {location} is short: it has {len(data):,} bytes, and "
+                f"'{tensor.name}' ends at byte {max(start, end):,}; copy or download it again"
+            )
+        return data[start:end]
+
+    def _map(self, location: str) -> memoryview:
+        # Judged by its text, since the Hugging Face cache links each file to another folder.
+        if Path(location).is_absolute() or Path(os.path.normpath(location)).parts[:1] == ("..",):
+            raise InspectError(
+                f"the data path {location} leaves the model's folder; "
+                "save the model again with its data file beside it"
+            )
+        try:
+            with (self.folder / location).open("rb") as file:
+                if not os.fstat(file.fileno()).st_size:
+                    return memoryview(b"")
+                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        except FileNotFoundError:
+            raise InspectError(
+                f"the data file {location} is missing; put it in {self.folder}, beside the model"
+            ) from None
+        except OSError as error:
+            raise InspectError(f"cannot read the data file {location}: {error.strerror}") from None

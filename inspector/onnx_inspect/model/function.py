@@ -1,0 +1,54 @@
+"""Functions: a body of nodes, and its attributes filled in for one call."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from onnx import AttributeProto, FunctionProto, NodeProto
+
+from onnx_inspect.model.build import Builder, opsets_of
+from onnx_inspect.model.graph import Graph, Node
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """`body` overrides the proto's nodes."""
+
+    proto: FunctionProto
+    body: Graph
+
+    @classmethod
+    def of(cls, proto: FunctionProto, builder: Builder) -> "Function":
+        return cls(proto, builder.function_body(proto))
+
+    @property
+    def opsets(self) -> dict[str, int]:
+        return opsets_of(self.proto.opset_import)
+
+    def called_by(self, caller: Node) -> Graph:
+        """The body with the caller's attributes. Its nodes keep their ids in every call."""
+        given = {a.name: a for a in (*self.proto.attribute_proto, *caller.proto.attribute)}
+        return _fill_graph(self.body, given, caller)
+
+
+def _fill_graph(graph: Graph, given: Mapping[str, AttributeProto], caller: Node) -> Graph:
+    return replace(graph, nodes=tuple(_fill_node(node, given, caller) for node in graph.nodes))
+
+
+def _fill_node(node: Node, given: Mapping[str, AttributeProto], caller: Node) -> Node:
+    if not node.subgraphs and not any(a.ref_attr_name for a in node.proto.attribute):
+        return node
+    proto = NodeProto()
+    proto.CopyFrom(node.proto)
+    del proto.attribute[:]
+    subgraphs = {}
+    for attribute in node.proto.attribute:
+        name, reference = attribute.name, attribute.ref_attr_name
+        if reference and reference not in given:
+            continue
+        proto.attribute.append(given[reference] if reference else attribute)
+        proto.attribute[-1].name = name
+        if reference in caller.subgraphs:
+            subgraphs[name] = caller.subgraphs[reference]
+        elif name in node.subgraphs:
+            subgraphs[name] = _fill_graph(node.subgraphs[name], given, caller)
+    return replace(node, proto=proto, subgraphs=subgraphs)

@@ -1,0 +1,92 @@
+"""Tensors that a model stores, decoded once and only when needed."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto, numpy_helper
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.model.external import DataFiles
+from onnx_inspect.tensors.values import DTYPES, DType, Tensor, read_only
+from onnx_inspect.text import shape_text
+
+_PACKED_BITS = {"int2": 2, "int4": 4, "float4": 4, "float6": 6}
+
+
+@dataclass(frozen=True, eq=False)
+class Weight:
+    """An initializer or a tensor attribute. `name` overrides the proto's, so renaming is free."""
+
+    name: str
+    proto: TensorProto | SparseTensorProto
+    files: DataFiles | None = None
+
+    @classmethod
+    def of(cls, name: str, array: Tensor) -> "Weight":
+        return cls(name, numpy_helper.from_array(array, name))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.proto.dims)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.proto.dims)
+
+    @property
+    def dtype(self) -> DType:
+        code = self._elements.data_type
+        if code not in DTYPES:
+            raise InspectError(f"the tensor '{self.name}' has the unknown element type {code}")
+        return DTYPES[code]
+
+    @property
+    def is_external(self) -> bool:
+        return self._elements.data_location == TensorProto.EXTERNAL
+
+    @cached_property
+    def array(self) -> Tensor:
+        """The values, dense and read-only. External data is mapped, not read."""
+        try:
+            if isinstance(self.proto, SparseTensorProto):
+                return read_only(self._densify(self.proto))
+            return read_only(self._decode(self.proto))
+        except (ValueError, TypeError, KeyError, IndexError, MemoryError) as error:
+            raise InspectError(
+                f"the tensor '{self.name}' does not hold the {self.dtype}{shape_text(self.shape)} "
+                f"values that it declares ({error}); the file is damaged, so export it again"
+            ) from error
+
+    def to_proto(self) -> TensorProto | SparseTensorProto:
+        """The tensor as the file has it. External data stays a reference."""
+        return self.proto
+
+    @property
+    def _elements(self) -> TensorProto:
+        return self.proto.values if isinstance(self.proto, SparseTensorProto) else self.proto
+
+    def _decode(self, proto: TensorProto) -> Tensor:
+        if proto.data_location != TensorProto.EXTERNAL:
+            return numpy_helper.to_array(proto)
+        if self.files is None:
+            raise InspectError(
+                f"the tensor '{self.name}' is in a data file; open the model by its path"
+            )
+        stored, dtype = self.files.bytes_of(proto), DTYPES[proto.data_type]
+        if any(kind in dtype.name for kind in _PACKED_BITS):
+            packed = TensorProto(data_type=proto.data_type, dims=proto.dims, raw_data=bytes(stored))
+            return numpy_helper.to_array(packed)
+        return np.frombuffer(stored, dtype, math.prod(proto.dims)).reshape(proto.dims)
+
+    def _densify(self, proto: SparseTensorProto) -> Tensor:
+        values, indices = self._decode(proto.values), self._decode(proto.indices)
+        dense = np.zeros(self.shape, values.dtype)
+        if values.dtype == object:
+            dense.fill("")
+        if indices.ndim == 1:
+            dense.flat[indices] = values
+        else:
+            dense[tuple(indices.T)] = values
+        return dense

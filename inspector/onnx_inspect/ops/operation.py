@@ -1,0 +1,115 @@
+"""A node bound to its kernel: attributes parsed once, types checked on every call."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.weight import Weight
+from onnx_inspect.ops.call import Call, Dim, InvalidNode, KernelError, Unsupported
+from onnx_inspect.ops.registry import Kernel
+from onnx_inspect.ops.schema import Schema, type_key
+from onnx_inspect.tensors.values import DType, Value, describe, is_float
+from onnx_inspect.text import listed
+
+
+def check_form(node: Node, schema: Schema) -> None:
+    """Check the node's arity and attributes against its schema."""
+    schema.check_arity(len(node.inputs), len(node.outputs))
+    given = {attribute.name: attribute.type for attribute in node.proto.attribute}
+    for name, kind in given.items():
+        wanted = schema.attribute_types.get(name)
+        # Names that start with two underscores are notes of other tools, as onnx's checker has it.
+        if wanted is None and not name.startswith("__"):
+            raise InvalidNode(f"{node.op} has no attribute '{name}' in this opset")
+        if wanted not in (None, kind):
+            kinds = [AttributeProto.AttributeType.Name(k).lower() for k in (kind, wanted)]
+            raise InvalidNode(f"the attribute '{name}' is of type {kinds[0]}, not {kinds[1]}")
+    if missing := schema.required.difference(given):
+        raise InvalidNode(f"{node.op} needs the attribute {listed(sorted(missing))}")
+
+
+class Operation:
+    """Raises KernelError, when bound and when called. NumPy's warnings are the caller's to mute."""
+
+    __slots__ = ("_keywords", "kernel", "schema")
+
+    def __init__(self, node: Node, kernel: Kernel, schema: Schema | None) -> None:
+        self.kernel, self.schema = kernel, schema
+        attributes = {}
+        if schema:
+            check_form(node, schema)
+            attributes.update(schema.defaults)
+        for name, value in node.attributes.items():
+            if not name.startswith("__"):
+                attributes[name] = value.array if isinstance(value, Weight) else value
+        if not kernel.takes_any_keyword and not kernel.keywords.issuperset(attributes):
+            if unknown := attributes.keys() & node.attributes.keys() - kernel.keywords:
+                raise Unsupported(f"the kernel does not take the attribute {listed(unknown)}")
+            attributes = {k: v for k, v in attributes.items() if k in kernel.keywords}
+        self._keywords = attributes
+
+    def __call__(self, inputs: Sequence[Value], call: Call) -> list[Value]:
+        """The node's outputs, one for each that it lists."""
+        if not self.schema:
+            return self.unchecked(inputs, call)
+        dtypes = self.schema.result_types(tuple(map(type_key, inputs)), len(call.outputs))
+        outputs = self.unchecked(inputs, call)
+        for position, dtype in enumerate(dtypes):
+            output = outputs[position]
+            if dtype is not None and isinstance(output, np.ndarray) and output.dtype != dtype:
+                outputs[position] = output.astype(dtype)
+        return outputs
+
+    def unchecked(self, inputs: Sequence[Value], call: Call) -> list[Value]:
+        """Without the schema's types, so that float64 can stand in for any float."""
+        kernel = self.kernel
+        arguments = inputs if kernel.narrow else list(map(_widened, inputs))
+        keywords = self._keywords | {"call": call} if "call" in kernel.keywords else self._keywords
+        try:
+            result = kernel.function(*arguments, **keywords)
+        except (KernelError, InspectError):
+            raise
+        except MemoryError:
+            raise KernelError("the result is too large for memory") from None
+        except Exception as error:
+            raise _unforeseen(error, inputs) from error
+        results = result if isinstance(result, tuple) else (result,)
+        count = len(call.outputs)
+        if len(results) < count:
+            if any(call.outputs[len(results) :]):
+                raise KernelError(f"the node lists {count} outputs, and gives {len(results)}")
+            results += (None,) * (count - len(results))
+        return [_as_value(result) for result in results[:count]]
+
+
+@cache
+def _is_narrow(dtype: DType) -> bool:
+    return is_float(dtype) and dtype.itemsize < 4
+
+
+def _widened(value: Value) -> Value:
+    if isinstance(value, np.ndarray) and _is_narrow(value.dtype):
+        return value.astype(np.float32)
+    return value
+
+
+def _as_value(result: Any) -> Value:
+    if result is None or isinstance(result, list | dict):
+        return result
+    tensor = np.asarray(result)
+    return tensor.astype(object) if tensor.dtype.kind == "U" else tensor
+
+
+def _unforeseen(error: Exception, inputs: Sequence[Value]) -> KernelError:
+    """Put a failure that no check of the kernel caught in the model's terms."""
+    given = [position for position, value in enumerate(inputs) if value is not None]
+    operands = listed(f"{{{position}}} {describe(inputs[position])}" for position in given)
+    return KernelError(
+        f"cannot execute on {operands or 'its attributes'}: {type(error).__name__}: {error}",
+        *map(Dim, given),
+    )

@@ -1,0 +1,98 @@
+"""Choosing what executes a node: a kernel, a body to step into, or the fallback."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from onnx_inspect.model.build import Builder
+from onnx_inspect.model.function import Function
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.ops.call import Call, InvalidNode, Unsupported
+from onnx_inspect.ops.operation import Operation, check_form
+from onnx_inspect.ops.registry import built_in_kernel, newest
+from onnx_inspect.ops.schema import Schema, find_schema, first_opset, type_key
+from onnx_inspect.run.control import Control, call_function, find_control
+from onnx_inspect.run.job import Fallback, Options
+from onnx_inspect.run.tape import Engine
+from onnx_inspect.tensors.values import Value
+
+
+@dataclass(frozen=True)
+class Delegated:
+    """A node that only the fallback can run."""
+
+    node: Node
+    opsets: Mapping[str, int]
+    fallback: Fallback | None
+    reason: str
+
+    def __call__(self, inputs: Sequence[Value], call: Call) -> list[Value]:
+        node = self.node
+        operator = f"{node.op} (domain {node.domain or 'ai.onnx'}, opset {call.opset})"
+        if not self.fallback:
+            raise Unsupported(f"cannot execute {operator}: {self.reason}")
+        try:
+            outputs = self.fallback(node, self.opsets, inputs)
+        except Unsupported as refusal:
+            raise Unsupported(
+                f"cannot execute {operator}: {self.reason}, and {refusal.message}"
+            ) from None
+        call.warn(f"{operator} ran in onnxruntime, unchecked, since {self.reason}")
+        return outputs
+
+
+@dataclass(frozen=True)
+class Body:
+    """A node that runs by entering graphs."""
+
+    turn: Control
+
+
+Handler = Operation | Delegated | Body
+
+
+def dispatch(
+    node: Node,
+    opsets: Mapping[str, int],
+    inputs: Sequence[Value],
+    revision: Revision,
+    options: Options,
+) -> tuple[Handler, Engine]:
+    if not node.domain and "" not in opsets:
+        raise InvalidNode("the model imports no opset of the default domain")
+    opset = opsets.get(node.domain, 1)
+    schema = find_schema(node.domain, node.op, opset)
+    if options.kernels and (supplied := newest(options.kernels, node.domain, node.op, opset)):
+        return Operation(node, supplied, schema), "user kernel"
+    if function := revision.function_of(node):
+        return _calling(function, node, opsets), "control flow"
+    reason = "there is no kernel for it"
+    if not schema and (first := first_opset(node.domain, node.op)):
+        reason = f"the standard has it only from opset {first}"
+    elif kernel := built_in_kernel(node.domain, node.op, opset):
+        try:
+            return Operation(node, kernel, schema), "numpy"
+        except Unsupported as refusal:
+            reason = refusal.message
+    elif schema and (body := _standard_body(node, schema, opsets, inputs)):
+        return body, "control flow"
+    return Delegated(node, opsets, options.fallback, reason), "onnxruntime"
+
+
+def _standard_body(
+    node: Node, schema: Schema, opsets: Mapping[str, int], inputs: Sequence[Value]
+) -> Body | None:
+    """Control flow, or the function that the standard gives as the operator's definition."""
+    check_form(node, schema)
+    schema.result_types(tuple(map(type_key, inputs)), len(node.outputs))
+    opset = opsets.get(node.domain, 1)
+    if not node.domain and (control := find_control(node.op, opset)):
+        return Body(control)
+    if proto := schema.function(node, opset, inputs):
+        return _calling(Function.of(proto, Builder()), node, opsets)
+    return None
+
+
+def _calling(function: Function, node: Node, opsets: Mapping[str, int]) -> Body:
+    return Body(partial(call_function, function.called_by(node), {**opsets, **function.opsets}))

@@ -1,0 +1,302 @@
+"""Executing nodes, one step at a time, onto a tape."""
+
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from time import perf_counter
+
+import numpy as np
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.findings import Finding, Kind, Severity
+from onnx_inspect.model.graph import Graph, Node
+from onnx_inspect.model.locate import finding_at
+from onnx_inspect.model.weight import Weight
+from onnx_inspect.ops.call import Call, InvalidNode, KernelError, Unsupported
+from onnx_inspect.ops.operation import Operation
+from onnx_inspect.progress import tick
+from onnx_inspect.run.births import birth
+from onnx_inspect.run.control import Entry, IterationLimit, Turn
+from onnx_inspect.run.dispatch import Body, Delegated, Handler, dispatch
+from onnx_inspect.run.job import Job
+from onnx_inspect.run.store import Store
+from onnx_inspect.run.tape import OMITTED, Cell, Engine, Frame, FrameKey, Plan, Step
+from onnx_inspect.tensors.finite import all_finite
+from onnx_inspect.tensors.values import Value
+
+MAX_DEPTH = 256
+
+Overrides = Mapping[tuple[FrameKey, str], Value]
+
+
+class Machine:
+    """Runs a frame to its end. It only goes forward; `cut` takes the newest steps away."""
+
+    def __init__(self, job: Job, root: Frame, store: Store, overrides: Overrides) -> None:
+        self.job, self.root, self.store, self.overrides = job, root, store, overrides
+        self.tape: list[Step] = []
+        self.executions: defaultdict[int, list[Step]] = defaultdict(list)  # By node id.
+        self.noted: list[Step] = []  # The steps that have findings.
+        self.failure: Step | None = None  # The attempt at the next step, if that failed.
+        self.frame, self.index = root, 0
+        self._handlers: dict[Node, tuple[Handler, Engine]] = {}
+        self._plans: dict[Graph, Plan] = {}
+        self._weights: dict[Weight, Cell] = {}
+        self._override_arguments(root)
+
+    @classmethod
+    def start(cls, job: Job, overrides: Overrides, *, recording: bool = True) -> "Machine":
+        graph = job.revision.graph
+        bindings = {name: Cell(name, value) for name, value in job.inputs.items()}
+        plan = Plan(graph.order, graph.output_names)
+        root = Frame(graph, plan, job.revision.opsets, bindings, (job.options.seed,))
+        return cls(job, root, Store(job.options.memory, recording=recording), overrides)
+
+    @property
+    def finished(self) -> bool:
+        return self.frame is self.root and self.index == len(self.root.plan.nodes)
+
+    @property
+    def reached(self) -> int:
+        """How many of the root frame's nodes are done."""
+        frame, index = self.frame, self.index
+        while frame is not self.root and frame.caller:
+            index, frame = frame.caller.index, frame.caller.frame
+        return index
+
+    def upcoming(self) -> Step:
+        """The next step, not yet executed."""
+        frame, nodes = self.frame, self.frame.plan.nodes
+        node = frame.caller.node if frame.caller and self.index == len(nodes) else nodes[self.index]
+        return Step(len(self.tape), frame, self.index, node)
+
+    def advance(self) -> Step:
+        """Execute the next step. One that fails is not recorded, and becomes `failure`."""
+        step = self.upcoming()
+        try:
+            if step.frame.caller and step.is_return:
+                self._return(step, step.frame.caller)
+            else:
+                self._execute(step)
+        except IterationLimit as limit:
+            raise InspectError(f"{step.node.label}: {limit.message}") from None
+        except KernelError as error:
+            step.findings = (_finding(step, _kind_of(error), error.message),)
+            step.suspects = error.suspects
+            self.failure = step
+            return step
+        self.failure = None
+        self.tape.append(step)
+        self.executions[step.node.id].append(step)
+        if step.findings:
+            self.noted.append(step)
+        self.store.trim(spared=len(step.outputs))
+        return step
+
+    @np.errstate(all="ignore")
+    def finish(self, task: str = "Running") -> Step | None:
+        """Run to the end, through NaN and overflow. Returns the step that failed, if one did."""
+        while not self.finished:
+            tick(task, self.reached, len(self.root.plan.nodes))
+            if self.advance() is self.failure:
+                break
+        return self.failure
+
+    def cut(self, length: int) -> None:
+        """Shorten the tape, as if the later steps had never run."""
+        self.failure = None
+        while len(self.tape) > length:
+            step = self.tape.pop()
+            self.executions[step.node.id].pop()
+            if step.findings:
+                self.noted.pop()
+            for name, cell in zip(step.node.outputs, step.outputs, strict=False):
+                step.scope.bindings.pop(name, None)
+                if cell.step is step:
+                    self.store.forget(cell)
+            self.frame, self.index = step.frame, step.index
+
+    def binder(self, frame: Frame, name: str) -> Step | None:
+        """The recorded step that gave a name its value in a frame."""
+        if not (producer := frame.graph.producers.get(name)):
+            return frame.opened_by
+        steps = self.executions[producer.id]
+        return next((step for step in steps if step.outputs and step.scope is frame), None)
+
+    def lookup(self, frame: Frame, name: str) -> Cell | None:
+        """The cell of a name as a frame sees it, or None while nothing has defined it."""
+        for scope in frame.scopes():
+            if cell := scope.bindings.get(name):
+                return cell
+            if weight := scope.graph.weights.get(name):
+                if weight not in self._weights:
+                    self._weights[weight] = Cell(name, weight.array)
+                return self._weights[weight]
+        return None
+
+    def _need(self, frame: Frame, name: str) -> Cell:
+        if cell := self.lookup(frame, name):
+            return cell
+        if any(name in scope.graph.producers for scope in frame.scopes()):
+            raise InvalidNode(f"'{name}' depends on its own value, through a cycle")
+        raise InvalidNode(f"nothing defines '{name}'")
+
+    def _execute(self, step: Step) -> None:
+        node, frame = step.node, step.frame
+        bindings = frame.bindings
+        step.inputs = [
+            (bindings.get(name) or self._need(frame, name)) if name else OMITTED
+            for name in node.inputs
+        ]
+        for name in node.outputs:
+            if name in bindings or name in frame.graph.weights:
+                raise InvalidNode(f"'{name}' is already defined")
+        if self.overrides and all((frame.key, n) in self.overrides for n in node.outputs if n):
+            step.engine = "override"
+            return self._leave(step, frame, step.index, [OMITTED] * len(node.outputs))
+        values = [self.store.read(cell) if cell.evicted else cell.value for cell in step.inputs]
+        if node not in self._handlers:
+            job = self.job
+            self._handlers[node] = dispatch(node, frame.opsets, values, job.revision, job.options)
+        handler, step.engine = self._handlers[node]
+        if isinstance(handler, Body):
+            return self._turn(step, step, handler, None)
+        return self._leave(step, frame, step.index, self._compute(step, handler, values))
+
+    def _compute(
+        self, step: Step, handler: Operation | Delegated, values: list[Value]
+    ) -> list[Cell]:
+        call = self._call(step)
+        started = perf_counter()
+        try:
+            outputs = handler(values, call)
+        except Unsupported as refusal:
+            if isinstance(handler, Delegated):
+                raise
+            fallback = self.job.options.fallback
+            step.engine = "onnxruntime"
+            outputs = Delegated(step.node, step.frame.opsets, fallback, refusal.message)(
+                values, call
+            )
+        step.seconds, step.is_random = perf_counter() - started, call.drew
+        if call.remarks:
+            _note(step, call)
+        only_moves = isinstance(handler, Operation) and handler.kernel.moves
+        if not only_moves and not all(map(all_finite, outputs)):
+            step.findings += tuple(filter(None, [birth(step, values, outputs)]))
+        # Only our own kernels are sure to give the same again.
+        repeatable = step.engine == "numpy"
+        return [
+            Cell(
+                name,
+                value,
+                step,
+                step.inputs,
+                partial(self._again, step, i) if repeatable else None,
+            )
+            for i, (name, value) in enumerate(zip(step.node.outputs, outputs, strict=True))
+        ]
+
+    @np.errstate(all="ignore")
+    def _again(self, step: Step, output: int, values: list[Value]) -> Value:
+        handler, _ = self._handlers[step.node]
+        assert isinstance(handler, Operation)
+        return handler(values, self._call(step))[output]
+
+    def _call(self, step: Step) -> Call:
+        node, scope = step.node, step.scope
+        return Call(node.outputs, scope.opsets.get(node.domain, 1), scope.seed)
+
+    def _return(self, step: Step, caller: Step) -> None:
+        frame = step.frame
+        step.inputs, step.engine = caller.inputs, caller.engine
+        frame.results = [self._need(frame, name) for name in frame.graph.output_names]
+        handler, _ = self._handlers[step.node]
+        assert isinstance(handler, Body)
+        self._turn(step, caller, handler, frame.results)
+
+    def _turn(self, step: Step, caller: Step, body: Body, results: Sequence[Cell] | None) -> None:
+        call = self._call(step)
+        outcome = body.turn(Turn(step, self.store, call, self.job.options.max_iterations, results))
+        _note(step, call)
+        if isinstance(outcome, Entry):
+            self._enter(step, caller, outcome, call.seed)
+        else:
+            for cell in outcome:
+                if cell.step is step:  # Stacked, so the iterations' own values are spent.
+                    for source in cell.sources:
+                        self.store.release(source)
+            self._leave(step, caller.frame, caller.index, outcome)
+
+    def _enter(self, step: Step, caller: Step, entry: Entry, seed: Sequence[int]) -> None:
+        graph, home = entry.graph, caller.frame
+        if home.depth >= MAX_DEPTH:
+            raise InvalidNode(f"calls nest over {MAX_DEPTH} deep: a function calls itself")
+        if graph not in self._plans:
+            self._plans[graph] = Plan(graph.order, graph.output_names)
+        names = (info.name for info in graph.required_inputs)
+        identity = zlib.crc32("".join(caller.node.outputs[:1]).encode())
+        self.index = 0
+        self.frame = Frame(
+            graph,
+            self._plans[graph],
+            entry.opsets or home.opsets,
+            dict(zip(names, entry.arguments, strict=True)),
+            outer=home if entry.opsets is None or caller.node.subgraphs else None,
+            caller=caller,
+            opened_by=step,
+            name=entry.name,
+            iteration=entry.iteration,
+            depth=home.depth + 1,
+            seed=(*seed, identity, entry.iteration or 0),
+        )
+        self._override_arguments(self.frame)
+
+    def _leave(self, step: Step, frame: Frame, index: int, cells: Sequence[Cell]) -> None:
+        """Bind the node's outputs, and move on to the node after it."""
+        names, bindings, store = step.node.outputs, frame.bindings, self.store
+        if self.overrides:
+            cells = [self._overridden(frame, n) or c for n, c in zip(names, cells, strict=True)]
+        step.outputs = cells
+        for name, cell in zip(names, cells, strict=True):
+            if cell.step is step:
+                store.add(cell)
+            if name:
+                bindings[name] = cell
+            else:
+                store.release(cell)
+        for name in frame.plan.last_reads[index]:
+            store.release(bindings.get(name))
+        self.frame, self.index = frame, index + 1
+
+    def _overridden(self, frame: Frame, name: str) -> Cell | None:
+        key = (frame.key, name)
+        return Cell(name, self.overrides[key]) if key in self.overrides else None
+
+    def _override_arguments(self, frame: Frame) -> None:
+        if self.overrides:
+            for name in (*frame.graph.input_names, *frame.graph.weights):
+                if cell := self._overridden(frame, name):
+                    frame.bindings[name] = cell
+
+
+def _kind_of(error: KernelError) -> Kind:
+    if isinstance(error, Unsupported):
+        return "unsupported"
+    return "invalid" if isinstance(error, InvalidNode) else "error"
+
+
+def _note(step: Step, call: Call) -> None:
+    for remark in call.remarks:
+        severity: Severity = "warning" if remark.kind == "suspicious" else "fault"
+        step.findings += (replace(_finding(step, remark.kind, remark.message), severity=severity),)
+        step.suspects = step.suspects or remark.suspects
+
+
+def _finding(step: Step, kind: Kind, message: str) -> Finding:
+    names = {f"{{{i}}}": f"'{name}'" for i, name in enumerate(step.node.inputs)}
+    worded = re.sub(r"\{\d+\}", lambda match: names.get(match[0], match[0]), message)
+    return finding_at(step.node, kind, worded, path=step.scope.path)

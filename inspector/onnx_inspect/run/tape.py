@@ -1,0 +1,142 @@
+"""The record of a run: steps, the frames that they ran in, and the cells that hold values."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from onnx_inspect.findings import Finding, Nesting
+from onnx_inspect.model.graph import Graph, Node
+from onnx_inspect.ops.call import Suspect
+from onnx_inspect.tensors.values import Value, describe, read_only_value
+
+Engine = Literal["numpy", "user kernel", "onnxruntime", "control flow", "override"]
+# Identifies a frame across runs: the calling node's id, the graph and the iteration, per level.
+FrameKey = tuple[tuple[int, str, int | None], ...]
+
+_serials = itertools.count()
+
+
+class Cell:
+    """One value of one run. Read it through the store, since it may have been evicted.
+
+    A value keeps its cell as it passes into and out of subgraphs, so `step` and `sources` lead
+    straight to where it came from. Inputs, initializers and overrides have no step.
+    """
+
+    __slots__ = ("evicted", "name", "recipe", "serial", "sources", "step", "value")
+
+    def __init__(
+        self,
+        name: str,
+        value: Value,
+        step: "Step | None" = None,
+        sources: Sequence["Cell"] = (),
+        recipe: Callable[[list[Value]], Value] | None = None,
+    ) -> None:
+        self.name, self.value, self.step = name, read_only_value(value), step
+        self.sources, self.recipe = sources, recipe
+        self.serial = next(_serials)
+        self.evicted: str | None = None  # The value's description, while the value is gone.
+
+    @property
+    def description(self) -> str:
+        """Type and shape, without recomputing anything."""
+        return self.evicted or describe(self.value)
+
+
+OMITTED = Cell("", None)
+
+
+class Plan:
+    """Nodes in running order, and the names that are read for the last time by each."""
+
+    __slots__ = ("last_reads", "nodes")
+
+    def __init__(self, nodes: Sequence[Node], results: Iterable[str]) -> None:
+        last = {name: i for i, node in enumerate(nodes) for name in node.outputs + node.reads}
+        for name in results:
+            last.pop(name, None)
+        self.nodes = nodes
+        self.last_reads: list[list[str]] = [[] for _ in nodes]
+        for name, index in last.items():
+            self.last_reads[index].append(name)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Frame:
+    """One execution of a graph: the main graph, a branch, an iteration or a function call."""
+
+    graph: Graph
+    plan: Plan
+    opsets: Mapping[str, int]
+    bindings: dict[str, Cell]
+    seed: Sequence[int]  # Of its random operators.
+    outer: "Frame | None" = None  # Where the names that the graph does not define are found.
+    caller: "Step | None" = None  # The step that entered the If, Loop, Scan or function.
+    opened_by: "Step | None" = None  # The caller, or the end of the previous iteration.
+    name: str = ""
+    iteration: int | None = None
+    depth: int = 0
+    results: Sequence[Cell] = ()  # The graph's outputs, once it has ended.
+
+    def stack(self) -> list["Frame"]:
+        """The frames from the main graph's to this one."""
+        frames = [self]
+        while caller := frames[-1].caller:
+            frames.append(caller.frame)
+        return frames[::-1]
+
+    def scopes(self) -> Iterator["Frame"]:
+        """The frames whose names this one sees, innermost first."""
+        frame: Frame | None = self
+        while frame:
+            yield frame
+            frame = frame.outer
+
+    def iterations(self) -> list["Frame"]:
+        """The frames of the same call, from the first to this one."""
+        frames = [self]
+        while (opener := frames[-1].opened_by) and opener.is_return:
+            frames.append(opener.frame)
+        return frames[::-1]
+
+    @property
+    def path(self) -> tuple[Nesting, ...]:
+        frames = self.stack()
+        return tuple(Nesting(f.caller.node.label, f.name, f.iteration) for f in frames if f.caller)
+
+    @property
+    def key(self) -> FrameKey:
+        return tuple((f.caller.node.id, f.name, f.iteration) for f in self.stack() if f.caller)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Step:
+    """One execution of a node.
+
+    A node with a body takes one step to enter it, and a return step at each end of the body, which
+    starts the next iteration or gives the node its outputs. `inputs` and `outputs` line up with the
+    node's own.
+    """
+
+    number: int
+    frame: Frame
+    index: int
+    node: Node
+    inputs: Sequence[Cell] = ()
+    outputs: Sequence[Cell] = ()
+    engine: Engine = "numpy"
+    seconds: float = 0.0
+    is_random: bool = False
+    findings: tuple[Finding, ...] = ()
+    suspects: tuple[Suspect, ...] = ()  # Where the first finding's cause may lie.
+
+    @property
+    def is_return(self) -> bool:
+        return self.index == len(self.frame.plan.nodes)
+
+    @property
+    def scope(self) -> Frame:
+        """The frame of the graph that holds the node."""
+        return self.frame.caller.frame if self.frame.caller and self.is_return else self.frame
