@@ -11,8 +11,9 @@ from onnx_inspect.ops.checks import reserve
 from onnx_inspect.ops.kernels.sliding import Shape, Slices, Window, trailing
 from onnx_inspect.tensors.values import Tensor
 
-# The elements of scratch memory for one block.
+# The elements of scratch memory for one block: as a rule, and at the most.
 _BLOCK = 1 << 17
+_LARGEST_BLOCK = 1 << 22
 # BLAS packs the filters anew for each product, which takes this many columns to pay off.
 _FEWEST_COLUMNS = 1024
 
@@ -48,8 +49,7 @@ def _by_patches(x: Tensor, filters: Tensor, window: Window) -> Tensor:
     group, maps, depth = filters.shape
     patches = _grouped(window.patches(x), group)
     y = np.empty((len(x), group, maps, *window.stops), x.dtype)
-    columns = max(_BLOCK // depth, _FEWEST_COLUMNS)
-    for images, groups, stops in _blocks(len(x), group, window.stops, columns):
+    for images, groups, stops in _blocks(len(x), group, window.stops, _columns(depth)):
         block = np.ascontiguousarray(patches[images, groups][trailing(*stops)])
         block = block.reshape(*block.shape[:2], depth, -1)
         result = y[images, groups][trailing(*stops)]
@@ -81,7 +81,7 @@ def _by_lines(x: Tensor, filters: Tensor, window: Window) -> Tensor:
     lines = _grouped(Window((*window.axes[:-1], whole_lines)).patches(x), group)
     y = np.empty((len(x), group, maps, *window.stops), x.dtype)
     ones, overhang = np.ones(last.kernel, x.dtype), last.span - 1
-    columns = max(_BLOCK // max(filters.shape[1:]), _FEWEST_COLUMNS)
+    columns = _columns(max(filters.shape[1:]))
     for images, groups, stops in _blocks(len(x), group, window.stops, columns):
         reach = slice(stops[-1].start, stops[-1].stop + overhang)
         block = np.ascontiguousarray(lines[images, groups][trailing(*stops[:-1], reach)])
@@ -118,6 +118,11 @@ def convolve_transposed(
         result = results[images, groups, part]
         window.fold(patches.reshape(*result.shape[:3], *window.kernel, *window.stops), result)
     return y
+
+
+def _columns(depth: int) -> int:
+    """How many columns of this depth make a block."""
+    return min(max(_BLOCK // depth, _FEWEST_COLUMNS), _LARGEST_BLOCK // depth)
 
 
 def _grouped(x: Tensor, group: int) -> Tensor:

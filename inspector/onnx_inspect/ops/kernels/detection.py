@@ -155,7 +155,8 @@ def non_max_suppression(
     lows, highs = np.minimum(a, b), np.maximum(a, b)
     passes = np.full(scores.shape, True)
     if score_threshold is not None:
-        passes = scores >= scalar(score_threshold, 4)
+        # The spec leaves a score at the threshold open. Runtimes remove it.
+        passes = scores > scalar(score_threshold, 4)
     selected = []
     for n, label in np.argwhere(passes.any(2)):
         ranked = np.flatnonzero(passes[n, label])

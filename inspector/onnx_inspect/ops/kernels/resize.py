@@ -157,7 +157,11 @@ def resize(
 
 @kernel("Upsample", since=7)
 def upsample_by_attribute(x: Tensor, *, mode: str, scales: Sequence[float]) -> Tensor:
-    return upsample(x, np.array(scales, np.float32), mode=mode)
+    try:
+        return upsample(x, np.array(scales, np.float32), mode=mode)
+    except KernelError as error:
+        error.suspects = tuple(suspect for suspect in error.suspects if suspect.input == 0)
+        raise
 
 
 @kernel("Upsample", since=9)
@@ -254,6 +258,8 @@ def _resized(
     reserve(shape, x.dtype, Element(source), Dim(0))
     if 0 in shape:
         return np.empty(shape, x.dtype)
+    if tuple(shape) == x.shape and transform != "tf_crop_and_resize":
+        return x
     y = x if weigh.mode == "nearest" else interpolable(x, weigh.mode)
     beyond = []
     # Shrinking first keeps every step small. Inner axes are the slowest to gather, so go early.

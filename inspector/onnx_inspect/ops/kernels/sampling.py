@@ -72,7 +72,7 @@ def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Tensor:
     need_shape(theta, 0, [batch, len(image), len(image) + 1])
     shape = (batch, *image, len(image))
     reserve(shape, theta.dtype, Element(1))
-    lines = [np.linspace(-1, 1, n) if align_corners else np.arange(1 - n, n, 2) / n for n in image]
+    lines = [np.arange(1 - n, n, 2) / max(n - 1 if align_corners else n, 1) for n in image]
     positions = np.ones((*image, len(image) + 1), theta.dtype)
     for i, line in enumerate(reversed(np.ix_(*lines))):
         positions[..., i] = line

@@ -222,6 +222,11 @@ def spread(
     axes = []
     for i, axis in enumerate(declared_axes(stops, kernel, given)):
         axis = axis._replace(stops=stops[i])
+        if extras[i] >= (limit := max(axis.stride, axis.dilation)):
+            raise InvalidNode(
+                f"output_padding is {extras[i]} along axis {i + 2}, and must be less than the "
+                f"stride or the dilation there ({limit})"
+            )
         full = axis.reach + extras[i]
         size = full - axis.before - axis.after
         if output_shape or auto_pad.startswith("SAME"):

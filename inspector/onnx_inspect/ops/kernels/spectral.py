@@ -20,9 +20,15 @@ from onnx_inspect.text import counted, shape_text
 
 @kernel("DFT", since=17)
 def dft_by_attribute(
-    x: Tensor, dft_length: Tensor | None = None, *, axis: int, inverse: int, onesided: int
+    x: Tensor,
+    dft_length: Tensor | None = None,
+    *,
+    call: Call,
+    axis: int,
+    inverse: int,
+    onesided: int,
 ) -> Tensor:
-    return _dft(x, dft_length, axis, inverse, onesided, Dim(0))
+    return _dft(call, x, dft_length, axis, inverse, onesided, Dim(0))
 
 
 @kernel("DFT", since=20)
@@ -31,18 +37,25 @@ def dft(
     dft_length: Tensor | None = None,
     axis: Tensor | None = None,
     *,
+    call: Call,
     inverse: int,
     onesided: int,
 ) -> Tensor:
     if axis is None:
-        return _dft(x, dft_length, -2, inverse, onesided, Dim(0))
-    return _dft(x, dft_length, scalar(axis, 2), inverse, onesided, Element(2, 0))
+        return _dft(call, x, dft_length, -2, inverse, onesided, Dim(0))
+    return _dft(call, x, dft_length, scalar(axis, 2), inverse, onesided, Element(2, 0))
 
 
 def _dft(
-    x: Tensor, dft_length: Tensor | None, axis: int, inverse: int, onesided: int, suspect: Suspect
+    call: Call,
+    x: Tensor,
+    dft_length: Tensor | None,
+    axis: int,
+    inverse: int,
+    onesided: int,
+    suspect: Suspect,
 ) -> Tensor:
-    signal = _numbers(x, must_be_real=bool(onesided and not inverse))
+    signal = _numbers(x)
     axis = axis_of(axis, x.ndim, suspect)
     if axis == x.ndim - 1:
         raise KernelError(
@@ -62,8 +75,9 @@ def _dft(
         )
     if to_real:
         return np.fft.irfft(signal, length, axis)[..., None]
-    transform = np.fft.rfft if onesided else np.fft.ifft if inverse else np.fft.fft
-    return _pairs(transform(signal, length, axis))
+    if inverse:
+        return _pairs(np.fft.ifft(signal, length, axis))
+    return _spectrum(call, signal, length, axis, onesided)
 
 
 @kernel("STFT", since=17)
@@ -80,7 +94,7 @@ def stft(
         call.warn(f"the signal {{0}} {shape_text(x.shape)} must have rank 3; it is taken as real")
         x = x[..., None]
     need_rank(x, 0, 3)
-    signal = _numbers(x, must_be_real=bool(onesided))
+    signal = _numbers(x)
     step, length = _count(frame_step, 1, "the frame step", 1), x.shape[1]
     if window is not None:
         need_rank(window, 2, 1)
@@ -97,11 +111,19 @@ def stft(
         )
     frames = sliding_window_view(signal, length, axis=1)[:, ::step]
     reserve([*frames.shape, 2], x.dtype, Dim(0, 1), Element(1, 0))
-    transform = np.fft.rfft if onesided else np.fft.fft
-    return _pairs(transform(frames if window is None else frames * window))
+    return _spectrum(call, frames if window is None else frames * window, length, 2, onesided)
 
 
-def _numbers(x: Tensor, *, must_be_real: bool) -> Tensor:
+def _spectrum(call: Call, signal: Tensor, length: int, axis: int, onesided: int) -> Tensor:
+    if not onesided:
+        return _pairs(np.fft.fft(signal, length, axis))
+    if signal.dtype.kind == "f":
+        return _pairs(np.fft.rfft(signal, length, axis))
+    call.warn("onesided needs a real signal, and {0} is complex; half of its spectrum is lost")
+    return _pairs(np.fft.fft(signal, length, axis).take(range(length // 2 + 1), axis))
+
+
+def _numbers(x: Tensor) -> Tensor:
     """The real or complex numbers that the last axis spells."""
     if x.ndim < 2 or x.shape[-1] not in (1, 2):
         raise KernelError(
@@ -111,11 +133,6 @@ def _numbers(x: Tensor, *, must_be_real: bool) -> Tensor:
         )
     if x.shape[-1] == 1:
         return x[..., 0]
-    if must_be_real:
-        raise KernelError(
-            f"{{0}} {shape_text(x.shape)} is complex, and onesided needs a real signal",
-            Dim(0, x.ndim - 1),
-        )
     return np.ascontiguousarray(x).view(np.promote_types(x.dtype, np.complex64))[..., 0]
 
 
