@@ -1,0 +1,11 @@
+"""`onnx-inspect debug`."""
+
+import click
+
+from onnx_inspect.cli.options import Opener, session_options
+
+
+@click.command("debug")
+@session_options
+def command(opener: Opener) -> int:
+    raise NotImplementedError

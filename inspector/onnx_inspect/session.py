@@ -1,0 +1,190 @@
+"""A model under inspection: its history, its inputs and its debugger."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from onnx import ModelProto
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.files import PathLike, load_plugins
+from onnx_inspect.inputs.feed import Feed, make_feed
+from onnx_inspect.inputs.request import InputRequest
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.load import load
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.ops.registry import Kernel
+from onnx_inspect.rewrite.history import History
+from onnx_inspect.run.breakpoints import Breakpoint
+from onnx_inspect.run.debugger import Debugger, Stop
+from onnx_inspect.run.job import MAX_ITERATIONS, Job, Options
+from onnx_inspect.runtime.fallback import run_alone
+from onnx_inspect.tensors.values import Value, read_only_value
+
+
+class Session:
+    """Made by `open`. A change of the model or of the inputs starts the run afresh."""
+
+    def __init__(self, revision: Revision, request: InputRequest, options: Options) -> None:
+        self.history = History(revision)
+        self.request, self.options = request, options
+        self.breakpoints: list[Breakpoint] = []
+        self._fed: tuple[Revision, Feed] | None = None
+        self._debugger: Debugger | None = None
+
+    @property
+    def revision(self) -> Revision:
+        return self.history.current
+
+    @property
+    def feed(self) -> Feed:
+        """The same values for every revision that has the same inputs."""
+        revision = self.revision
+        if not self._fed or self._fed[0].graph.inputs != revision.graph.inputs:
+            self._fed = revision, make_feed(revision, self.request)
+        return self._fed[1]
+
+    @property
+    def job(self) -> Job:
+        return Job(self.revision, self.feed.values, self.options)
+
+    @property
+    def debugger(self) -> Debugger:
+        if not self._debugger or self._debugger.job.revision is not self.revision:
+            self._debugger = Debugger(self.job, self.breakpoints)
+        return self._debugger
+
+    def request_inputs(self, request: InputRequest) -> None:
+        """Feed other inputs. If they do not fit, the session stays as it was."""
+        self._fed = self.revision, make_feed(self.revision, request)
+        self.request, self.options = request, replace(self.options, seed=request.seed)
+        self._debugger = None
+
+    @property
+    def inputs(self) -> dict[str, Value]:
+        """The values that the model is fed, generated ones included."""
+        return {name: read_only_value(value) for name, value in self.feed.values.items()}
+
+    @property
+    def stop(self) -> Stop:
+        """Where the run stands, and why."""
+        return self.debugger.stop
+
+    def step(self) -> Stop:
+        """Execute one node. At an If, a Loop, a Scan or a function, enter its body."""
+        return self.debugger.step()
+
+    def step_over(self) -> Stop:
+        """Execute one node with all of its body."""
+        return self.debugger.step_over()
+
+    def step_out(self) -> Stop:
+        """Run until the If, Loop, Scan or function around the cursor is done."""
+        return self.debugger.step_out()
+
+    def back(self) -> Stop:
+        """Take back one `step`."""
+        return self.debugger.back()
+
+    def back_over(self) -> Stop:
+        """Take back one `step_over`."""
+        return self.debugger.back_over()
+
+    def resume(self, *, through_faults: bool = False) -> Stop:
+        """Run, recording, to a breakpoint, a fault or the end.
+
+        After a NaN or an overflow it can be called again; `through_faults` passes them all.
+        """
+        return self.debugger.resume(through_faults=through_faults)
+
+    def run_to(self, node: str) -> Stop:
+        """Stop before the node of this name."""
+        return self.debugger.run_to(self.node(node))
+
+    def restart(self) -> Stop:
+        return self.debugger.restart()
+
+    def value(self, name: str) -> Any:
+        """A read-only array or, for other types, a list, a dict or None.
+
+        If the value has not been computed yet, only the nodes that it depends on run.
+        """
+        return self.debugger.value(name)
+
+    def outputs(self) -> dict[str, Any]:
+        return self.debugger.outputs()
+
+    def node(self, label: str) -> Node:
+        for graph in self.revision.graphs():
+            for node in graph.nodes:
+                if node.label == label:
+                    return node
+        raise InspectError(f"no node is called '{label}'")
+
+    def reload(self) -> None:
+        """Read the file again. Breakpoints stay with the nodes of the same names."""
+        if not (source := self.history.original.source):
+            raise InspectError("this model was not opened from a file")
+        revision = load(source)
+        self._fed = revision, make_feed(revision, self.request)
+        self.history = History(revision)
+        self.breakpoints[:] = [replace(point, node_id=None) for point in self.breakpoints]
+
+
+def open(
+    model: PathLike | ModelProto,
+    inputs: Mapping[str, Any] | PathLike | None = None,
+    *,
+    dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    seed: int = 0,
+    memory: int | str | None = None,
+    max_iterations: int = MAX_ITERATIONS,
+    kernels: Iterable[Kernel | PathLike] = (),
+) -> Session:
+    """Open a model for inspection. Nothing runs yet, and inputs that are not given are generated.
+
+    `memory` is the budget for recorded tensors, in bytes or as text such as "500MB". `kernels` are
+    made by `onnx_inspect.kernel`, or are the paths of Python files that hold such.
+    """
+    request = InputRequest(
+        file=Path(inputs) if isinstance(inputs, str | os.PathLike) else None,
+        values=dict(inputs) if isinstance(inputs, Mapping) else {},
+        dims=dict(dims or {}),
+        shapes={name: tuple(shape) for name, shape in (shapes or {}).items()},
+        seed=seed,
+    )
+    return open_session(model, request, memory, max_iterations, kernels)
+
+
+def open_session(
+    model: PathLike | ModelProto,
+    request: InputRequest,
+    memory: int | str | None,
+    max_iterations: int | None,
+    kernels: Iterable[Kernel | PathLike],
+) -> Session:
+    if request.seed < 0:
+        raise InspectError(f"the seed is {request.seed}, and cannot be negative")
+    supplied = [[k] if isinstance(k, Kernel) else load_plugins(k, Kernel) for k in kernels]
+    options = Options(
+        seed=request.seed,
+        memory=_byte_count(memory) if isinstance(memory, str) else memory,
+        max_iterations=MAX_ITERATIONS if max_iterations is None else max_iterations,
+        kernels=tuple(kernel for group in supplied for kernel in group),
+        fallback=run_alone,
+    )
+    session = Session(load(model), request, options)
+    session.request_inputs(request)
+    return session
+
+
+def _byte_count(text: str) -> int:
+    match = re.fullmatch(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", text.lower())
+    if not match:
+        raise InspectError(f"'{text}' is not a memory size; write it like 500MB or 2GiB")
+    number, prefix, binary = match.groups()
+    return int(float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " "))
