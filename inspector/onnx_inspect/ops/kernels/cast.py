@@ -67,7 +67,6 @@ def _convert(x: Tensor, dtype: DType, saturate: int, round_mode: str, call: Call
         return to_float(x, dtype, saturate, call.opset)
     if dtype.kind != "b" and x.dtype.kind == "f":
         _warn_if_undefined(x, dtype, call)
-        return x.astype(dtype if dtype.kind in "iu" else np.int64).astype(dtype, copy=False)
     return x.astype(dtype)
 
 
@@ -105,8 +104,8 @@ def _to_power_of_two(x: Tensor, saturate: int, round_mode: str) -> Tensor:
     fraction, exponent = np.frexp(bounded)
     up = {"up": fraction > 0.5, "down": False, "nearest": fraction >= 0.75}[round_mode]
     invalid = np.isnan(x) if saturate else bounded != size
-    codes: Tensor = np.where(invalid, 255, exponent + 126 + up)
-    return codes.astype(np.uint8).view(_E8M0)
+    codes = np.where(invalid, 255, exponent + 126 + up)
+    return np.asarray(codes.astype(np.uint8).view(_E8M0))
 
 
 def _warn_if_undefined(x: Tensor, dtype: DType, call: Call) -> None:

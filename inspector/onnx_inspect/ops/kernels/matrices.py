@@ -12,13 +12,35 @@ from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor
 from onnx_inspect.text import shape_text
 
+# Up to this many rows, BLAS spends longer repacking a large right operand than multiplying by it.
+_FEW_ROWS = 6
+# The elements, and the rows, of a piece of that operand which stays in the processor's cache.
+_TILE, _TILE_ROWS = 1 << 17, 64
+
 
 def matrix_product(a: Tensor, b: Tensor) -> Tensor:
     """a @ b, in as few BLAS calls as the shapes allow."""
     if a.ndim > 2 and b.ndim == 2:
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
         return matrix_product(rows, b).reshape(*a.shape[:-1], b.shape[1])
+    few_rows = a.ndim == b.ndim == 2 and 1 < len(a) <= _FEW_ROWS
+    if few_rows and b.size > 4 * _TILE and b.dtype.kind == "f":
+        if b.flags.f_contiguous:
+            return _by_tiles(a, b, len(b))
+        if b.flags.c_contiguous and not len(b) % _TILE_ROWS:
+            return _by_tiles(a, b, _TILE_ROWS)
     return np.asarray(_for_blas(a) @ _for_blas(b))
+
+
+def _by_tiles(a: Tensor, b: Tensor, depth: int) -> Tensor:
+    """Vector products of each row with tiles of `depth` rows, which reads `b` from memory once."""
+    layers, width = len(b) // depth, max(_TILE // depth, 1)
+    vectors = np.ascontiguousarray(a.reshape(len(a), layers, 1, depth).swapaxes(0, 1))
+    y = np.empty((len(a), b.shape[1]), np.result_type(a, b))
+    for start in range(0, b.shape[1], width):
+        tiles = b[:, start : start + width].reshape(layers, 1, depth, -1)
+        np.add.reduce(vectors @ tiles, out=y[:, None, start : start + width])
+    return y
 
 
 def _for_blas(x: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from onnx import TensorProto
 from onnx_inspect.ops.call import Call, Dim, InvalidNode, KernelError
 from onnx_inspect.ops.checks import axes_of, axis_of, dtype_of, name_of, need_shape, one_of
 from onnx_inspect.ops.kernels.arithmetic import need_broadcast_to
-from onnx_inspect.ops.kernels.reductions import Axes, averaged, summed
+from onnx_inspect.ops.kernels.reductions import Axes, averaged, mean_square, summed
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor, is_float
 from onnx_inspect.text import shape_text
@@ -18,7 +18,7 @@ def _moments(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor, Tensor]:
     """The deviations from the mean, as a new array, then the mean and the variance."""
     mean = averaged(x, axes)
     deviations = x - mean
-    return deviations, mean, averaged(np.square(deviations), axes)
+    return deviations, mean, mean_square(deviations, axes)
 
 
 def _standardized(x: Tensor, axis: int, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -164,8 +164,8 @@ def rms_normalization(
 ) -> Tensor:
     need_broadcast_to(scale, 1, x.shape)
     x = _stashed(x, stash_type)
-    mean_square = averaged(np.square(x), tuple(range(axis_of(axis, x.ndim), x.ndim)))
-    return _scale_and_shift(x / np.sqrt(mean_square + epsilon), scale, None)
+    power = mean_square(x, tuple(range(axis_of(axis, x.ndim), x.ndim)))
+    return _scale_and_shift(x / np.sqrt(power + epsilon), scale, None)
 
 
 @kernel("LpNormalization")

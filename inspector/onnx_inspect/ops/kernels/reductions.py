@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from onnx_inspect.ops.call import Call, Dim, Element, KernelError, Suspect
 from onnx_inspect.ops.checks import axis_of, need_rank, scalar
 from onnx_inspect.ops.kernels.wrapping import first_wrap, wrap_text
 from onnx_inspect.ops.registry import kernel
-from onnx_inspect.tensors.values import Tensor
+from onnx_inspect.tensors.values import DType, Tensor
 from onnx_inspect.text import shape_text
 
 Axes = tuple[int, ...]
@@ -28,8 +29,9 @@ def count_of(x: Tensor, axes: Axes) -> int:
 def summed(x: Tensor, axes: Axes) -> Tensor:
     """The sum, with the axes kept, in a way that is quick on short runs and stable on long ones."""
     count, last = count_of(x, axes), axes == (x.ndim - 1,)
-    if x.dtype.kind == "f" and last and 0 < count <= _SHORT_SUM and x.flags.c_contiguous:
-        sums: Tensor = x.reshape(-1, count).dot(np.ones(count, x.dtype))
+    if x.dtype.kind == "f" and last and 0 < count <= _SHORT_SUM:
+        rows = x.reshape(-1, count) if x.flags.c_contiguous else x
+        sums: Tensor = rows @ _ones(x.dtype)[:count]
         return sums.reshape(*x.shape[:-1], 1)
     # NumPy adds pairwise only along the axis that is contiguous in memory.
     drifts = x.dtype.kind == "f" and count > _SHORT_SUM and not (last and x.flags.c_contiguous)
@@ -37,9 +39,20 @@ def summed(x: Tensor, axes: Axes) -> Tensor:
     return total.astype(x.dtype, copy=False)
 
 
+@cache
+def _ones(dtype: DType) -> Tensor:
+    return np.ones(_SHORT_SUM, dtype)
+
+
 def averaged(x: Tensor, axes: Axes) -> Tensor:
     """The mean of floats, with the axes kept."""
     return np.divide(summed(x, axes), count_of(x, axes))
+
+
+def mean_square(x: Tensor, axes: Axes) -> Tensor:
+    if axes == (x.ndim - 1,) and x.shape[-1] <= _SHORT_SUM:
+        return np.divide(np.vecdot(x, x, keepdims=True), x.shape[-1])
+    return averaged(np.square(x), axes)
 
 
 def _reduction(

@@ -15,8 +15,12 @@ from onnx_inspect.tensors.values import Tensor
 @kernel("Softmax", since=13)
 def softmax(x: Tensor, *, axis: int) -> Tensor:
     def formula(x: Tensor, y: Tensor) -> None:
-        np.exp(np.subtract(x, x.max(1, keepdims=True), out=y), out=y)
-        y /= summed(y, (1,))
+        # Subtracting each row's peak doubles the time, and only matters far from zero.
+        sums = summed(np.exp(x, out=y), (1,))
+        if not (sums.min() > 1e-4 and sums.max() < np.inf):
+            np.exp(np.subtract(x, x.max(1, keepdims=True), out=y), out=y)
+            sums = summed(y, (1,))
+        y /= sums
 
     return by_rows(formula, x, axis_of(axis, x.ndim))
 
@@ -25,7 +29,9 @@ def softmax(x: Tensor, *, axis: int) -> Tensor:
 def log_softmax(x: Tensor, *, axis: int) -> Tensor:
     def formula(x: Tensor, y: Tensor) -> None:
         np.subtract(x, x.max(1, keepdims=True), out=y)
-        y -= np.log(summed(np.exp(y), (1,)))
+        # The peak's own 1 stays out of the sum, where it would swallow the small terms.
+        peaks = (y == 0).astype(y.dtype)
+        y -= np.log1p(summed(np.exp(y) - peaks, (1,)) + (summed(peaks, (1,)) - 1))
 
     return by_rows(formula, x, axis_of(axis, x.ndim))
 
