@@ -1,0 +1,1 @@
+"""What is wrong with a run, where it began, and why."""
