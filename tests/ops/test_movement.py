@@ -39,8 +39,8 @@ class Draw:
         return [self.pick(*sizes) for _ in range(self.int(min_rank, 4))]
 
     def tensor(self, shape, types=TYPES):
-        values, dtype = self.rng.integers(0, 9, shape), self.pick(*types)
-        return np.asarray(values).astype(str if dtype is object else dtype).astype(dtype)
+        values, dtype = self.rng.integers(0, 9, shape), np.dtype(self.pick(*types))
+        return np.asarray(values).astype(str if dtype.kind == "O" else dtype).astype(dtype)
 
     def axis(self, rank):
         return self.int(-rank, rank - 1)
@@ -175,7 +175,8 @@ def gather(d):
     sizes = d.shape()
     sizes[axis := d.axis(len(sizes))] += 1
     indices = d.indices(sizes[axis], d.shape(0)[:2]).astype(d.pick(np.int32, np.int64))
-    return "Gather", [d.tensor(sizes), indices], {"axis": axis}
+    # No strings: onnxruntime copies only the first string of each gathered row.
+    return "Gather", [d.tensor(sizes, TYPES[:-1]), indices], {"axis": axis}
 
 
 def element_operands(d, types):
@@ -355,6 +356,7 @@ MEAN = {"reduction": "mean", "opset": 29}
         ("Trilu", [strings([["a", "b"]]), ints(1)], {}, strings([["", "b"]])),
         ("Trilu", [ints([[1, 2]]), ints(-HUGE - 1)], {}, ints([[1, 2]])),
         ("Gather", [strings(["a", "b"]), ints(-1)], {}, strings("b")),
+        ("Gather", [strings([["a", "b"]]), ints([0])], {}, strings([["a", "b"]])),
         ("Unique", [floats([np.nan, 1, np.nan])], {}, floats([1, np.nan])),
         ("Unique", [floats([2, 1, 2], BF16)], {"opset": 28}, floats([1, 2], BF16)),
         ("Range", [ints(-HUGE), ints(HUGE), ints(HUGE)], {}, ints([-HUGE, 0])),
