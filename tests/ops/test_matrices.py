@@ -42,6 +42,10 @@ def test_gemm_by_the_spec():
     assert run_op("Gemm", one, one, one * np.nan, beta=0.0)[0] == 1
     big = np.int64([[2**60 + 1]])
     assert run_op("Gemm", big, np.int64([[1]]), big, alpha=2.0, beta=-1.0)[0] == big
+
+
+def test_gemm_takes_a_vector_as_a_row_with_a_warning():
+    assert_agrees("Gemm", draw(3), draw((3, 2)))
     assert "rank 2 before opset 29" in remarks("Gemm", draw(3), draw((3, 2)))[0].message
 
 

@@ -92,12 +92,10 @@ def test_packing_matches_python_integers(radix, group_size, word):
 def test_gguf_formats_match_the_decoder_that_comes_with_onnx(name, elements, size):
     x = codes(12 * size, "uint8")
     options = {"format": name, "shape": [3, 4 * elements], "opset": 29}
-    if name.startswith(("gguf:iq1", "gguf:iq2", "gguf:iq3")):
-        return assert_fails("DequantizePacked", [x], options, "has no decoder", None)
     model, feed = single_node("DequantizePacked", [x], **options)
     with np.errstate(all="ignore"):
         (expected,) = ReferenceEvaluator(model).run(None, feed)
-    return np.testing.assert_array_equal(run_op("DequantizePacked", x, **options)[0], expected)
+    np.testing.assert_array_equal(run_op("DequantizePacked", x, **options)[0], expected)
 
 
 X, BYTES, ONE = draw((2, 6)), codes((2, 6), "uint8"), np.float32(1)

@@ -40,31 +40,22 @@ def need_broadcast_to(tensor: Tensor, input: int, shape: tuple[int, ...], of: st
             )
 
 
-@kernel("Add", since=7)
-def add(a: Tensor, b: Tensor, *, call: Call) -> Tensor:
-    broadcast(a, b)
-    y: Tensor = a + b
-    if a.dtype.kind == "i" and magnitude(a) + magnitude(b) > largest(a):
-        _report_wrap(call, a, "+", b, y)
-    return y
+def _wrapping(op: str, symbol: str, bound: Callable[[int, int], int]) -> None:
+    """`bound` gives the largest magnitude of a result, from those of its operands."""
+    compute = _OPERATORS[symbol]
+
+    @kernel(op, since=7)
+    def apply(a: Tensor, b: Tensor, *, call: Call) -> Tensor:
+        broadcast(a, b)
+        y: Tensor = compute(a, b)
+        if a.dtype.kind == "i" and bound(magnitude(a), magnitude(b)) > largest(a):
+            _report_wrap(call, a, symbol, b, y)
+        return y
 
 
-@kernel("Sub", since=7)
-def sub(a: Tensor, b: Tensor, *, call: Call) -> Tensor:
-    broadcast(a, b)
-    y: Tensor = a - b
-    if a.dtype.kind == "i" and magnitude(a) + magnitude(b) > largest(a):
-        _report_wrap(call, a, "-", b, y)
-    return y
-
-
-@kernel("Mul", since=7)
-def mul(a: Tensor, b: Tensor, *, call: Call) -> Tensor:
-    broadcast(a, b)
-    y: Tensor = a * b
-    if a.dtype.kind == "i" and magnitude(a) * magnitude(b) > largest(a):
-        _report_wrap(call, a, "*", b, y)
-    return y
+_wrapping("Add", "+", operator.add)
+_wrapping("Sub", "-", operator.add)
+_wrapping("Mul", "*", operator.mul)
 
 
 def _report_wrap(call: Call, a: Tensor, symbol: str, b: Tensor, y: Tensor) -> None:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 from onnx import TensorProto
 
-from onnx_inspect.ops.call import Dim, InvalidNode, KernelError, Unsupported
+from onnx_inspect.ops.call import Dim, InvalidNode, KernelError
 from onnx_inspect.ops.checks import dtype_of, need_rank, one_of, reserve
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor
@@ -25,10 +27,6 @@ class Format:
 
 
 _FORMATS: dict[str, Format] = {}
-# These index tables of thousands of trained vectors, which we do not carry.
-_CODEBOOK_FORMATS = {
-    f"gguf:iq{name}" for name in ("1_s", "1_m", "2_xxs", "2_xs", "2_s", "3_xxs", "3_s")
-}
 _IQ4_LEVELS = np.array(
     [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113], np.int8
 )
@@ -38,8 +36,6 @@ _FP4_LEVELS = np.array([0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12]
 
 @kernel("DequantizePacked", since=29)
 def dequantize_packed(x: Tensor, *, format: str, shape: list[int], output_dtype: int) -> Tensor:
-    if format in _CODEBOOK_FORMATS:
-        raise Unsupported(f"the codebook format {format} has no decoder")
     one_of("format", format, *_FORMATS)
     floats = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.BFLOAT16
     one_of("output_dtype", output_dtype, *floats)
@@ -73,14 +69,14 @@ def _format(name: str, elements: int, size: int) -> Callable[[Decoder], Decoder]
 
 
 def _half(blocks: Tensor, at: int) -> Tensor:
-    return blocks[:, at : at + 2].view("<f2").astype(np.float32)
+    return np.asarray(blocks[:, at : at + 2].view("<f2"), np.float32)
 
 
 def _fields(data: Tensor, bits: int, run: int = 1) -> Tensor:
     """Small unsigned numbers: the lowest bits of `run` bytes, then their next bits, and so on."""
     shifts = np.arange(0, 8, bits, dtype=np.uint8)[:, None]
-    fields: Tensor = (data.reshape(len(data), -1, 1, run) >> shifts) & ((1 << bits) - 1)
-    return fields.reshape(len(data), -1).view(np.int8)
+    fields = (data.reshape(len(data), -1, 1, run) >> shifts) & ((1 << bits) - 1)
+    return np.asarray(fields.reshape(len(data), -1), np.int8)
 
 
 def _scaled(codes: Tensor, scales: Tensor, offsets: Tensor | None = None) -> Tensor:
@@ -90,7 +86,7 @@ def _scaled(codes: Tensor, scales: Tensor, offsets: Tensor | None = None) -> Ten
 
 
 def _five_bits(data: Tensor) -> Tensor:
-    return _fields(data[:, 4:], 4, 16) + 16 * _fields(data[:, :4], 1)
+    return np.add(_fields(data[:, 4:], 4, 16), 16 * _fields(data[:, :4], 1))
 
 
 _format("q1_0", 128, 18)(lambda b: _half(b, 0) * (2 * _fields(b[:, 2:], 1) - 1))
@@ -169,3 +165,84 @@ def _nvfp4(b: Tensor) -> Tensor:
     scales = (b[:, :4] & 127).view(ml_dtypes.float8_e4m3fn).astype(np.float32)
     scales[b[:, :4] == 127], scales[b[:, :4] == 255] = 0, 480
     return _scaled(_FP4_LEVELS[_fields(b[:, 4:], 4, 8)], scales / 2)
+
+
+@cache
+def _codebook(name: str) -> Tensor:
+    """The vectors that the IQ formats index. They are ggml's: see gguf_codebooks.LICENSE."""
+    with np.load(Path(__file__).with_name("gguf_codebooks.npz")) as codebooks:
+        return np.asarray(codebooks[name])
+
+
+def _signed_vectors(codebook: str, indices: Tensor, signs: Tensor, scales: Tensor) -> Tensor:
+    """Each byte of `signs` negates any of eight values."""
+    values = _scaled(_codebook(codebook)[indices], scales).reshape(len(signs), -1)
+    return np.where(_fields(signs, 1), -values, values)
+
+
+def _with_parity(seven_bits: Tensor) -> Tensor:
+    """The eighth sign is not stored: it makes the number of minus signs even."""
+    return np.asarray(seven_bits | (np.bitwise_count(seven_bits) % 2) << 7, np.uint8)
+
+
+def _four_fields(words: Tensor, bits: int) -> Tensor:
+    return np.asarray(words[..., None] >> bits * np.arange(4) & (1 << bits) - 1)
+
+
+def _odd(codes: Tensor) -> Tensor:
+    return np.asarray(2 * codes + 1, np.float32)
+
+
+@_format("iq2_xxs", 256, 66)
+def _iq2_xxs(b: Tensor) -> Tensor:
+    indices, words = b[:, 2:].reshape(-1, 8, 8)[..., :4], b[:, 2:].view("<u4")[:, 1::2]
+    signs = _with_parity(_four_fields(words, 7))
+    return _signed_vectors("iq2xxs", indices, signs, _half(b, 0) * _odd(words >> 28) / 8)
+
+
+@_format("iq2_xs", 256, 74)
+def _iq2_xs(b: Tensor) -> Tensor:
+    words, scales = b[:, 2:66].view("<u2"), _half(b, 0) * _odd(_fields(b[:, 66:], 4)) / 8
+    return _signed_vectors("iq2xs", words & 511, _with_parity(words >> 9), scales)
+
+
+@_format("iq2_s", 256, 82)
+def _iq2_s(b: Tensor) -> Tensor:
+    indices = b[:, 2:34] + np.int16(256) * _fields(b[:, 66:74], 2)
+    scales = _half(b, 0) * _odd(_fields(b[:, 74:], 4)) / 8
+    return _signed_vectors("iq2s", indices, b[:, 34:66], scales)
+
+
+@_format("iq3_xxs", 256, 98)
+def _iq3_xxs(b: Tensor) -> Tensor:
+    words = b[:, 66:].view("<u4")
+    scales = _half(b, 0) * _odd(words >> 28) / 4
+    return _signed_vectors("iq3xxs", b[:, 2:66], _with_parity(_four_fields(words, 7)), scales)
+
+
+@_format("iq3_s", 256, 110)
+def _iq3_s(b: Tensor) -> Tensor:
+    scales = _half(b, 0) * _odd(_fields(b[:, 106:], 4))
+    indices = b[:, 2:66] + np.int16(256) * _fields(b[:, 66:74], 1)
+    return _signed_vectors("iq3s", indices, b[:, 74:106], scales)
+
+
+@_format("iq1_s", 256, 50)
+def _iq1_s(b: Tensor) -> Tensor:
+    words = b[:, 34:].view("<u2")
+    indices = b[:, 2:34].reshape(-1, 8, 4) + 256 * _four_fields(words, 3)
+    return _shifted_vectors(indices, words[..., None] >> 15, _half(b, 0) * _odd(words >> 12 & 7))
+
+
+@_format("iq1_m", 256, 56)
+def _iq1_m(b: Tensor) -> Tensor:
+    """The block's own float16 scale is spread over the top four bits of four words."""
+    high, words = _fields(b[:, 32:48], 4), b[:, 48:].view("<u2")
+    scale = ((words >> 12) @ 16 ** np.arange(4)).astype(np.uint16).view(np.float16)
+    scales = scale[:, None] * _odd(_four_fields(words, 3)).reshape(-1, 16)
+    return _shifted_vectors(b[:, :32] + np.int16(256) * (high & 7), high >> 3, scales)
+
+
+def _shifted_vectors(indices: Tensor, down: Tensor, scales: Tensor) -> Tensor:
+    shifts = np.where(down, np.float32(-0.125), np.float32(0.125))
+    return _scaled(_codebook("iq1s")[indices] + shifts[..., None], scales)

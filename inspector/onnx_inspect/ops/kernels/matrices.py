@@ -103,7 +103,8 @@ def gemm(
     call: Call,
 ) -> Tensor:
     if call.opset < 29 and a.ndim == 1:
-        call.warn(f"{{0}} {shape_text(a.shape)} must have rank 2 before opset 29")
+        call.warn(f"{{0}} {shape_text(a.shape)} should have rank 2 before opset 29")
+        a = a[:, None] if transA else a[None]
     elif call.opset < 29 or not a.ndim:
         need_rank(a, 0, 2)
     need_rank(b, 1, 2)

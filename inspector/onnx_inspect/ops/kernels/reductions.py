@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from onnx_inspect.ops.call import Call, Dim, Element, KernelError, Suspect
-from onnx_inspect.ops.checks import axis_of, need_rank, scalar
-from onnx_inspect.ops.kernels.wrapping import first_wrap, wrap_text
+from onnx_inspect.ops.checks import axis_of, scalar
+from onnx_inspect.ops.kernels.operands import loose_integers
+from onnx_inspect.ops.kernels.wrapping import first_wrap, magnitude, wrap_text
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import DType, Tensor
 from onnx_inspect.text import shape_text
@@ -51,7 +52,7 @@ def averaged(x: Tensor, axes: Axes) -> Tensor:
 
 def mean_square(x: Tensor, axes: Axes) -> Tensor:
     if axes == (x.ndim - 1,) and x.shape[-1] <= _SHORT_SUM:
-        return np.divide(np.vecdot(x, x, keepdims=True), x.shape[-1])
+        return np.asarray(np.vecdot(x, x) / x.shape[-1])[..., None]
     return averaged(np.square(x), axes)
 
 
@@ -86,8 +87,7 @@ def _reduction(
             if axes is None or not axes.size:
                 chosen = () if noop_with_empty_axes else tuple(range(x.ndim))
             else:
-                need_rank(axes, 1, 0, 1)
-                chosen = _distinct(axes.ravel().tolist(), x, call, Element(1), Dim(0))
+                chosen = _distinct(loose_integers(axes, 1, call), x, call, Element(1), Dim(0))
             return reduced(x, chosen, keepdims, call)
 
         return formula
@@ -124,8 +124,9 @@ def reduce_mean(x: Tensor, axes: Axes) -> Any:
             f"{shape_text(x.shape)}, which is empty",
             Dim(0, empty),
         )
-    # Python's integers, since the mean always fits where the sum may not.
-    total = np.asarray(x.astype(object).sum(axes, keepdims=True), object)
+    # The mean always fits, but the sum may need Python's own integers.
+    wide = np.dtype(np.int64 if magnitude(x) * count < 1 << 63 else object)
+    total = np.asarray(x.astype(wide).sum(axes, keepdims=True), wide)
     return np.where(total < 0, -(-total // count), total // count).astype(x.dtype)
 
 
