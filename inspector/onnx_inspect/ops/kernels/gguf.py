@@ -86,7 +86,7 @@ def _scaled(codes: Tensor, scales: Tensor, offsets: Tensor | None = None) -> Ten
 
 
 def _five_bits(data: Tensor) -> Tensor:
-    return np.add(_fields(data[:, 4:], 4, 16), 16 * _fields(data[:, :4], 1))
+    return np.asarray(_fields(data[:, 4:], 4, 16) + 16 * _fields(data[:, :4], 1))
 
 
 _format("q1_0", 128, 18)(lambda b: _half(b, 0) * (2 * _fields(b[:, 2:], 1) - 1))
