@@ -2,10 +2,13 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
+
+from onnx_inspect.inputs import parsing
 
 if TYPE_CHECKING:
     from onnx_inspect.session import Session
@@ -19,12 +22,45 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 
 _SESSION_OPTIONS = [
     click.argument("model", type=PATH),
-    click.option("--inputs", type=PATH, help="An .npz file of inputs."),
+    click.option(
+        "--inputs",
+        type=PATH,
+        help="An .npz, a test_data_set_N folder, or JSON (plain or Polygraphy's). "
+        "An input that is not given is generated.",
+    ),
+    click.option(
+        "--input",
+        "values",
+        metavar="NAME=VALUE",
+        multiple=True,
+        help="One input: an .npy, .pb or image file, or a literal such as 16000 or [1,2,3].",
+    ),
+    click.option(
+        "--dim", "dims", metavar="NAME=SIZE", multiple=True, help="Bind a symbolic dimension."
+    ),
+    click.option(
+        "--shape",
+        "shapes",
+        metavar="NAME:SHAPE",
+        multiple=True,
+        help="The shape of a generated input, such as x:1x3x224x224.",
+    ),
     click.option(
         "--seed",
         type=click.IntRange(0),
         default=0,
-        help="For generated inputs and random operators.",
+        metavar="N",
+        help="For generated inputs and random operators. Default: 0.",
+    ),
+    click.option("--image-size", metavar="HxW", help="Resize images. Default: as declared."),
+    click.option("--image-scale", metavar="X", help="Multiplies pixels. Default: 1/255."),
+    click.option("--image-mean", metavar="A,B,C", default="0", help="Subtracted after scaling."),
+    click.option("--image-std", metavar="A,B,C", default="1", help="Divides after that."),
+    click.option(
+        "--image-channels",
+        type=click.Choice(["rgb", "bgr"], case_sensitive=False),
+        default="rgb",
+        help="The order of an image's channels. Default: rgb.",
     ),
     click.option("--memory", metavar="SIZE", help="Budget for recorded tensors, such as 500MB."),
     click.option(
@@ -39,26 +75,54 @@ _SESSION_OPTIONS = [
 ]
 
 
+@dataclass(frozen=True)
+class _Typed:
+    """The shared options, as click hands them over."""
+
+    model: Path
+    inputs: Path | None
+    values: tuple[str, ...]
+    dims: tuple[str, ...]
+    shapes: tuple[str, ...]
+    seed: int
+    image_size: str | None
+    image_scale: str | None
+    image_mean: str
+    image_std: str
+    image_channels: Literal["rgb", "bgr"]
+    memory: str | None
+    max_iterations: int | None
+    kernels: tuple[Path, ...]
+
+    def open(self, path: Path | None = None) -> "Session":
+        from onnx_inspect.inputs.request import ImageOptions, InputRequest
+        from onnx_inspect.session import open_session
+
+        image = ImageOptions(
+            parsing.parse_image_size(self.image_size) if self.image_size else None,
+            parsing.parse_number(self.image_scale) if self.image_scale else None,
+            parsing.parse_numbers(self.image_mean),
+            parsing.parse_numbers(self.image_std),
+            self.image_channels,
+        )
+        request = InputRequest(
+            self.inputs,
+            parsing.parse_inputs(self.values),
+            parsing.parse_dims(self.dims),
+            parsing.parse_shapes(self.shapes),
+            self.seed,
+            image,
+        )
+        model = path or self.model
+        return open_session(model, request, self.memory, self.max_iterations, self.kernels)
+
+
 def session_options(command: Command) -> Command:
     """Give a command MODEL and the options of a run, as an opener in its first argument."""
 
     @functools.wraps(command)
-    def with_opener(
-        model: Path,
-        inputs: Path | None,
-        seed: int,
-        memory: str | None,
-        max_iterations: int | None,
-        kernels: tuple[Path, ...],
-        **others: Any,
-    ) -> int:
-        def opener(path: Path = model) -> "Session":
-            from onnx_inspect.inputs.request import InputRequest
-            from onnx_inspect.session import open_session
-
-            request = InputRequest(inputs, seed=seed)
-            return open_session(path, request, memory, max_iterations, kernels)
-
-        return command(opener, **others)
+    def with_opener(**given: Any) -> int:
+        typed = _Typed(**{field.name: given.pop(field.name) for field in fields(_Typed)})
+        return command(typed.open, **given)
 
     return functools.reduce(lambda f, option: option(f), reversed(_SESSION_OPTIONS), with_opener)

@@ -1,17 +1,49 @@
 """What the user asked to feed a model."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class ImageOptions:
+    """How an image file becomes a tensor: `(pixel * scale - mean) / std`.
+
+    `size` is (height, width). `scale` is 1/255 for a float input and 1 for an integer one unless
+    given. `mean` and `std` hold one number, or one for each channel in the order of `channels`.
+    """
+
+    size: tuple[int, int] | None = None
+    scale: float | None = None
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    channels: Literal["rgb", "bgr"] = "rgb"
 
 
 @dataclass(frozen=True)
 class InputRequest:
-    """`values` win over those of `file`, and the rest are generated to fit `dims` and `shapes`."""
+    """`values` win over those of `file`, and the rest are generated to fit `dims` and `shapes`.
+
+    A value is an array, nested lists, a path, or text as it is typed after `--input NAME=`.
+    """
 
     file: Path | None = None
     values: Mapping[str, Any] = field(default_factory=dict)
     dims: Mapping[str, int] = field(default_factory=dict)
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     seed: int = 0
+    image: ImageOptions = ImageOptions()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", {k: snapshot(v) for k, v in self.values.items()})
+
+
+def snapshot(value: Any) -> Any:
+    """A copy that the caller's later changes do not reach."""
+    if hasattr(value, "__array__"):
+        return np.asarray(value).copy(order="K")
+    return copy.deepcopy(value)
