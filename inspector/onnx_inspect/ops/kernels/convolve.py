@@ -62,7 +62,7 @@ def _lines_pay_off(filters: Tensor, window: Window) -> bool:
     (_, maps, depth), last = filters.shape, window.axes[-1]
     return (
         last.stride == 1
-        and 1 < last.span <= last.stops // 2 + 1
+        and 0 < last.span - 1 <= last.stops // min(maps, 4)
         and 2 * maps * last.kernel <= depth
         and 4 * maps <= math.prod(window.stops)
     )
