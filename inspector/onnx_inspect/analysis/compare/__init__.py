@@ -1,0 +1,1 @@
+"""Comparing the NumPy executor with onnxruntime."""

@@ -1,0 +1,93 @@
+"""The noise floor: how far rounding alone moves a model's outputs.
+
+It is measured by moving each weight and float input by one unit in the last place.
+"""
+
+import zlib
+from collections.abc import Mapping
+from math import isfinite
+
+import numpy as np
+
+from onnx_inspect.ops.operation import Operation
+from onnx_inspect.run.dispatch import Delegated
+from onnx_inspect.run.job import Job
+from onnx_inspect.run.machine import Machine
+from onnx_inspect.run.tape import Cell, Step
+from onnx_inspect.tensors.difference import Difference, difference
+from onnx_inspect.tensors.values import Tensor, Value, is_float
+
+# Two roundings of one computation differ by about the noise. Up to this many times it is chance.
+MARGIN = 4
+# How many inputs are measured quantities. The last place of the others decides a shape.
+_QUANTITIES = {"Resize": 1, "Upsample": 1, "Range": 0}
+_PIECE = 1 << 20
+
+
+def noise_floor(job: Job, outputs: Mapping[str, Value], trials: int = 2) -> dict[str, Difference]:
+    """For each of the job's `outputs`, the most that it moved. Each trial costs one run.
+
+    A trial that fails, or that changes a shape or gives a NaN, tells nothing, and so excuses
+    nothing. Random operators draw the same in every trial.
+    """
+    floor = dict.fromkeys(outputs, Difference())
+    for trial in range(trials):
+        machine = _Shaken.start(job, {}, recording=False)
+        assert isinstance(machine, _Shaken)
+        machine.trial = trial
+        if machine.finish("Measuring noise"):
+            continue
+        for name, value in outputs.items():
+            if cell := machine.lookup(machine.root, name):
+                moved = difference(value, machine.store.read(cell))
+                if isfinite(moved.absolute) and moved.absolute > floor[name].absolute:
+                    floor[name] = moved
+    return floor
+
+
+def is_noise(found: Difference, floor: Difference) -> bool:
+    """Whether rounding explains a difference. Labels and indices count by how many changed."""
+    if found.discrete:
+        return found.differing <= MARGIN * floor.differing
+    return found.absolute <= MARGIN * floor.absolute
+
+
+@np.errstate(all="ignore")
+def nudged(value: Value, rng: np.random.Generator) -> Value:
+    """Each float one unit in the last place up or down.
+
+    Tensors of round numbers stay as they are: exponents, masks and ids were never rounded.
+    """
+    if isinstance(value, list):
+        return [nudged(item, rng) for item in value]
+    if not isinstance(value, np.ndarray) or not is_float(value.dtype) or value.itemsize < 2:
+        return value
+    moved = value.flatten()
+    pieces = [moved[start : start + _PIECE] for start in range(0, moved.size, _PIECE)]
+    if all(map(_is_round, pieces)):
+        return value
+    for piece in pieces:
+        # Neighbouring floats are neighbouring integers.
+        bits = piece.view(f"i{piece.itemsize}")
+        steps = rng.integers(0, 2, piece.size, np.int8) * np.int8(2) - np.int8(1)
+        bits += steps * (np.isfinite(piece * 2) & (piece != 0))
+    return moved.reshape(value.shape)
+
+
+def _is_round(piece: Tensor) -> bool:
+    return not (np.modf(piece.astype(np.float64) * 64)[0] != 0).any(where=~np.isnan(piece))
+
+
+class _Shaken(Machine):
+    """Nudges inputs, initializers and constants as they are read, so no copy of them is kept."""
+
+    trial = 0
+
+    def _compute(
+        self, step: Step, handler: Operation | Delegated, values: list[Value]
+    ) -> list[Cell]:
+        for position, cell in enumerate(step.inputs[: _QUANTITIES.get(step.node.op)]):
+            if cell.step is None or cell.step.node.op == "Constant":
+                rng = np.random.default_rng([self.trial, zlib.crc32(cell.name.encode())])
+                values[position] = nudged(values[position], rng)
+        return super()._compute(step, handler, values)

@@ -1,0 +1,178 @@
+"""Measures of the difference between two values."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from onnx_inspect.tensors.values import Tensor, Value, describe, is_float, is_integer
+from onnx_inspect.text import shape_text
+
+# Large tensors are measured in pieces, so that no temporary is as large as they are.
+_PIECE = 1 << 16
+# Masks hold the lowest float in place of -inf. As a scale, it would hide every difference.
+_MASK_FILL = 1e30
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How far two values lie apart. Two NaNs are equal.
+
+    `absolute` is infinite where the values cannot be set against each other (see `clash`), or where
+    only one side is finite. For strings it is 0 or 1.
+    """
+
+    absolute: float = 0.0  # The largest difference of an element.
+    scale: float = 0.0  # The largest finite magnitude on either side.
+    cosine: float | None = None  # Of the finite elements; None where a side is all zero.
+    differing: int = 0
+    size: int = 0
+    worst: tuple[int, ...] | None = None  # In a sequence or a map, the item's position comes first.
+    elements: tuple[Any, Any] | None = None  # Of the two sides, at `worst`.
+    discrete: bool = False  # Integers, booleans or strings, which do not round.
+    clash: str | None = None  # As in "float32[0] against float32[5]".
+
+    @property
+    def relative(self) -> float:
+        """`absolute` as a share of `scale`."""
+        return self.absolute / self.scale if self.scale else self.absolute
+
+    @property
+    def is_zero(self) -> bool:
+        return not self.absolute
+
+    def within(self, relative: float, absolute: float = 0.0) -> bool:
+        """Whether it is at most `absolute + relative * scale`. Discrete values must be equal."""
+        return self.absolute <= (0.0 if self.discrete else absolute + relative * self.scale)
+
+    def __str__(self) -> str:
+        if self.clash or not self.elements:
+            return self.clash or "equal"
+        first, second = (f"{e:.7g}" if isinstance(e, float) else repr(e) for e in self.elements)
+        pair = f"{first} against {second}" + (f" at {shape_text(self.worst)}" if self.worst else "")
+        if self.discrete or math.isinf(self.absolute):
+            return f"{pair}; {self.differing:,} of {self.size:,} elements differ"
+        return f"{pair}, off by {self.absolute:.2g} ({self.relative:.2g} of its scale)"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "absolute": json_element(self.absolute),
+            "relative": json_element(self.relative),
+            "cosine": self.cosine,
+            "differing": self.differing,
+            "size": self.size,
+            "worst": None if self.worst is None else list(self.worst),
+            "elements": self.elements and [json_element(e) for e in self.elements],
+            "clash": self.clash,
+        }
+
+
+def json_element(element: Any) -> Any:
+    """JSON has no NaN, infinity or complex number, so those become text."""
+    is_special = isinstance(element, float) and not math.isfinite(element)
+    return str(element) if is_special or isinstance(element, complex) else element
+
+
+def difference(first: Value, second: Value, *, same_type: bool = True) -> Difference:
+    """Without `same_type`, numbers of different types are compared by value."""
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        if first.shape == second.shape and _is_text(first) == _is_text(second):
+            if _is_text(first):
+                return _of_text(first, second)
+            if first.dtype == second.dtype or not same_type:
+                return _of_numbers(first, second)
+    elif isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
+        pairs = zip(first, second, strict=True)
+        return _of_items([difference(a, b, same_type=same_type) for a, b in pairs])
+    elif isinstance(first, dict) and isinstance(second, dict):
+        if first.keys() != second.keys():
+            return Difference(math.inf, clash="maps with different keys")
+        ordered = np.array(list(first.values())), np.array([second[key] for key in first])
+        return difference(*ordered, same_type=False)
+    elif first is None and second is None:
+        return Difference()
+    return Difference(math.inf, clash=f"{describe(first)} against {describe(second)}")
+
+
+@np.errstate(all="ignore")
+def gaps(first: Tensor, second: Tensor) -> Tensor:
+    """The distance of each pair of numbers: 0 for two NaNs, and infinite for one."""
+    if _is_whole(first) and first.dtype == second.dtype and first.itemsize == 8:
+        # float64 cannot tell large neighbours apart. Unsigned, the subtraction cannot overflow.
+        high, low = np.maximum(first, second), np.minimum(first, second)
+        return np.asarray(high.astype(np.uint64) - low.astype(np.uint64), np.float64)
+    a, b = _wide(first), _wide(second)
+    apart = np.asarray(np.abs(a - b))
+    if (undefined := np.isnan(apart)).any():
+        alike = (a == b) | (np.isnan(a) & np.isnan(b))
+        return np.where(undefined, np.where(alike, 0.0, np.inf), apart)
+    return apart
+
+
+def _is_text(tensor: Tensor) -> bool:
+    return tensor.dtype.kind in "OUS"
+
+
+def _is_whole(tensor: Tensor) -> bool:
+    return tensor.dtype == bool or is_integer(tensor.dtype)
+
+
+def _wide(tensor: Tensor) -> Tensor:
+    return tensor.astype(np.complex128 if tensor.dtype.kind == "c" else np.float64, copy=False)
+
+
+def _located(found: Difference, first: Tensor, second: Tensor, flat_index: int) -> Difference:
+    worst = tuple(int(i) for i in np.unravel_index(flat_index, first.shape))
+    a, b = (
+        float(t[worst]) if is_float(t.dtype) else np.asarray(t[worst]).item()
+        for t in (first, second)
+    )
+    return replace(found, worst=worst, elements=(a, b))
+
+
+def _of_text(first: Tensor, second: Tensor) -> Difference:
+    unequal = np.asarray(first != second)
+    count = int(unequal.sum())
+    found = Difference(float(count > 0), 1.0, None, count, first.size, discrete=True)
+    return _located(found, first, second, int(unequal.argmax())) if count else found
+
+
+@np.errstate(all="ignore")
+def _of_numbers(first: Tensor, second: Tensor) -> Difference:
+    discrete = _is_whole(first) and _is_whole(second)
+    absolute, scale, differing, worst = 0.0, 0.0, 0, 0
+    products = np.zeros(3)
+    flat_first, flat_second = first.reshape(-1), second.reshape(-1)
+    for start in range(0, first.size, _PIECE):
+        x, y = flat_first[start : start + _PIECE], flat_second[start : start + _PIECE]
+        a, b = _wide(x), _wide(y)
+        apart = gaps(x, y) if discrete else gaps(a, b)
+        if count := np.count_nonzero(apart != 0):
+            differing += int(count)
+            if apart[at := int(apart.argmax())] > absolute:
+                absolute, worst = float(apart[at]), start + at
+        magnitude = np.maximum(np.abs(a), np.abs(b))
+        if not (largest := magnitude.max()) < _MASK_FILL:
+            kept = np.isfinite(magnitude) & ((magnitude < _MASK_FILL) | (apart > 0))
+            a, b, largest = a[kept], b[kept], magnitude[kept].max(initial=0.0)
+        scale = max(scale, float(largest))
+        products += np.vdot(a, b).real, np.vdot(a, a).real, np.vdot(b, b).real
+    ratio = products[0] / (np.sqrt(products[1]) * np.sqrt(products[2]))
+    cosine = min(1.0, max(-1.0, float(ratio))) if np.isfinite(ratio) else None
+    found = Difference(absolute, scale, cosine, differing, first.size, discrete=discrete)
+    return _located(found, first, second, worst) if differing else found
+
+
+def _of_items(items: list[Difference]) -> Difference:
+    """The worst item stands for a sequence, each being judged on its own scale."""
+    if not items:
+        return Difference()
+    position, item = max(enumerate(items), key=lambda pair: pair[1].relative)
+    return replace(
+        item,
+        differing=sum(each.differing for each in items),
+        size=sum(each.size for each in items),
+        worst=None if item.worst is None else (position, *item.worst),
+        clash=item.clash and f"{item.clash} in item {position}",
+    )
