@@ -10,6 +10,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def as_text(field: str | bytes) -> str:
+    """Protobuf hands over a doc string or a metadata value as bytes when it is not UTF-8."""
+    return field if isinstance(field, str) else field.decode(errors="replace")
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     """As in "1 node" and "6,423 nodes"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

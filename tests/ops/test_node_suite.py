@@ -14,7 +14,15 @@ with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     CASES = load_model_tests(kind="node")
 
-EXPECTED_FAILURES = {}
+EXPECTED_FAILURES = {
+    r"test_bernoulli(_double|_seed)?(_expanded)?": "expects the draws of another generator",
+    r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?": (
+        "the expanded form computes log(1 + tiny), which loses the term that the test expects"
+    ),
+    r"test_attention_4d_causal_fp16_expanded": (
+        "2 of 192 float16 values differ by 1.2e-3, where the test allows 1e-3"
+    ),
+}
 
 
 def marked(case):

@@ -1,7 +1,7 @@
 """A revision back into a proto, with all that the tool does not understand left in place."""
 
 from collections.abc import Callable, Collection
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
@@ -75,17 +75,22 @@ def _write_graph(graph: Graph, proto: GraphProto, store: Store) -> None:
             proto.sparse_initializer.add().CopyFrom(weight.proto)
             proto.sparse_initializer[-1].values.name = weight.name
         else:
-            proto.initializer.add().CopyFrom(store(weight) or weight.proto)
+            proto.initializer.add().CopyFrom(store(weight) or cast(TensorProto, weight.to_proto()))
             proto.initializer[-1].name = weight.name
 
 
 def _copy_without(source: M, target: M, dropped: Collection[str]) -> M:
-    if len(UnknownFieldSet(source)):
-        # Only a whole copy carries the fields of a newer ONNX; it costs a copy of the weights.
+    if len(UnknownFieldSet(source)) or isinstance(getattr(source, "doc_string", ""), bytes):
+        # Only a whole copy carries the fields of a newer ONNX, or text that is not UTF-8.
         target.CopyFrom(source)
         for name in dropped:
             target.ClearField(name)
     else:
-        kept = {f.name: value for f, value in source.ListFields() if f.name not in dropped}
-        target.MergeFrom(type(source)(**kept))
+        for field, value in source.ListFields():
+            if field.name in dropped:
+                continue
+            if field.is_repeated or field.message_type:
+                getattr(target, field.name).MergeFrom(value)
+            else:
+                setattr(target, field.name, value)
     return target

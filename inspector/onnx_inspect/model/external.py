@@ -1,5 +1,6 @@
 """The data files beside a model."""
 
+import math
 import mmap
 import os
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 from onnx import TensorProto
 
 from onnx_inspect.errors import InspectError
+from onnx_inspect.tensors.values import DTYPES, stored_bytes
+from onnx_inspect.text import as_text
 
 
 class DataFiles:
@@ -22,12 +25,18 @@ class DataFiles:
 
     def bytes_of(self, tensor: TensorProto) -> memoryview:
         entries = {entry.key: entry.value for entry in tensor.external_data}
-        location = entries.get("location", "")
+        location = as_text(entries.get("location", ""))
         if location not in self._mapped:
             self._mapped[location] = self._map(location)
         data = self._mapped[location]
-        start = int(entries.get("offset", 0))
-        end = start + int(entries["length"]) if "length" in entries else len(data)
+        try:
+            needed = stored_bytes(DTYPES[tensor.data_type], math.prod(tensor.dims))
+            start = int(entries.get("offset", 0))
+            end = start + max(int(entries.get("length", 0)), needed)
+        except (KeyError, ValueError):
+            raise InspectError(
+                f"the reference of '{tensor.name}' into {location} is damaged; export it again"
+            ) from None
         if not 0 <= start <= end <= len(data):
             raise InspectError(
                 f"the data file {location} is short: it has {len(data):,} bytes, and "
@@ -43,6 +52,8 @@ class DataFiles:
                 "save the model again with its data file beside it"
             )
         try:
+            if not (self.folder / location).is_file():
+                raise FileNotFoundError
             with (self.folder / location).open("rb") as file:
                 if not os.fstat(file.fileno()).st_size:
                     return memoryview(b"")

@@ -168,11 +168,11 @@ class Graph:
     def graphs(self) -> Iterator["Graph"]:
         """This graph and all that are nested in it."""
         yield self
-        for graph in self._subgraphs:
+        for graph in self.subgraphs:
             yield from graph.graphs()
 
     @cached_property
-    def _subgraphs(self) -> tuple["Graph", ...]:
+    def subgraphs(self) -> tuple["Graph", ...]:
         return tuple(graph for node in self.nodes for graph in node.subgraphs.values())
 
     def walk(self) -> Iterator[Node]:

@@ -1,30 +1,177 @@
-"""Reading a model file."""
+"""Reading a model file. A broken graph loads; a broken file gets a message with its cause."""
 
+import mmap
+import stat
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf import (
+    descriptor_pb2,
+    descriptor_pool,
+    json_format,
+    message_factory,
+    text_format,
+)
+from google.protobuf.message import DecodeError, Message
+from onnx import ModelProto
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
+from onnx_inspect.model import wire
+from onnx_inspect.model.graph import Graph
+from onnx_inspect.model.impostors import HEAD, impostor
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.text import bytes_text
+
+MAX_BYTES = 2**31 - 1
+MAX_TEXT_BYTES = 100_000_000
+MAX_NODES = 1_000_000
+MAX_NESTING = 30
+
+_TOO_DEEP = f"has nesting past the limit of {MAX_NESTING} subgraphs; flatten its control flow"
+_AGAIN = "export or download it again"
+_TEXT_ERRORS = (
+    onnx.parser.ParseError,
+    text_format.ParseError,
+    json_format.ParseError,
+    ValueError,
+    IndexError,
+    RuntimeError,
+)
 
 
-def load(model: PathLike | onnx.ModelProto) -> Revision:
-    """The first revision of a file or a proto. A broken graph loads; a broken file does not."""
-    if isinstance(model, onnx.ModelProto):
-        own = onnx.ModelProto()
-        own.CopyFrom(model)
-        return Revision.of(own)
-    path = Path(model)
+class _Refusal(Exception):
+    """What is wrong with the file, as a phrase that follows its name."""
+
+
+def load(model: PathLike | ModelProto) -> Revision:
     try:
-        proto = onnx.load(path, load_external_data=False)
+        return _from_proto(model) if isinstance(model, ModelProto) else _from_file(Path(model))
+    except _Refusal as refusal:
+        name = "the model" if isinstance(model, ModelProto) else model
+        raise InspectError(f"{name} {refusal}") from None
+    except FileNotFoundError:
+        raise InspectError(f"{model} does not exist: no such file; check the path") from None
     except OSError as error:
-        raise InspectError(f"cannot read {path}: {error.strerror}") from None
-    except (DecodeError, onnx.parser.ParseError) as error:
-        raise InspectError(f"{path} is not an ONNX model: {error}") from None
-    revision = Revision.of(proto, path)
+        raise InspectError(f"cannot read {model}: {error.strerror}") from None
+
+
+def _from_proto(proto: ModelProto) -> Revision:
+    own = ModelProto()
+    own.CopyFrom(proto)
+    return _checked(own, None)
+
+
+def _from_file(path: Path) -> Revision:
+    status = path.stat()
+    if stat.S_ISDIR(status.st_mode):
+        example = next((f", such as {file}" for file in sorted(path.glob("*.onnx"))), "")
+        raise _Refusal(f"is a folder; give the model file itself{example}")
+    if not stat.S_ISREG(status.st_mode):
+        raise _Refusal("is not a regular file; save the model to one first")
+    if not status.st_size:
+        raise _Refusal(f"is an empty file; {_AGAIN}")
+    form = onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower())
+    limit = MAX_BYTES if form in (None, "protobuf") else MAX_TEXT_BYTES
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        if what := impostor(data[:HEAD]):
+            raise _Refusal(f"is {what}")
+        if len(data) > limit:
+            raise _Refusal(
+                f"has a size of {bytes_text(len(data))}, past the limit of {bytes_text(limit)} "
+                "for its format; save it as .onnx with external data"
+            )
+        if form and form != "protobuf":
+            return _checked(_parse_text(data[:], form), path)
+        proto, detached = _parse_binary(data)
+    revision = _checked(proto, path)
+    weights = [replace(w, raw=detached.get(i)) for i, w in enumerate(revision.graph.initializers)]
+    return replace(revision, graph=replace(revision.graph, initializers=tuple(weights)))
+
+
+def _parse_binary(data: mmap.mmap) -> tuple[ModelProto, dict[int, memoryview]]:
+    try:
+        return wire.parse(data)
+    except DecodeError as error:
+        if data[0] != ModelProto.IR_VERSION_FIELD_NUMBER << 3:
+            raise _Refusal(
+                "is not an ONNX model; a model in text form must end in .onnxtxt, .textproto "
+                "or .json"
+            ) from None
+        if isinstance(error, wire.Truncated):
+            raise _Refusal(
+                f"is truncated: it ends early, at byte {len(data):,}; {_AGAIN}"
+            ) from None
+        raise _Refusal(_TOO_DEEP if _is_depth(error) else f"is damaged; {_AGAIN}") from None
+
+
+def _parse_text(data: bytes, form: str) -> ModelProto:
+    try:
+        text = data.decode("utf-8-sig")
+        if form == "onnxtxt":
+            return onnx.parser.parse_model(text)
+        if form == "json":
+            return json_format.Parse(text, ModelProto())
+        return text_format.Parse(text, ModelProto())
+    except UnicodeDecodeError:
+        raise _Refusal("is not UTF-8 text; save it so or, if it is binary, name it .onnx") from None
+    except (*_TEXT_ERRORS, DecodeError) as error:
+        if _is_depth(error):
+            raise _Refusal(_TOO_DEEP) from None
+        said = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+        raise _Refusal(
+            f"is not an ONNX model in {form} form: {' '.join(str(said).split())[:300]}"
+        ) from None
+
+
+def _is_depth(error: Exception) -> bool:
+    return isinstance(error, RecursionError) or "depth" in str(error).lower()[-120:]
+
+
+def _checked(proto: ModelProto, source: Path | None) -> Revision:
+    if not proto.HasField("graph"):
+        raise _Refusal(f"has no graph: it is truncated, or not an ONNX model; {_AGAIN}")
+    if source:
+        _check_names(proto)
+    revision = Revision.of(proto, source)
+    if _nesting(revision.graph) > MAX_NESTING:
+        raise _Refusal(_TOO_DEEP)
+    if (nodes := sum(len(graph.nodes) for graph in revision.graphs())) > MAX_NODES:
+        raise _Refusal(f"has a size of {nodes:,} nodes, past the limit of {MAX_NODES:,}; split it")
     for weight in revision.weights():
-        if weight.is_external and revision.files and isinstance(weight.proto, onnx.TensorProto):
-            revision.files.bytes_of(weight.proto)
-    return revision
+        weight.map_data()
+    files = [source, *revision.files.paths] if source and revision.files else []
+    return replace(revision, file_bytes=sum(file.stat().st_size for file in files) or None)
+
+
+def _nesting(graph: Graph) -> int:
+    return max((1 + _nesting(inner) for inner in graph.subgraphs), default=0)
+
+
+def _check_names(proto: ModelProto) -> None:
+    try:
+        _strict_model()().ParseFromString(proto.SerializeToString())
+    except DecodeError as error:
+        damaged = f"is damaged: a name in it is not UTF-8 text; {_AGAIN}"
+        raise _Refusal(_TOO_DEEP if _is_depth(error) else damaged) from None
+
+
+@cache
+def _strict_model() -> type[Message]:
+    """ModelProto under proto3's rules, which check that strings are UTF-8.
+
+    onnx's own would hand us bytes in place of such a name. Free text may stay as it is.
+    """
+    file = descriptor_pb2.FileDescriptorProto.FromString(
+        onnx.ModelProto.DESCRIPTOR.file.serialized_pb
+    )
+    file.syntax = "proto3"
+    for message in file.message_type:
+        for field in message.field:
+            if field.type == field.TYPE_STRING and field.name in ("doc_string", "value"):
+                field.type = field.TYPE_BYTES
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("onnx.ModelProto"))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from onnx import ModelProto
+from onnx import AttributeProto, ModelProto
 
 from onnx_inspect.model.build import Builder, opsets_of, standard_domain
 from onnx_inspect.model.external import DataFiles
@@ -13,6 +13,7 @@ from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.weight import Weight
 
 FunctionKey = tuple[str, str, str]
+_TENSORS = (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +27,7 @@ class Revision:
     ir_version: int
     source: Path | None = None
     files: DataFiles | None = None
+    file_bytes: int | None = None  # Of the source and its data files.
 
     @classmethod
     def of(cls, proto: ModelProto, source: Path | None = None) -> "Revision":
@@ -70,5 +72,6 @@ class Revision:
         for graph in self.graphs():
             yield from graph.initializers
             for node in graph.nodes:
-                if node.proto.attribute:
-                    yield from (v for v in node.attributes.values() if isinstance(v, Weight))
+                for attribute in node.proto.attribute:
+                    if attribute.type in _TENSORS and not attribute.ref_attr_name:
+                        yield node.attributes[attribute.name]

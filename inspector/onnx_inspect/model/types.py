@@ -1,5 +1,6 @@
 """What a model declares about a value."""
 
+import re
 from dataclasses import dataclass
 
 from onnx import TensorShapeProto, TypeProto
@@ -35,8 +36,13 @@ class ValueType:
 
     def __str__(self) -> str:
         dtype = "?" if self.dtype is None else dtype_name(self.dtype)
-        shape = "" if self.shape is None else shape_text(self.shape)
+        shape = "" if self.shape is None else shape_text(map(_shown, self.shape))
         return " of ".join((*self.containers, dtype + shape))
+
+
+def _shown(size: Size) -> Size:
+    """The names that inference makes up tell equal sizes apart, but mean nothing to people."""
+    return None if isinstance(size, str) and re.search(r"\b(_d|unk__)\d", size) else size
 
 
 def _size(dim: TensorShapeProto.Dimension) -> Size:

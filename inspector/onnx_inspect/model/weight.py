@@ -9,10 +9,8 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.external import DataFiles
-from onnx_inspect.tensors.values import DTYPES, DType, Tensor, read_only
+from onnx_inspect.tensors.values import DTYPES, PACKED_BITS, DType, Tensor, read_only
 from onnx_inspect.text import shape_text
-
-_PACKED_BITS = {"int2": 2, "int4": 4, "float4": 4, "float6": 6}
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +20,7 @@ class Weight:
     name: str
     proto: TensorProto | SparseTensorProto
     files: DataFiles | None = None
+    raw: memoryview | None = None  # The raw data, where the loader has kept it out of the proto.
 
     @classmethod
     def of(cls, name: str, array: Tensor) -> "Weight":
@@ -36,8 +35,12 @@ class Weight:
         return math.prod(self.proto.dims)
 
     @property
+    def type_code(self) -> int:
+        return self._elements.data_type
+
+    @property
     def dtype(self) -> DType:
-        code = self._elements.data_type
+        code = self.type_code
         if code not in DTYPES:
             raise InspectError(f"the tensor '{self.name}' has the unknown element type {code}")
         return DTYPES[code]
@@ -61,21 +64,37 @@ class Weight:
 
     def to_proto(self) -> TensorProto | SparseTensorProto:
         """The tensor as the file has it. External data stays a reference."""
-        return self.proto
+        if self.raw is None or isinstance(self.proto, SparseTensorProto):
+            return self.proto
+        whole = TensorProto(raw_data=bytes(self.raw))
+        whole.MergeFrom(self.proto)
+        return whole
+
+    def map_data(self) -> None:
+        """Check that external data is there, and hold on to it."""
+        proto = self.proto
+        for part in (
+            (proto.values, proto.indices) if isinstance(proto, SparseTensorProto) else (proto,)
+        ):
+            if self.files and part.data_location == TensorProto.EXTERNAL:
+                self.files.bytes_of(part)
 
     @property
     def _elements(self) -> TensorProto:
         return self.proto.values if isinstance(self.proto, SparseTensorProto) else self.proto
 
     def _decode(self, proto: TensorProto) -> Tensor:
-        if proto.data_location != TensorProto.EXTERNAL:
+        if min(proto.dims, default=0) < 0:
+            raise ValueError("a size is negative")
+        stored = self.raw
+        if proto.data_location == TensorProto.EXTERNAL:
+            if self.files is None:
+                raise InspectError(f"'{self.name}' is in a data file; open the model by its path")
+            stored = self.files.bytes_of(proto)
+        if stored is None:
             return numpy_helper.to_array(proto)
-        if self.files is None:
-            raise InspectError(
-                f"the tensor '{self.name}' is in a data file; open the model by its path"
-            )
-        stored, dtype = self.files.bytes_of(proto), DTYPES[proto.data_type]
-        if any(kind in dtype.name for kind in _PACKED_BITS):
+        dtype = DTYPES[proto.data_type]
+        if dtype in PACKED_BITS:
             packed = TensorProto(data_type=proto.data_type, dims=proto.dims, raw_data=bytes(stored))
             return numpy_helper.to_array(packed)
         return np.frombuffer(stored, dtype, math.prod(proto.dims)).reshape(proto.dims)

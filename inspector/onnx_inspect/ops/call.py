@@ -1,5 +1,6 @@
 """How a kernel speaks to the debugger: its errors, its remarks and what it may ask."""
 
+import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -37,6 +38,12 @@ class KernelError(Exception):
         super().__init__(message)
         self.message = message
         self.suspects = suspects
+
+
+def worded(message: str, inputs: Sequence[str]) -> str:
+    """A kernel's message, with the names of the node's inputs filled in."""
+    names = {f"{{{position}}}": f"'{name}'" for position, name in enumerate(inputs)}
+    return re.sub(r"\{\d+\}", lambda match: names.get(match[0], match[0]), message)
 
 
 class InvalidNode(KernelError):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from onnx import FunctionProto, NodeProto, TypeProto, defs, helper
@@ -18,6 +18,7 @@ from onnx_inspect.text import counted, listed
 # A tensor's dtype, the schema's text for another type, or None for a value that is not there.
 # The text stops early where an empty container does not tell its type, as in "seq(".
 TypeKey = DType | str | None
+UNKNOWN: TypeKey = "("
 
 _TENSOR_TYPES = {f"tensor({name})": dtype for dtype, name in ONNX_NAMES.items()}
 _Option = defs.OpSchema.FormalParameterOption
@@ -68,7 +69,7 @@ class Schema:
 
     @cached_property
     def attribute_types(self) -> dict[str, int]:
-        return {name: a.type.value for name, a in self.onnx.attributes.items()}
+        return {name: int(cast(int, a.type)) for name, a in self.onnx.attributes.items()}
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
@@ -133,6 +134,8 @@ class Schema:
     def _check_allowed(
         self, formal: defs.OpSchema.FormalParameter, position: int, key: TypeKey
     ) -> None:
+        if key is UNKNOWN:
+            return
         allowed = {text.replace(" ", "") for text in formal.types}
         if key is None:
             if formal.option == _Option.Optional or any("optional" in text for text in allowed):

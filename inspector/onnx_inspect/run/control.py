@@ -282,7 +282,7 @@ def _common_length(turn: Turn, sequences: Sequence[Cell], axes: Sequence[int], f
 def _slice(axis: int, index: int, values: list[Tensor], then: int | None = None) -> Tensor:
     deeper = () if then is None else (then,)
     where: Any = (*[slice(None)] * axis, index, *deeper, ...)
-    return values[0][where]
+    return np.asarray(values[0][where])
 
 
 def _pad_rows(lengths: Tensor, longest: int, values: list[Tensor]) -> Tensor:

@@ -1,6 +1,5 @@
 """Executing nodes, one step at a time, onto a tape."""
 
-import re
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -15,7 +14,7 @@ from onnx_inspect.findings import Finding, Kind, Severity
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.ops.call import Call, InvalidNode, KernelError, Unsupported
+from onnx_inspect.ops.call import Call, InvalidNode, KernelError, Unsupported, worded
 from onnx_inspect.ops.operation import Operation
 from onnx_inspect.progress import tick
 from onnx_inspect.run.births import birth
@@ -297,6 +296,4 @@ def _note(step: Step, call: Call) -> None:
 
 
 def _finding(step: Step, kind: Kind, message: str) -> Finding:
-    names = {f"{{{i}}}": f"'{name}'" for i, name in enumerate(step.node.inputs)}
-    worded = re.sub(r"\{\d+\}", lambda match: names.get(match[0], match[0]), message)
-    return finding_at(step.node, kind, worded, path=step.scope.path)
+    return finding_at(step.node, kind, worded(message, step.node.inputs), path=step.scope.path)

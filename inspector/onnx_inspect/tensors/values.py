@@ -1,5 +1,6 @@
 """What flows along a graph's edges, and the names of its types."""
 
+import re
 from functools import cache
 from typing import Any, TypeAlias
 
@@ -19,6 +20,16 @@ DTYPES: dict[int, DType] = {
 }
 TYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
 ONNX_NAMES = {dtype: TensorProto.DataType.Name(code).lower() for code, dtype in DTYPES.items()}
+# The types that files store in less than a byte.
+PACKED_BITS = {
+    dtype: int(match[1])
+    for dtype, name in ONNX_NAMES.items()
+    if (match := re.fullmatch(r"(?:u?int|float)([246])(?:e\dm\d)?", name))
+}
+
+
+def stored_bytes(dtype: DType, count: int) -> int:
+    return (count * PACKED_BITS.get(dtype, 8 * dtype.itemsize) + 7) // 8
 
 
 @cache

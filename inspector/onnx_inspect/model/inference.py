@@ -1,0 +1,127 @@
+"""The types and shapes of values, worked out without running anything."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import onnx
+from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.model.export import to_proto
+from onnx_inspect.model.graph import Graph, Node
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.types import ValueType
+from onnx_inspect.model.weight import Weight
+from onnx_inspect.tensors.values import DTYPES
+
+Types = Mapping[Graph, Mapping[str, ValueType]]
+
+# Shapes, axes and pads are far smaller than this, and no other tensor's values decide a shape.
+_SMALL = 256
+_cache: WeakKeyDictionary[Revision, dict[tuple[bool, bool], Types]] = WeakKeyDictionary()
+
+
+def infer_types(revision: Revision, *, trust_declared: bool = True, symbolic: bool = True) -> Types:
+    """For each graph, what is known of the values that it defines. Unknown ones are absent.
+
+    Without `trust_declared`, only the declarations of inputs count. Without `symbolic`, only onnx's
+    own inference runs, which is far quicker but loses most sizes that are computed.
+    """
+    known = _cache.setdefault(revision, {})
+    if (trust_declared, symbolic) not in known:
+        known[trust_declared, symbolic] = _infer(revision, trust_declared, symbolic)
+    return known[trust_declared, symbolic]
+
+
+def skeleton(revision: Revision) -> ModelProto:
+    """The model for onnx's checker and inference: its large weights have a type and no values."""
+    return to_proto(revision, _stub)
+
+
+def _stub(weight: Weight) -> TensorProto | None:
+    with suppress(InspectError):
+        if weight.size <= _SMALL:
+            return onnx.numpy_helper.from_array(weight.array) if weight.is_external else None
+    stub = TensorProto(data_type=weight.type_code, dims=weight.shape)
+    stub.data_location = TensorProto.EXTERNAL
+    stub.external_data.add(key="location", value="#stub")  # The checker opens no such location.
+    return stub
+
+
+def _infer(revision: Revision, trust_declared: bool, symbolic: bool) -> Types:
+    main = _prepared(revision.graph, trust_declared)
+    if revision.ir_version >= 4:  # From there on, such an initializer is only a default.
+        inputs = set(main.input_names)
+        main = replace(
+            main, initializers=tuple(w for w in main.initializers if w.name not in inputs)
+        )
+    model = inferred = skeleton(replace(revision, graph=main))
+    with suppress(Exception):  # Broken models raise errors of many kinds.
+        inferred = onnx.shape_inference.infer_shapes(model)
+    types = {graph: _stored_types(graph) for graph in revision.graphs()}
+    _add_inferred(revision.graph, inferred.graph, types)
+    # The library takes the shapes of a Loop's first iteration for those of all.
+    if symbolic and not any(node.op == "Loop" for g in revision.graphs() for node in g.nodes):
+        with suppress(Exception):
+            _add_symbolic(revision.graph, _symbolic(model), types)
+    return types
+
+
+def _prepared(graph: Graph, trust_declared: bool) -> Graph:
+    """Sorted, at every depth, and without the declarations that are not to count."""
+
+    def prepared(node: Node) -> Node:
+        inner = {name: _prepared(g, trust_declared) for name, g in node.subgraphs.items()}
+        return replace(node, subgraphs=inner) if inner else node
+
+    graph = replace(graph, nodes=tuple(map(prepared, graph.order)))
+    if trust_declared:
+        return graph
+    bare = (ValueInfoProto(name=o.name) if o.name in graph.producers else o for o in graph.outputs)
+    return replace(graph, value_info=(), outputs=tuple(bare))
+
+
+def _stored_types(graph: Graph) -> dict[str, ValueType]:
+    return {w.name: ValueType(DTYPES.get(w.type_code), w.shape) for w in graph.initializers}
+
+
+def _add_inferred(
+    graph: Graph, proto: GraphProto, types: dict[Graph, dict[str, ValueType]]
+) -> None:
+    computed = (i for i in (*proto.value_info, *proto.output) if i.name in graph.producers)
+    for info in (*computed, *proto.input):
+        if info.type.WhichOneof("value"):
+            types[graph][info.name] = ValueType.of(info.type)
+    for node, written in zip(graph.order, proto.node, strict=True):
+        for attribute in written.attribute if node.subgraphs else ():
+            if inner := node.subgraphs.get(attribute.name):
+                _add_inferred(inner, attribute.g, types)
+
+
+def _symbolic(model: ModelProto) -> Any:
+    import onnx_ir
+    from onnx_shape_inference import infer_symbolic_shapes
+
+    for library in ("onnx_ir", "onnx_shape_inference"):  # Their warnings would land on the screen.
+        logging.getLogger(library).addHandler(logging.NullHandler())
+    converted = onnx_ir.from_proto(model)
+    with suppress(Exception):  # It works in place, so the nodes before a broken one keep theirs.
+        infer_symbolic_shapes(converted, warn_on_missing=False)
+    return converted.graph
+
+
+def _add_symbolic(graph: Graph, converted: Any, types: dict[Graph, dict[str, ValueType]]) -> None:
+    for node, twin in zip(graph.order, converted, strict=True):
+        for value in twin.outputs:
+            known = types[graph].get(value.name, ValueType())
+            is_tensor = type(value.type).__name__ == "TensorType" and not known.containers
+            if is_tensor and value.name and value.shape is not None:
+                shape = tuple(size if isinstance(size, int) else size.value for size in value.shape)
+                dtype = DTYPES.get(int(value.dtype)) if known.dtype is None else known.dtype
+                types[graph][value.name] = ValueType(dtype, shape)
+        for name, inner in node.subgraphs.items():
+            _add_symbolic(inner, twin.attributes[name].as_graph(), types)

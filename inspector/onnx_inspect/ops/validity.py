@@ -1,0 +1,129 @@
+"""All that makes a model invalid, found without running it."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+
+import onnx
+
+from onnx_inspect.findings import Finding, Nesting
+from onnx_inspect.model.graph import Graph, Node
+from onnx_inspect.model.inference import infer_types, skeleton
+from onnx_inspect.model.locate import finding_at
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.structure import check_structure, placed_graphs
+from onnx_inspect.model.types import ValueType
+from onnx_inspect.ops.call import InvalidNode, worded
+from onnx_inspect.ops.operation import check_form
+from onnx_inspect.ops.schema import UNKNOWN, Schema, TypeKey, find_schema
+from onnx_inspect.tensors.values import DTYPES, dtype_name
+
+_UNTYPED = ValueType()
+
+
+def check_validity(revision: Revision) -> tuple[Finding, ...]:
+    """Faults of order, names and types or, if there are none, what onnx's checker objects to."""
+    faults = (*check_structure(revision), *_check_nodes(revision))
+    return faults or tuple(_ask_checker(revision))
+
+
+def _check_nodes(revision: Revision) -> Iterator[Finding]:
+    if not revision.opsets:
+        yield Finding("invalid", "the model imports no opset; the file may be truncated")
+        return
+    types = infer_types(revision, trust_declared=False, symbolic=False)
+    # A function's nodes have no types, nor all their attributes, until it is called.
+    in_main = set(revision.graph.graphs())
+    spoiled: set[str] = set()  # What follows from a wrong type is no fault of its own.
+    for graph, path, around in placed_graphs(revision):
+        if graph not in in_main:
+            continue
+        known = (
+            dict(ChainMap(*(dict(types[g]) for g in (graph, *around)))) if around else types[graph]
+        )
+        for node in graph.order:
+            opset = revision.opsets.get(node.domain)
+            schema = (
+                opset
+                and not revision.function_of(node)
+                and find_schema(node.domain, node.op, opset)
+            )
+            if not spoiled.isdisjoint(node.inputs):
+                spoiled.update(filter(None, node.outputs))
+            elif schema and (fault := _check_node(node, schema, known, (graph, *around), path)):
+                spoiled.update(filter(None, node.outputs))
+                yield fault
+        yield from _check_declared(graph, types[graph], spoiled, path)
+
+
+def _check_node(
+    node: Node,
+    schema: Schema,
+    types: Mapping[str, ValueType],
+    scopes: tuple[Graph, ...],
+    path: tuple[Nesting, ...],
+) -> Finding | None:
+    try:
+        check_form(node, schema)
+        keys = tuple(_key(types.get(name, _UNTYPED)) if name else None for name in node.inputs)
+        schema.result_types(keys, len(node.outputs))
+    except InvalidNode as error:
+        names = [node.inputs[suspect.input] for suspect in error.suspects]
+        # Of two types that clash, the odd one is likelier a stored value or a Cast than the data.
+        names.sort(key=lambda name: not _is_chosen(name, scopes))
+        causes = tuple(dict.fromkeys(_origin(name, scopes) for name in names))
+        message = worded(error.message, node.inputs)
+        fix = "repair-types" if len(names) > 1 else None
+        return finding_at(node, "invalid", message, path=path, causes=causes, fix=fix)
+    return None
+
+
+def _check_declared(
+    graph: Graph, types: Mapping[str, ValueType], spoiled: set[str], path: tuple[Nesting, ...]
+) -> Iterator[Finding]:
+    """The first value whose element type is not the declared one, which onnxruntime refuses."""
+    wrong = {}
+    for name, info in graph.declared.items():
+        actual = types.get(name, _UNTYPED).dtype
+        if name in graph.weights:
+            actual = DTYPES.get(graph.weights[name].type_code)
+        if actual is not None and name not in spoiled:
+            declared = ValueType.of(info.type).dtype
+            if declared is not None and declared != actual:
+                wrong[name] = (
+                    f"'{name}' is {dtype_name(actual)}, but is declared {dtype_name(declared)}"
+                )
+    if not wrong:
+        return
+    computed = (name for node in graph.order for name in node.outputs)
+    name = next(name for name in (*graph.weights, *computed, *wrong) if name in wrong)
+    message = wrong[name] + (f" ({len(wrong) - 1} more like it)" if len(wrong) > 1 else "")
+    if node := graph.producers.get(name):
+        yield finding_at(node, "invalid", message, path=path, fix="repair-types")
+    else:
+        yield Finding("invalid", message, path=path, causes=(name,), fix="repair-types")
+
+
+def _key(known: ValueType) -> TypeKey:
+    return UNKNOWN if known.containers or known.dtype is None else known.dtype
+
+
+def _producer(name: str, scopes: tuple[Graph, ...]) -> Node | None:
+    return next((graph.producers.get(name) for graph in scopes if name in graph.defined), None)
+
+
+def _origin(name: str, scopes: tuple[Graph, ...]) -> str:
+    return node.label if (node := _producer(name, scopes)) else name
+
+
+def _is_chosen(name: str, scopes: tuple[Graph, ...]) -> bool:
+    if node := _producer(name, scopes):
+        return node.op in ("Cast", "Constant", "ConstantOfShape")
+    return any(name in graph.weights for graph in scopes)
+
+
+def _ask_checker(revision: Revision) -> Iterator[Finding]:
+    try:
+        onnx.checker.check_model(skeleton(revision), full_check=True)
+    except Exception as error:  # Its C++ errors arrive as many Python types.
+        said = " ".join(str(error).split())
+        yield Finding("invalid", f"onnx's checker objects: {said[:300]}", "warning")
