@@ -51,6 +51,15 @@ def test_older_forms(mode, scales):
     assert_agrees("Resize", x, 1 / scales, mode=mode, opset=10)
 
 
+def test_nearest_ties():
+    options = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    x = np.arange(208, dtype="f4")
+    assert_agrees("Resize", x[:66], None, np.float32([174 / 66]), **options)
+    # From sizes, onnxruntime rounds the ratio to float32, and so takes 103 in place of 104.
+    (y,) = run_op("Resize", x, None, None, [14], **options)
+    assert y.tolist() == [i * 208 // 14 for i in range(14)]
+
+
 def test_a_crop_shrinks_the_size_that_scales_give():
     options = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
     x, roi = np.float32([0, 1, 2, 3, 4, 5]), np.float32([0.25, 0.75])

@@ -35,18 +35,22 @@ _TRANSFORMS = (
 
 @dataclass(frozen=True)
 class Stretch:
-    """How one axis goes from `size` to `length`. The scale is a ratio, so that ties stay exact."""
+    """How one axis goes from `size` to `length`, by a given scale or by the ratio of the two."""
 
     axis: int
     size: int
     length: int
-    scale: Fraction
+    scale: np.float32 | Fraction
     crop: tuple[float, float] = (0.0, 1.0)
 
-    def origins(self, transform: str) -> Tensor:
+    def origins(self, transform: str, mode: str) -> Tensor:
         """The input coordinate of each output pixel."""
-        x, last = np.arange(self.length, dtype=np.float64), self.size - 1
-        up, down = map(float, self.scale.as_integer_ratio())
+        # Ties decide which pixel is nearest. A ratio keeps them exact, and a scale such as 0.6
+        # is only 3/5 in its own precision.
+        is_single = mode == "nearest" and isinstance(self.scale, np.float32)
+        x = np.arange(self.length).astype(np.float32 if is_single else np.float64)
+        last = self.size - 1
+        up, down = (float(part) for part in self.scale.as_integer_ratio())
         start, end = self.crop
         match transform:
             case "asymmetric":
@@ -201,15 +205,8 @@ def _by_scales(
         # In float32, the type of the scales, 10 * 0.7 is 7. In float64 it falls short.
         length = np.float32(x.shape[axis] * abs(crop[1] - crop[0])) * scale
         length = int(min(length, np.finfo("f4").max))
-        stretches.append(Stretch(axis, x.shape[axis], length, _meant_ratio(scale), crop))
+        stretches.append(Stretch(axis, x.shape[axis], length, scale, crop))
     return stretches
-
-
-def _meant_ratio(scale: np.float32) -> Fraction:
-    """The simple ratio that a float32 stands for, such as 3/5 for 0.6, if there is one."""
-    exact = Fraction(float(scale))
-    simple = exact.limit_denominator(2048)
-    return simple if np.float32(simple) == scale else exact
 
 
 def _by_sizes(
@@ -229,7 +226,7 @@ def _by_sizes(
     if policy == "stretch":
         return stretches
     choose = min if policy == "not_larger" else max
-    scale = choose((s.scale for s in stretches if s.size), default=Fraction(1))
+    scale = choose((Fraction(s.length, s.size) for s in stretches if s.size), default=Fraction(1))
     return [replace(s, scale=scale, length=int(s.size * scale + Fraction(1, 2))) for s in stretches]
 
 
@@ -266,7 +263,7 @@ def _resized(
     for stretch in sorted(stretches, key=lambda s: (s.length > s.size, -s.axis)):
         if stretch.scale == 1 and stretch.crop == (0, 1):
             continue
-        origins = stretch.origins(transform)
+        origins = stretch.origins(transform, weigh.mode)
         y = weigh.resample(y, stretch, origins)
         if transform == "tf_crop_and_resize":
             beyond.append((stretch.axis, (origins < 0) | (origins > stretch.size - 1)))
