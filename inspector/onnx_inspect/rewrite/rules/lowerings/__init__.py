@@ -1,0 +1,1 @@
+"""Rules that say the same with fewer kinds of operators."""

@@ -1,0 +1,1 @@
+"""Rules that change a model where it is wrong."""

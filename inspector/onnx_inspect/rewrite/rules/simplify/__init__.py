@@ -1,0 +1,1 @@
+"""Rules that make a model smaller and keep its results."""

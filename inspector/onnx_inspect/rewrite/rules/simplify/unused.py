@@ -1,0 +1,27 @@
+"""Nodes and initializers that change nothing."""
+
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.patch import Patch
+from onnx_inspect.model.weight import Weight
+from onnx_inspect.rewrite.context import Context
+from onnx_inspect.rewrite.rule import rule, weight_rule
+
+
+@rule(
+    "remove-dead-nodes",
+    summary="Remove nodes and initializers that no output depends on.",
+    simplify=True,
+    priority=2,
+)
+def remove_dead_node(node: Node, at: Context) -> Patch | None:
+    return None if any(at.uses(name) for name in node.outputs if name) else at.replace(node)
+
+
+@weight_rule("remove-dead-nodes", simplify=True, priority=2)
+def remove_dead_weight(weight: Weight, at: Context) -> Patch | None:
+    return None if at.uses(weight.name) else at.replace(weight)
+
+
+@rule("remove-identity", "Identity", summary="Remove Identity nodes.", simplify=True, priority=2)
+def remove_identity(node: Node, at: Context) -> Patch:
+    return at.replace(node, node.inputs[0])

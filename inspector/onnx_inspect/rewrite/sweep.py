@@ -1,0 +1,223 @@
+"""Showing the nodes of a model to rules, and applying what they answer."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.patch import Patch
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.weight import Weight
+from onnx_inspect.ops.call import InvalidNode
+from onnx_inspect.ops.operation import check_form
+from onnx_inspect.ops.schema import find_schema
+from onnx_inspect.progress import tick
+from onnx_inspect.rewrite.context import Context, Seen, operator_of
+from onnx_inspect.rewrite.draft import Draft, Scope
+from onnx_inspect.rewrite.rule import INITIALIZER, Rule
+from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.text import listed
+
+# Rules that need more matches than this for each node and initializer undo each other's work.
+_MATCHES_PER_SUBJECT = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """A place where a rule applies, with its patch, or a near miss, with the reason."""
+
+    rule: str
+    subject: Node | Weight
+    patch: Patch | None = None
+    reason: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.subject.label if isinstance(self.subject, Node) else self.subject.name
+
+
+@dataclass(frozen=True, eq=False)
+class Applied:
+    """A match that was applied. It holds no patch, which would keep dropped weights alive.
+
+    `origin` is the id of the node of the first revision that the match goes back to.
+    """
+
+    rule: str
+    label: str
+    op: str | None
+    origin: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Rewritten:
+    """`declined` holds the near misses that are left at the end."""
+
+    revision: Revision
+    applied: tuple[Applied, ...] = ()
+    declined: tuple[Match, ...] = ()
+
+
+@np.errstate(all="ignore")
+def find_matches(revision: Revision, rules: Sequence[Rule]) -> list[Match]:
+    """Every match and near miss, each as if it were the only one to be applied."""
+    return [match for _, _, match in _Sweep(Draft(revision), rules)]
+
+
+@np.errstate(all="ignore")
+def apply_one(
+    revision: Revision, rules: Sequence[Rule], chosen: Callable[[Match], bool]
+) -> Rewritten:
+    """Apply the first of `find_matches` that is chosen."""
+    run = _Run(revision, rules, None)
+    draft = Draft(revision)
+    declined = []
+    for scope, rule, match in _Sweep(draft, rules):
+        if chosen(match) and match.patch:
+            run.apply(scope, rule, match, match.patch)
+            return Rewritten(draft.freeze(), tuple(run.applied))
+        if chosen(match):
+            declined.append(match)
+    return Rewritten(revision, (), tuple(declined))
+
+
+@np.errstate(all="ignore")
+def apply_all(revision: Revision, rules: Sequence[Rule], limit: int | None = None) -> Rewritten:
+    """Apply rules until none matches, or stop after `limit` matches of that same sequence."""
+    run = _Run(revision, rules, limit)
+    while (after := run.round(revision)) is not revision:
+        revision = after
+    return Rewritten(revision, tuple(run.applied), tuple(run.declined))
+
+
+class _Run:
+    def __init__(self, revision: Revision, rules: Sequence[Rule], limit: int | None) -> None:
+        self.rules, self.limit = rules, limit
+        self.applied: list[Applied] = []
+        self.declined: list[Match] = []
+        self.origins: dict[int, int | None] = {}
+        self.made: set[tuple[str, int]] = set()
+        subjects = sum(len(g.nodes) + len(g.initializers) for g in revision.graphs())
+        self.budget = _MATCHES_PER_SUBJECT * (subjects + 1)
+
+    def round(self, revision: Revision) -> Revision:
+        """All that one inference of types allows. A repair makes types stale, so it sweeps once."""
+        draft = Draft(revision)
+        keeps_types = all(rule.effect == "keeps" for rule in self.rules)
+        while self.sweep(draft) and keeps_types:
+            pass
+        return draft.freeze()
+
+    def sweep(self, draft: Draft) -> bool:
+        before, self.declined = len(self.applied), []
+        for scope, rule, match in _Sweep(draft, self.rules, self.made):
+            if len(self.applied) == self.limit:
+                break
+            if match.patch:
+                self.apply(scope, rule, match, match.patch)
+            else:
+                self.declined.append(match)
+        return len(self.applied) > before
+
+    def apply(self, scope: Scope, rule: Rule, match: Match, patch: Patch) -> None:
+        subject = match.subject
+        if isinstance(subject, Node):
+            place, op = scope.places[subject.id], subject.op
+            origin = self.origins.get(subject.id, subject.id)
+        else:
+            place, op, origin = (-1,), None, None
+        for node in patch.added:
+            if node.id not in scope.draft.homes:
+                self.origins[node.id] = origin
+            if not rule.simplify and node.made_by == rule.name:
+                self.made.add((rule.name, node.id))
+        scope.apply(patch, place)
+        if rule.effect == "repairs":
+            scope.forget_types_after(patch)
+        self.applied.append(Applied(rule.name, match.label, op, origin))
+        if len(self.applied) > self.budget:
+            busiest = Counter(done.rule for done in self.applied[-_MATCHES_PER_SUBJECT:])
+            raise InspectError(f"the model does not settle: {listed(busiest)} would match for ever")
+
+
+class _Sweep:
+    """One walk in running order. The caller may apply each match before it asks for the next."""
+
+    def __init__(
+        self, draft: Draft, rules: Sequence[Rule], made: set[tuple[str, int]] | None = None
+    ) -> None:
+        self.draft, self.made = draft, set() if made is None else made
+        self.seen: Seen = {}
+        self.visited = 0
+
+        @cache
+        def rules_for(op: str) -> list[Rule]:
+            return [r for r in rules if op in r.ops or (not r.ops and op != INITIALIZER)]
+
+        self.rules_for = rules_for
+
+    def __iter__(self) -> Iterator[tuple[Scope, Rule, Match]]:
+        return self._walk(self.draft.root)
+
+    def _walk(self, scope: Scope) -> Iterator[tuple[Scope, Rule, Match]]:
+        for rule in self.rules_for(INITIALIZER):
+            for name in list(scope.weights):
+                is_open = name in scope.weights and scope.is_fixed(name)
+                if is_open and (match := self._ask(rule, scope, scope.weights[name])):
+                    yield scope, rule, match
+        waiting = scope.ordered()[::-1]
+        while waiting:
+            if (node_id := waiting.pop()) not in scope.nodes:
+                continue
+            self.visited += 1
+            tick("Matching", self.visited, max(self.visited, len(self.draft.homes)))
+            node = scope.node(node_id)
+            for rule in self.rules_for(operator_of(node)):
+                if (rule.name, node_id) in self.made or not (match := self._ask(rule, scope, node)):
+                    continue
+                yield scope, rule, match
+                if match.patch and scope.nodes.get(node_id) is not node:
+                    waiting += [new.id for new in reversed(match.patch.added)]
+                    break
+            else:
+                for inner in scope.inner.get(node_id, {}).values():
+                    yield from self._walk(inner)
+
+    def _ask(self, rule: Rule, scope: Scope, subject: Node | Weight) -> Match | None:
+        try:
+            patch = rule.function(subject, Context(scope, subject, rule.name, self.seen))
+            if patch is not None and not isinstance(patch, Patch):
+                raise TypeError("a rule returns at.replace(...), at.patch(...) or None")
+            if patch and isinstance(subject, Node):
+                _refuse_broken(scope, subject)
+        except Declined as refusal:
+            return Match(rule.name, subject, reason=str(refusal))
+        except InspectError:
+            raise
+        except Exception as error:
+            if isinstance(subject, Node) and (fault := _fault_of(subject, self.draft.base)):
+                return Match(rule.name, subject, reason=fault)
+            label = Match(rule.name, subject).label
+            raise InspectError(
+                f"the pass {rule.name} failed at {label}: {type(error).__name__}: {error}"
+            ) from error
+        return Match(rule.name, subject, patch) if patch else None
+
+
+def _refuse_broken(scope: Scope, node: Node) -> None:
+    for name in (*node.inputs, *node.outputs):
+        if name in scope.owner(name).broken:
+            raise Declined(f"'{name}' is defined twice, or through a cycle")
+
+
+def _fault_of(node: Node, revision: Revision) -> str | None:
+    if schema := find_schema(node.domain, node.op, revision.opsets.get(node.domain, 1)):
+        try:
+            check_form(node, schema)
+        except InvalidNode as error:
+            return error.message
+    return None
