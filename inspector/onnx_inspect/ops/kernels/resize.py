@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Final
 
 import numpy as np
+import numpy.typing as npt
 
 from onnx_inspect.ops.call import Dim, Element, InvalidNode, KernelError
 from onnx_inspect.ops.checks import axes_of, need_shape, one_of, reserve
@@ -48,7 +49,7 @@ class Stretch:
         # Ties decide which pixel is nearest. A ratio keeps them exact, and a scale such as 0.6
         # is only 3/5 in its own precision.
         is_single = mode == "nearest" and isinstance(self.scale, np.float32)
-        x = np.arange(self.length).astype(np.float32 if is_single else np.float64)
+        x: npt.NDArray[np.floating] = np.arange(self.length, dtype="f4" if is_single else "f8")
         last = self.size - 1
         up, down = (float(part) for part in self.scale.as_integer_ratio())
         start, end = self.crop
