@@ -7,7 +7,6 @@ from fractions import Fraction
 from typing import Final
 
 import numpy as np
-import numpy.typing as npt
 
 from onnx_inspect.ops.call import Dim, Element, InvalidNode, KernelError
 from onnx_inspect.ops.checks import axes_of, need_shape, one_of, reserve
@@ -49,7 +48,7 @@ class Stretch:
         # Ties decide which pixel is nearest. A ratio keeps them exact, and a scale such as 0.6
         # is only 3/5 in its own precision.
         is_single = mode == "nearest" and isinstance(self.scale, np.float32)
-        x: npt.NDArray[np.floating] = np.arange(self.length, dtype="f4" if is_single else "f8")
+        x = np.arange(self.length, dtype="f4" if is_single else "f8")
         last = self.size - 1
         up, down = (float(part) for part in self.scale.as_integer_ratio())
         start, end = self.crop
@@ -63,11 +62,11 @@ class Stretch:
             case "pytorch_half_pixel" | "align_corners" if self.length == 1:
                 return x
             case "align_corners":
-                return x * last / (self.length - 1)
+                return np.asarray(x * last / (self.length - 1))
             case "tf_crop_and_resize" if self.length == 1:
                 return x + (start + end) * last / 2
             case "tf_crop_and_resize":
-                return start * last + x * (end - start) * last / (self.length - 1)
+                return np.asarray(start * last + x * (end - start) * last / (self.length - 1))
         return (x + 0.5) * down / up - 0.5
 
 
