@@ -1,20 +1,32 @@
 """A value for each input of a model."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from onnx_inspect.findings import Finding
+from onnx_inspect.inputs.convert import Conversion, Unfit
+from onnx_inspect.inputs.generate import SEQUENCE_ITEMS, Generator
+from onnx_inspect.inputs.given import Given, read_given, refusal, unknown_input
+from onnx_inspect.inputs.layout import Layout
+from onnx_inspect.inputs.memory import check_room
 from onnx_inspect.inputs.request import InputRequest
+from onnx_inspect.inputs.sizes import Shape, bind, check_dims, check_sizes, misfit, solve
+from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
-from onnx_inspect.tensors.values import Value
+from onnx_inspect.tensors.values import Value, read_only_value
+from onnx_inspect.text import listed, shape_text
 
 
 @dataclass(frozen=True, eq=False)
 class Feed:
-    """`notes` says, by input, how its value was generated or converted."""
+    """`notes` says, by input, how its value was generated or converted.
+
+    `dims` holds the size of each dimension that the inputs name.
+    """
 
     values: Mapping[str, Value]
     generated: tuple[str, ...] = ()
@@ -22,14 +34,124 @@ class Feed:
     notes: Mapping[str, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
 
+    def caveat(self, names: Iterable[str]) -> str | None:
+        """Advice for a failure that depends on these values, if any of them was a guess."""
+        if not (guessed := [name for name in dict.fromkeys(names) if name in self.generated]):
+            return None
+        quoted = listed((f"'{name}'" for name in guessed), 3)
+        return (
+            f"this may come from the generated {quoted}; supply real values with "
+            f"--inputs FILE.npz or --input {guessed[0]}=FILE.npy"
+        )
 
-def make_feed(revision: Revision, request: InputRequest) -> Feed:
-    values = dict(np.load(request.file)) if request.file else {}
-    values |= {name: np.array(value) for name, value in request.values.items()}
-    missing = [info for info in revision.graph.required_inputs if info.name not in values]
+
+def make_feed(revision: Revision, request: InputRequest, earlier: Feed | None = None) -> Feed:
+    """Read, check and convert what was given, and generate the rest to fit it.
+
+    `earlier` is the feed that the same request gave for another form of the model. Its values are
+    kept wherever they fit, no file is read again, and names that are now unknown are passed over.
+    """
+    graph, layout = revision.graph, Layout(revision)
+    if earlier is None:
+        check_dims(layout, request.dims)
+        given = read_given(graph, request)
+        _check_shapes(graph, request.shapes, given.values)
+        dims, wanted = request.dims, request.shapes
+    else:
+        given = _kept(graph, earlier)
+        dims, wanted = {}, _still_fitting(layout, request.shapes, given.values)
+    if given.values:  # As in onnxruntime, an optional that is left out is empty.
+        optional = (n for n, i in layout.inputs.items() if i.type.containers[:1] == ("optional",))
+        given.values = {name: None for name in optional if name not in wanted} | given.values
+    shapes = {n: v.shape for n, v in given.values.items() if isinstance(v, np.ndarray)}
+    bound, warnings = bind(layout, dims, shapes | dict(wanted))
+    missing = [info for info in graph.required_inputs if info.name not in given.values]
+    known = {**(earlier.dims if earlier else {}), **bound}
+    sizes = solve(layout, known) if missing else bound
     for info in missing:
-        declared = ValueType.of(info.type)
-        sizes = declared.shape or ()
-        shape = [s if isinstance(s, int) else request.dims.get(s or "", 2) for s in sizes]
-        values[info.name] = np.ones(shape, declared.dtype)
-    return Feed(values, tuple(info.name for info in missing))
+        axes = layout.axes[info.name]
+        shapes[info.name] = wanted.get(
+            info.name, tuple(sizes[a] if isinstance(a, str) else a for a in axes)
+        )
+    check_room({i.name: (shapes[i.name], _width(layout.inputs[i.name].type)) for i in missing})
+    generator = Generator(layout, sizes, shapes, request.seed)
+    for info in missing:
+        given.values[info.name], words = generator.value(info.name, info.type)
+        given.notes[info.name] = f"generated: {words}"
+    names = [info.name for info in graph.required_inputs] + list(graph.input_names)
+    values = {name: read_only_value(given.values[name]) for name in names if name in given.values}
+    guessed = {*(info.name for info in missing), *(earlier.generated if earlier else ())}
+    generated = tuple(name for name in values if name in guessed)
+    named = {s: sizes[s] for s in layout.symbols if s in sizes and not layout.is_unnamed(s)}
+    feed = Feed(values, generated, named, given.notes)
+    findings = (*given.findings, *warnings, *_partly_generated(feed))
+    return replace(feed, findings=tuple(dict.fromkeys(findings)))
+
+
+def _width(declared: ValueType) -> int:
+    """Bytes per element, while it is made."""
+    itemsize = 0 if declared.dtype is None else declared.dtype.itemsize
+    return max(itemsize, 4) * SEQUENCE_ITEMS ** declared.containers.count("sequence")
+
+
+def _check_shapes(graph: Graph, shapes: Mapping[str, Shape], given: Mapping[str, Value]) -> None:
+    required = {info.name: ValueType.of(info.type) for info in graph.required_inputs}
+    for name, shape in shapes.items():
+        if name not in required:
+            raise unknown_input(graph, name)
+        check_sizes(f"the shape of '{name}'", shape)
+        if reason := misfit(shape, required[name]):
+            raise refusal(graph, f"the input '{name}', as asked for, {reason}", name)
+        value = given.get(name)
+        if isinstance(value, np.ndarray) and value.shape != tuple(shape):
+            asked, has = shape_text(shape), shape_text(value.shape)
+            raise refusal(graph, f"'{name}' is given with shape {has}, but {asked} is asked", name)
+
+
+def _still_fitting(
+    layout: Layout, shapes: Mapping[str, Shape], kept: Mapping[str, Value]
+) -> dict[str, Shape]:
+    open_inputs = {name: input for name, input in layout.inputs.items() if name not in kept}
+    return {
+        name: shape
+        for name, shape in shapes.items()
+        if name in open_inputs and not misfit(shape, open_inputs[name].type)
+    }
+
+
+def _kept(graph: Graph, earlier: Feed) -> Given:
+    """A value that no longer fits is left out, and so is generated anew, with a warning."""
+    kept = Given()
+    for info in graph.inputs:
+        is_default = info.name in graph.weights and info.name in earlier.generated
+        if info.name in earlier.values and not is_default:
+            with suppress(Unfit):
+                kept.values[info.name] = Conversion().value(earlier.values[info.name], info.type)
+    kept.notes = {name: note for name, note in earlier.notes.items() if name in kept.values}
+    about_generated = _partly_generated(earlier)
+    kept.findings = [
+        finding
+        for finding in earlier.findings
+        if finding not in about_generated and set(finding.causes) <= kept.values.keys()
+    ]
+    lost = set(graph.input_names) & earlier.values.keys() - {*kept.values, *earlier.generated}
+    for name in sorted(lost):
+        message = f"the value given for '{name}' does not fit this model, and is not used"
+        kept.findings.append(Finding("suspicious", message, "warning", causes=(name,)))
+    return kept
+
+
+def _partly_generated(feed: Feed) -> list[Finding]:
+    if not 0 < len(feed.generated) < len(feed.values):
+        return []
+    quoted = listed((f"'{name}'" for name in feed.generated), 3)
+    verb = "was" if len(feed.generated) == 1 else "were"
+    return [
+        Finding(
+            "suspicious",
+            f"{quoted} {verb} not among the inputs given, and {verb} generated",
+            "warning",
+            causes=feed.generated[:3],
+            advice=f"add real values to the file, or use --input {feed.generated[0]}=VALUE",
+        )
+    ]

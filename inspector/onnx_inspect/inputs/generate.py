@@ -1,0 +1,297 @@
+"""Values that a model can take, for the inputs that were not given."""
+
+import math
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from onnx import TensorProto, TypeProto
+
+from onnx_inspect.inputs.layout import Layout
+from onnx_inspect.inputs.roles import Input
+from onnx_inspect.inputs.sizes import Shape
+from onnx_inspect.inputs.tracing import Use, follow
+from onnx_inspect.model.types import Size
+from onnx_inspect.tensors.values import DType, Tensor, Value, is_integer
+
+Drawn = tuple[Any, str]  # What broadcasts to the tensor, and words for it.
+
+SEQUENCE_ITEMS = 2
+_SAMPLE_RATE = 16_000
+_WORDS = ("the", "quick", "brown", "fox", "jumps")
+
+# These hand the elements of their first input on unchanged.
+_MOVING = {
+    *("Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
+    *("Slice", "Split", "Gather", "GatherElements", "GatherND", "Expand", "Tile", "Pad"),
+    *("ReduceMax", "ReduceMin", "SequenceAt"),
+}
+# Where indices go: the slot of the table, and the axis that they count along by default.
+_TABLES = {
+    **{(op, 1): (0, 0) for op in ("Gather", "GatherElements", "GatherBlockQuantized")},
+    **{(op, 1): (0, 0) for op in ("Scatter", "ScatterElements")},
+    **{(op, 1): (0, 1) for op in ("SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss")},
+    **{("EmbedLayerNormalization", slot): (table, 0) for slot, table in ((0, 2), (1, 4), (8, 3))},
+    ("ArrayFeatureExtractor", 1): (0, -1),
+    ("RoiAlign", 2): (0, 0),
+    ("RotaryEmbedding", 3): (1, 0),
+}
+# Where lengths go: the slot of the sequence.
+_LENGTHS = {("LSTM", 4): 0, ("GRU", 4): 0, ("RNN", 4): 0, ("ReverseSequence", 1): 0}
+_LENGTHS[("BlockLSTM", 0)] = 1
+# Operands for which one number is always safe.
+_SAFE = {
+    **dict.fromkeys([("TopK", 1), ("Pad", 1), ("Slice", 4), ("Range", 2), ("Expand", 1)], 1),
+    **dict.fromkeys([("Slice", 1), ("Range", 0), ("CumSum", 1), ("SequenceAt", 1)], 0),
+    **dict.fromkeys([("Clip", 1), ("Dropout", 1), ("Dropout", 2)], 0),
+    **dict.fromkeys([("Resize", 2), ("Upsample", 1), ("Clip", 2)], 1),
+    ("Acosh", 0): 2,
+}
+_AXES = {("Slice", 3), ("Unsqueeze", 1), ("Pad", 3)}
+_POSITIVE = {
+    *((op, 0) for op in ("Sqrt", "Log", "Pow", "Reciprocal", "Acos", "Asin", "Atanh", "Bernoulli")),
+    *((op, 1) for op in ("Div", "Mod", "QuantizeLinear", "DequantizeLinear")),
+    ("BatchNormalization", 4),
+}
+
+
+@dataclass(frozen=True)
+class Generator:
+    """`shapes` holds those of all inputs, given ones too."""
+
+    layout: Layout
+    sizes: Mapping[str, int]
+    shapes: Mapping[str, Shape]
+    seed: int
+
+    def value(self, name: str, declared: TypeProto) -> tuple[Value, str]:
+        """An input's value, and what it holds in words. It does not depend on other values."""
+        rng = np.random.default_rng([self.seed, zlib.crc32(name.encode())])
+        draw = _Draw(self, self.layout.inputs[name], self.shapes[name], rng)
+        return _wrapped(declared, draw)
+
+    def size(self, axis: Size) -> int | None:
+        return self.sizes.get(axis) if isinstance(axis, str) else axis
+
+    def operand_shape(self, use: Use, slot: int) -> tuple[int | None, ...]:
+        if stored := use.stored_shape(slot):
+            return stored
+        scope, name = use.scope.origin(use.operand(slot))
+        if scope is self.layout.scope and name in self.shapes:
+            return self.shapes[name]
+        return tuple(map(self.size, scope.inferred_shape(name) or ()))
+
+
+def _wrapped(declared: TypeProto, draw: "_Draw") -> tuple[Value, str]:
+    match declared.WhichOneof("value"):
+        case "optional_type":
+            return _wrapped(declared.optional_type.elem_type, draw)
+        case "sequence_type":
+            items = [
+                _wrapped(declared.sequence_type.elem_type, draw) for _ in range(SEQUENCE_ITEMS)
+            ]
+            return [item for item, _ in items], items[0][1]
+        case "map_type":
+            keys = draw.keys(declared.map_type.key_type == TensorProto.STRING)
+            items = [_wrapped(declared.map_type.value_type, draw) for _ in keys]
+            plain = (v.item() if isinstance(v, np.ndarray) and not v.ndim else v for v, _ in items)
+            return dict(zip(keys, plain, strict=True)), items[0][1]
+    drawn, words = draw.tensor()
+    if not isinstance(drawn, np.ndarray) or drawn.shape != draw.shape:
+        drawn = np.broadcast_to(drawn, draw.shape).copy()
+    return drawn.astype(draw.dtype, copy=False), words
+
+
+def _offset_after(use: Use, offset: int) -> int | None:
+    """What has been added to the input's elements, for as long as they are still its own."""
+    op = use.node.op
+    if (op in _MOVING and use.slot == 0) or op == "Concat" or (op == "Where" and use.slot):
+        return offset
+    if (op == "Add" and use.slot < 2) or use.place == ("Sub", 0):
+        added = use.number(1 - use.slot)
+        if added is not None and added.is_integer():
+            return offset + int(added if op == "Add" else -added)
+    return None
+
+
+@dataclass(frozen=True)
+class _Draw:
+    """The making of one input."""
+
+    generator: Generator
+    input: Input
+    shape: Shape
+    rng: np.random.Generator
+
+    @property
+    def dtype(self) -> DType:
+        return np.dtype(np.float32) if self.input.type.dtype is None else self.input.type.dtype
+
+    @cached_property
+    def uses(self) -> list[tuple[Use, int]]:
+        return list(follow(self.generator.layout.scope, self.input.name, 0, _offset_after))
+
+    @cached_property
+    def places(self) -> set[tuple[str, int]]:
+        return {use.place for use, offset in self.uses if not offset}
+
+    def tensor(self) -> Drawn:
+        if self.dtype == object:
+            words = self._vocabulary(str) or _WORDS
+            return self.rng.choice(np.array(words, object), self.shape), "random words"
+        if self.input.role == "mask":
+            return self._mask()
+        if self.dtype == bool:
+            return self._flag() if self.input.is_flag else self._booleans()
+        return self._by_role() or self._indices() or self._operand() or self._numbers()
+
+    def keys(self, are_strings: bool) -> list[Any]:
+        usual = _WORDS if are_strings else range(3)
+        return list(dict.fromkeys(self._vocabulary(str if are_strings else int) or usual))
+
+    def _vocabulary(self, kind: type) -> list[Any]:
+        """The words or keys that a node behind the input knows."""
+        for use, _ in self.uses:
+            for name, value in use.node.attributes.items():
+                is_keys = re.search("vocabulary|^(keys|cats|pool|classes)_", name)
+                if is_keys and value and isinstance(value, list) and isinstance(value[0], kind):
+                    return value
+        return []
+
+    def _mask(self) -> Drawn:
+        """Nothing is masked out: ones, but for a mask that is added or that marks what to hide."""
+        is_added = self.dtype.kind in "fV" and not self.places.isdisjoint([("Add", 0), ("Add", 1)])
+        fills = (use.number(1) for use, _ in self.uses if use.place == ("Where", 0))
+        hides = any(fill is not None and fill <= -1e4 for fill in fills)
+        if is_added or hides or (self.dtype == bool and "padding" in self.input.words):
+            return 0, "zeros, so nothing is masked"
+        return 1, "ones"
+
+    def _flag(self) -> Drawn:
+        trains = "train" in self.input.words or ("Dropout", 2) in self.places
+        lacks_cache = "cache" in self.input.words and self.generator.layout.past and not self._past
+        return (False, "false") if trains or lacks_cache else (True, "true")
+
+    def _booleans(self) -> Drawn:
+        drawn = np.atleast_1d(self.rng.integers(2, size=self.shape, dtype=bool))
+        # Whichever way it masks, no row is masked whole.
+        drawn[..., -1:], drawn[..., :1] = False, True
+        return drawn.reshape(self.shape), "random booleans"
+
+    @property
+    def _past(self) -> int:
+        return self.generator.size(self.generator.layout.past) or 0
+
+    def _by_role(self) -> Drawn | None:
+        for use, _ in self.uses:
+            if use.place in _LENGTHS:
+                shape = self.generator.operand_shape(use, _LENGTHS[use.place])
+                axis = use.integer("time_axis", use.integer("layout", 0))
+                length = _at(shape, axis) or self._length()
+                return length, f"the full length, {length}"
+        match self.input.role:
+            case "rate":
+                return _SAMPLE_RATE, f"{_SAMPLE_RATE} Hz"
+            case "scale":
+                return 1, "ones"
+            case "segments":
+                return 0, "zeros"
+            case "lengths" if not self._index_ranges:
+                length = self._past if "past" in self.input.words else self._length()
+                return length, f"the full length, {length}"
+            case "positions":
+                positions = self._past + np.arange(self.shape[-1] if self.shape else 1)
+                last = min((r.stop - 1 for r in self._index_ranges), default=None)
+                words = f"positions from {self._past}"
+                return positions.clip(0, last).reshape(self.shape[-1:]), words
+        return None
+
+    def _length(self) -> int:
+        """Of the input that this one is named after, as `audio` in `audio_lengths`."""
+        layout = self.generator.layout
+        stem = re.sub(r" ?(lengths?|lens?)\b.*", "", self.input.words)
+        others = (i for i in layout.inputs.values() if i.role in ("data", "audio"))
+        namesake = next((i for i in others if stem and i.words.startswith(stem)), None)
+        axis = (layout.length_axis(namesake) if namesake else None) or layout.sequence
+        return self.generator.size(axis) or 1
+
+    @cached_property
+    def _index_ranges(self) -> list[range]:
+        ranges = []
+        for use, offset in self.uses:
+            for rows in self._table_sizes(use):
+                # An offset that takes most of the table is the model's fault, not to be hidden.
+                shift = offset if abs(offset) <= rows // 2 else 0
+                ranges.append(range(max(-shift, 0), rows - shift))
+        return ranges
+
+    def _table_sizes(self, use: Use) -> Iterator[int]:
+        """Where a size is unknown it counts as 1, since only index 0 is sure to exist."""
+        if use.place in _TABLES:
+            table, axis = _TABLES[use.place]
+            axis = use.integer("axis", use.integer("gather_axis", axis))
+            yield _at(self.generator.operand_shape(use, table), axis) or 1
+        elif use.place in (("GatherND", 1), ("ScatterND", 1)):
+            shape, first = self.generator.operand_shape(use, 0), use.integer("batch_dims", 0)
+            is_direct = use.operand(1) == self.input.name and self.shape
+            count = self.shape[-1] if is_direct else max(len(shape) - first, 1)
+            yield from (_at(shape, first + axis) or 1 for axis in range(count))
+        elif use.place == ("OneHot", 0):
+            depth = use.number(1) or 1
+            yield int(depth) if 1 <= depth < math.inf else 1
+
+    def _indices(self) -> Drawn | None:
+        if not (ranges := self._index_ranges):
+            return None
+        stop = min(min(r.stop for r in ranges), self._largest + 1)
+        start = min(max(r.start for r in ranges), stop - 1)
+        # Distinct where they can be, since a scatter to one place twice has no defined result.
+        count = math.prod(self.shape)
+        drawn = start + self.rng.choice(stop - start, self.shape, replace=count > stop - start)
+        return drawn, f"random indices from {start} to {stop - 1}"
+
+    def _operand(self) -> Drawn | None:
+        for use, _ in self.uses:
+            if use.operand(use.slot) != self.input.name:
+                continue
+            if use.place in _SAFE:
+                return _SAFE[use.place], f"{_SAFE[use.place]}, which suits {use.node.op}"
+            if len(self.shape) == 1 and self.shape[0]:
+                if use.place in _AXES or (use.node.op.startswith("Reduce") and use.slot):
+                    return np.arange(self.shape[0]), "the first axes"
+                if use.place == ("Reshape", 1):
+                    return [1] * (self.shape[0] - 1) + [-1], "a shape that any tensor can take"
+        if categories := self._vocabulary(int):
+            return self.rng.choice(categories, self.shape), "random categories"
+        return None
+
+    @property
+    def _largest(self) -> int:
+        """The whole number up to which the type holds them all."""
+        if is_integer(self.dtype):
+            return int(ml_dtypes.iinfo(self.dtype).max)
+        return 2 << int(ml_dtypes.finfo(self.dtype).nmant)
+
+    def _numbers(self) -> Drawn:
+        if is_integer(self.dtype):
+            is_image = self.dtype == np.uint8 and len(self.shape) > 2
+            low, high = (0, 255) if is_image else (1, min(3, self._largest))
+            drawn = self.rng.integers(low, high, self.shape, np.uint8, endpoint=True)
+            return drawn, f"random integers from {low} to {high}"
+        # The smallest floats hold few values, and one of them has no sign.
+        if self.dtype.itemsize == 1 or not self.places.isdisjoint(_POSITIVE):
+            fractions: Tensor = self.rng.random(self.shape, np.float32)
+            return 0.1 + 0.8 * fractions, "random numbers from 0.1 to 0.9"
+        spread = 0.1 if self.input.role in ("cache", "state", "audio") else 1
+        normal: Tensor = self.rng.standard_normal(self.shape, np.float32)
+        normal *= spread
+        return normal, f"normal random numbers with deviation {spread}"
+
+
+def _at(shape: tuple[int | None, ...], axis: int) -> int | None:
+    return shape[axis] if -len(shape) <= axis < len(shape) else None

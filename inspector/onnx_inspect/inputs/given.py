@@ -1,0 +1,163 @@
+"""The values that the user gave: read, checked and converted."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import ValueInfoProto
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.findings import Finding
+from onnx_inspect.inputs import images
+from onnx_inspect.inputs.convert import Conversion, Unfit
+from onnx_inspect.inputs.parsing import parse_literal
+from onnx_inspect.inputs.request import InputRequest
+from onnx_inspect.model.graph import Graph
+from onnx_inspect.model.types import ValueType
+from onnx_inspect.tensors.files import UNNAMED, read_sets, read_value
+from onnx_inspect.tensors.values import Value, is_float
+from onnx_inspect.text import listed
+
+_SUFFIXES = (".npy", ".npz", ".pb", ".json", *images.SUFFIXES)
+
+
+@dataclass
+class Given:
+    values: dict[str, Value] = field(default_factory=dict)
+    notes: dict[str, str] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def read_given(graph: Graph, request: InputRequest) -> Given:
+    given = Given()
+    declared = {info.name: info for info in graph.inputs}
+    casts: dict[tuple[str, str], list[str]] = {}
+    for name, raw, file in _sources(graph, request, given.findings):
+        if name not in declared:
+            raise unknown_input(graph, name, file)
+        conversion, info = Conversion(), declared[name]
+        try:
+            meant = raw if file else interpret(raw, ValueType.of(info.type))
+            if isinstance(meant, Path):
+                file = meant
+                meant = _read_file(meant, info, request, given.notes)
+            given.values[name] = conversion.value(meant, info.type)
+        except Unfit as reason:
+            place = f" in {file}" if file else ""
+            raise refusal(graph, f"the input '{name}'{place} {reason}", name) from None
+        for source, target in conversion.casts:
+            given.notes[name] = f"converted from {source} to {target}"
+            casts.setdefault((source, target), []).append(name)
+    given.findings += (_cast_warning(*cast, names) for cast, names in casts.items())
+    return given
+
+
+def interpret(raw: Any, declared: ValueType) -> Any:
+    """What typed text stands for: a path, a literal or, for a string input, itself."""
+    if isinstance(raw, os.PathLike):
+        return Path(raw)
+    if not isinstance(raw, str):
+        return raw
+    if raw.lower().endswith(_SUFFIXES):
+        return Path(os.path.expanduser(raw))  # noqa: PTH111  (Path's own raises on "~name".)
+    takes_text = declared.dtype == object and not declared.containers
+    try:
+        literal = parse_literal(raw)
+    except ValueError:
+        if not takes_text:
+            raise Unfit(
+                f"is {raw!r:.60}, which is neither a literal such as 16000 or [1,2,3] "
+                "nor an .npy, .npz, .pb, .json or image file"
+            ) from None
+        literal = raw
+    if takes_text and not isinstance(literal, list):
+        text = literal if isinstance(literal, str) else raw
+        return np.full([1] * len(declared.shape or ()), text, object)
+    return literal
+
+
+def unknown_input(graph: Graph, name: str, file: Path | None = None) -> InspectError:
+    if file and re.fullmatch(UNNAMED.replace("0", r"\d+"), name):
+        return refusal(
+            graph, f"{file} does not name its arrays, as np.savez(file, name=array) does"
+        )
+    place = f", which {file} holds" if file else ""
+    return refusal(graph, f"the model has no input '{name}'{place}")
+
+
+def refusal(graph: Graph, reason: str, first: str = "") -> InspectError:
+    """An error that lists the model's inputs, beginning with the one at issue."""
+    inputs = sorted(graph.required_inputs or graph.inputs, key=lambda info: info.name != first)
+    described = listed((f"{info.name}: {ValueType.of(info.type)}" for info in inputs), 12)
+    return InspectError(f"{reason}. The model takes {described or 'no inputs'}")
+
+
+def _sources(
+    graph: Graph, request: InputRequest, findings: list[Finding]
+) -> Iterator[tuple[str, Any, Path | None]]:
+    """Each name, its value as it was given, and the file of several values that it was in."""
+    file = request.file
+    if file and file.suffix.lower() in images.SUFFIXES:
+        if len(graph.required_inputs) != 1:
+            raise refusal(graph, f"{file} is one image; give it as --input NAME={file}")
+        if (name := graph.required_inputs[0].name) not in request.values:
+            yield name, file, None
+    elif file:
+        defaulted = (info for info in graph.inputs if info.name in graph.weights)
+        declared = (*graph.required_inputs, *(defaulted if file.is_dir() else ()))
+        try:
+            first, *others = read_sets(file, declared)
+        except InspectError as error:
+            raise refusal(graph, str(error)) from None
+        if others:
+            message = f"{file} holds {len(others) + 1} sets of inputs, and only the first is used"
+            findings.append(Finding("suspicious", message, "warning"))
+        for name, value in _with_sequences(graph, first).items():
+            if name not in request.values:
+                yield name, value, file
+    yield from ((name, value, None) for name, value in request.values.items())
+
+
+def _with_sequences(graph: Graph, values: dict[str, Any]) -> dict[str, Any]:
+    """An .npz holds a sequence as `name[0]`, `name[1]` and so on."""
+    for info in graph.inputs:
+        if ValueType.of(info.type).containers and info.name not in values:
+            items: list[Any] = []
+            while (key := f"{info.name}[{len(items)}]") in values:
+                items.append(values.pop(key))
+            if items:
+                values[info.name] = items
+    return values
+
+
+def _read_file(
+    path: Path, info: ValueInfoProto, request: InputRequest, notes: dict[str, str]
+) -> Any:
+    if path.suffix.lower() not in images.SUFFIXES:
+        try:
+            return read_value(path, info.type, info.name)
+        except InspectError as error:
+            raise Unfit(f"is unusable: {error}") from None
+    declared = ValueType.of(info.type)
+    dtype = np.dtype(np.float32) if declared.dtype is None else declared.dtype
+    shape = request.shapes.get(info.name, declared.shape)
+    sizes = shape and [request.dims.get(size) if isinstance(size, str) else size for size in shape]
+    pixels, applied = images.read_image(path, sizes, dtype, request.image)
+    notes[info.name] = f"image {path.name}, {applied}"
+    return Conversion().tensor(pixels if is_float(dtype) else np.rint(pixels), dtype)
+
+
+def _cast_warning(source: str, target: str, names: list[str]) -> Finding:
+    quoted = listed((f"'{name}'" for name in names), 3)
+    subject = f"the input {quoted} was" if len(names) == 1 else f"the inputs {quoted} were"
+    return Finding(
+        "suspicious",
+        f"{subject} converted from {source} to the declared {target}; onnxruntime refuses {source}",
+        "warning",
+        causes=tuple(names[:3]),
+        advice=f"convert to {target} in the code that feeds the model",
+    )

@@ -1,0 +1,227 @@
+"""The axes of a model's inputs: which are free, which follow others, and what sizes suit them."""
+
+import itertools
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from onnx_inspect.inputs.formulas import Formula
+from onnx_inspect.inputs.geometry import Geometry, Reach, geometry_of, likely_rank
+from onnx_inspect.inputs.roles import Input
+from onnx_inspect.inputs.tracing import Scope
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.types import ValueType
+
+Axis = int | str
+
+# Exporters number these one by one, so two of them may well have to be equal.
+_NUMBERED = re.compile(r"(unk__|(p2o\.)?DynamicDimension\.|.*_dynamic_axes_)\d+|None")
+_BATCH = re.compile(r"(?i).*batch.*|b|bs|bsz")
+_LENGTH = re.compile(r"(?i).*(seq|time|len|frame|step).*|t")
+
+# All are short, to fit even a toy's table of positions.
+_BATCHES = (2, 1, 3, 4)
+_DISTINCT_LENGTHS = (7, 5, 3, 6, 4)
+_OTHER_LENGTHS = (1, 2, 3, 8)
+_STREAMED_SAMPLES = 512  # 32 ms at 16 kHz, the frame that voice detectors take.
+_FEWEST_SAMPLES = 4_000
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The size of a free dimension unless it is bound, and others that are worth trying."""
+
+    default: int
+    others: tuple[int, ...] = ()
+
+
+class Layout:
+    """An axis without a name is called by its place, as in `x[0]`."""
+
+    def __init__(self, revision: Revision) -> None:
+        graph = revision.graph
+        self.scope = Scope(revision, graph)
+        self.inputs = {info.name: Input.of(info) for info in graph.required_inputs}
+        self.axes = {name: self._axes(input) for name, input in self.inputs.items()}
+        self._geometries: dict[str, Geometry] = {}
+        self._places: dict[str, list[tuple[Input, int]]] = {}
+        for name, axes in self.axes.items():
+            for position, axis in enumerate(axes):
+                if isinstance(axis, str):
+                    self._places.setdefault(axis, []).append((self.inputs[name], position))
+        parsed = {symbol: Formula.parse(symbol, self._places) for symbol in self._places}
+        self.formulas = {s: f for s, f in parsed.items() if f and not self.is_unnamed(s)}
+        terms = (term for formula in self.formulas.values() for term in formula.symbols)
+        self.symbols = tuple(dict.fromkeys((*self._places, *terms)))
+
+    def is_unnamed(self, symbol: str) -> bool:
+        places = self._places.get(symbol, ())
+        return any(symbol == _place_name(input.name, axis) for input, axis in places)
+
+    def length_axis(self, input: Input) -> Axis | None:
+        """The axis along which an input's sequence runs."""
+        axes, batch = self.axes[input.name], self._batch_axis(input)
+        free = [a for i, a in enumerate(axes) if isinstance(a, str) and i != batch]
+        named = [a for a in free if _LENGTH.fullmatch(a) and not self.is_unnamed(a)]
+        if free:
+            return (named or free)[-1]
+        return axes[-2 if input.role == "cache" else 1] if len(axes) > 1 else None
+
+    @cached_property
+    def sequence(self) -> Axis | None:
+        """The length of the model's main input: for a decoder, the new tokens."""
+        data = [i for i in self.inputs.values() if i.role in ("data", "audio")]
+        data.sort(key=lambda i: (i.is_encoder_side, "decoder" not in i.words, "ids" not in i.words))
+        return next((axis for axis in map(self.length_axis, data) if axis is not None), None)
+
+    @cached_property
+    def past(self) -> str | None:
+        """The length of a decoder's cache, where it grows."""
+        caches = (i for i in self.inputs.values() if i.role == "cache" and not i.is_encoder_side)
+        return next((a for a in map(self.length_axis, caches) if isinstance(a, str)), None)
+
+    @cached_property
+    def ties(self) -> Mapping[str, Formula]:
+        """The dimensions that follow others, unless they are bound."""
+        ties = self.formulas | dict(self._mask_ties())
+        leaders: dict[object, Axis] = {}
+        followers: dict[str, object] = {}
+        for name, axes in self.axes.items():
+            for position, axis in enumerate(axes):
+                group = self._group(self.inputs[name], position)
+                if axis in ties or group is None:
+                    continue
+                if isinstance(axis, str) and (self.is_unnamed(axis) or _NUMBERED.fullmatch(axis)):
+                    followers.setdefault(axis, group)
+                elif isinstance(axis, str) or (group == "batch" and len(axes) > 1):
+                    leaders.setdefault(group, axis)
+        for symbol, group in followers.items():
+            if (leader := leaders.setdefault(group, symbol)) != symbol:
+                ties[symbol] = Formula.sum(leader)
+        return ties
+
+    @cached_property
+    def choices(self) -> Mapping[str, Choice]:
+        """For each free dimension. Defaults differ where they may, so that a baked size shows."""
+        free = [symbol for symbol in self.symbols if symbol not in self.ties]
+        free.sort(key=lambda symbol: symbol != self.sequence)
+        places = {symbol: list(self._places.get(symbol, ())) for symbol in free}
+        for symbol, tie in self.ties.items():
+            if symbol not in self.formulas and len(tie.symbols) == 1:
+                places.get(tie.symbols[0], []).extend(self._places[symbol])
+        lengths = itertools.chain(_DISTINCT_LENGTHS, itertools.cycle(range(8, 16)))
+        batches = itertools.chain(_BATCHES[:1], lengths)
+        strides = itertools.count()
+        return {s: self._choice(s, places[s], batches, lengths, strides) for s in free}
+
+    def _choice(
+        self,
+        symbol: str,
+        places: list[tuple[Input, int]],
+        batches: Iterator[int],
+        lengths: Iterator[int],
+        strides: Iterator[int],
+    ) -> Choice:
+        reach, side = Reach(), None
+        for input, axis in places:
+            if width := self._geometry(input).widths.get(axis):
+                return Choice(width)
+        if any(axis == self._batch_axis(input) for input, axis in places):
+            return Choice(next(batches), _BATCHES)
+        if symbol == self.past and self._mask_spans_only_new_tokens:
+            return Choice(0)
+        if symbol == self.sequence and self._takes_one_token:
+            return Choice(1, _OTHER_LENGTHS)
+        roles = {input.role for input in self.inputs.values()}
+        if symbol == self.sequence and "rate" in roles and "state" in roles:
+            return Choice(_STREAMED_SAMPLES)
+        if symbol == self.sequence and not roles.isdisjoint(("rate", "audio")):
+            reach = Reach(_FEWEST_SAMPLES)
+        for input, _ in places:
+            geometry = self._geometry(input)
+            reach, side = reach.joined(geometry.reach), side or geometry.side
+        if reach.stride == 1:
+            usual = reach.input_size(next(lengths))
+            return Choice(side or usual, (*map(reach.input_size, _OTHER_LENGTHS), usual))
+        positions = (4 if reach.stride < 8 else 2) + next(strides) % 4
+        default = side or reach.input_size(positions)
+        return Choice(default, (reach.input_size(1), default | 1, default + reach.stride, default))
+
+    def _axes(self, input: Input) -> tuple[Axis, ...]:
+        shape = input.type.shape
+        if shape is None:
+            is_single = input.is_flag or input.role in ("rate", "scale")
+            is_single = is_single or "map" in input.type.containers
+            shape = (None,) * (0 if is_single else likely_rank(self.scope, input.name))
+        return tuple(
+            _place_name(input.name, axis) if size is None else size
+            for axis, size in enumerate(shape)
+        )
+
+    def _geometry(self, input: Input) -> Geometry:
+        if input.name not in self._geometries:
+            axes = self.axes[input.name]
+            matters = input.role in ("data", "audio") and any(isinstance(a, str) for a in axes)
+            self._geometries[input.name] = (
+                geometry_of(self.scope, input.name, len(axes))
+                if matters
+                else Geometry({}, None, Reach(), None)
+            )
+        return self._geometries[input.name]
+
+    def _batch_axis(self, input: Input) -> int | None:
+        axes = self.axes[input.name]
+        named = {i: a for i, a in enumerate(axes) if isinstance(a, str) and not self.is_unnamed(a)}
+        for position, symbol in named.items():
+            if _BATCH.fullmatch(symbol):
+                return position
+        if (recurrent := self._geometry(input).batch_axis) is not None:
+            return recurrent
+        if len(axes) < 2:
+            return 0 if axes and input.role == "lengths" else None
+        is_stacked = {"state": len(axes) == 3, "cache": len(axes) == 5}.get(input.role, False)
+        if is_stacked and isinstance(axes[0], int):
+            return 1
+        return None if _LENGTH.fullmatch(named.get(0, "")) else 0
+
+    def _group(self, input: Input, axis: int) -> object:
+        """Axes without names are taken to be as long as the others of their group."""
+        if axis in self._geometry(input).widths:
+            return None
+        if axis == self._batch_axis(input) or len(self.axes[input.name]) == 1:
+            return "batch"
+        return (input.role == "cache", input.is_encoder_side, axis)
+
+    @cached_property
+    def _decoder_masks(self) -> list[Axis]:
+        """The last axis of each mask that may span the cache and the new tokens."""
+        masks = (i for i in self.inputs.values() if i.role == "mask" and not i.is_encoder_side)
+        return [self.axes[i.name][-1] for i in masks if self.axes[i.name]] if self.past else []
+
+    def _mask_ties(self) -> Iterator[tuple[str, Formula]]:
+        terms = {term for formula in self.formulas.values() for term in formula.symbols}
+        for axis in self._decoder_masks:
+            if isinstance(axis, str) and axis not in terms and self.past and self.sequence:
+                is_own = all(input.role == "mask" for input, _ in self._places[axis])
+                if is_own and (axis not in self.formulas or self._adds_one(axis)):
+                    yield axis, Formula.sum(self.past, self.sequence)
+
+    @property
+    def _mask_spans_only_new_tokens(self) -> bool:
+        """Then only an empty cache agrees with the declarations."""
+        return self.past != self.sequence and self.sequence in self._decoder_masks
+
+    @property
+    def _takes_one_token(self) -> bool:
+        outputs = (ValueType.of(info.type).shape or () for info in self.scope.graph.outputs)
+        sizes = {*self.formulas, *itertools.chain(*outputs)}
+        return any(isinstance(size, str) and self._adds_one(size) for size in sizes)
+
+    def _adds_one(self, symbol: str) -> bool:
+        """Optimum writes `past_sequence_length + 1` however many new tokens there are."""
+        return symbol.replace(" ", "") == f"{self.past}+1"
+
+
+def _place_name(input: str, axis: int) -> str:
+    return f"{input}[{axis}]"
