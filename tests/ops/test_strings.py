@@ -17,20 +17,14 @@ def test_regex_agrees_with_re2(pattern):
     assert_agrees("RegexFullMatch", TEXTS, pattern=pattern)
 
 
-@pytest.mark.parametrize(
-    ("pattern", "message"),
-    [
-        ("[[:alpha:]]", "only RE2 has"),
-        (r"\pL", "only RE2 has"),
-        ("a{,2}", "only RE2 has"),
-        ("(?i)É", "needs RE2"),
-        (r"(a)\1", "not valid RE2"),
-        ("(?=a)a", "not valid RE2"),
-        ("(", "not valid"),
-    ],
-)
-def test_regex_never_guesses(pattern, message):
-    with pytest.raises(InspectError, match=message):
+@pytest.mark.parametrize("pattern", ["[[:alpha:]]+", r"\pL+", "a{,2}", "(?i)É"])
+def test_regex_syntax_that_only_re2_has(pattern):
+    assert_agrees("RegexFullMatch", np.array(["é", "ab", "a{,2}"], object), pattern=pattern)
+
+
+@pytest.mark.parametrize("pattern", [r"(a)\1", "(?=a)a", "("])
+def test_regex_that_re2_refuses(pattern):
+    with pytest.raises(InspectError, match="not valid RE2"):
         run_op("RegexFullMatch", TEXTS, pattern=pattern)
 
 

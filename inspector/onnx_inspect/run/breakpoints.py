@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 import numpy as np
 
-from onnx_inspect.run.store import Store
+from onnx_inspect.errors import InspectError
+from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Step
-from onnx_inspect.tensors.expression import evaluate
+from onnx_inspect.tensors.expression import Expression
+from onnx_inspect.tensors.values import Value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,8 +18,8 @@ class Breakpoint:
     """Stops where all that it gives holds: before the node or, to judge its outputs, after it.
 
     `node` is a name as reports give it, and `pattern` a wildcard such as "/encoder/*". `condition`
-    is a NumPy expression over the node's outputs, by their names or as `y` for the first; it holds
-    if any element is true. `non_finite` is the birth of a NaN or an infinity, a harmless one too.
+    is a NumPy expression over named values, or `y` for the node's first output; it holds if any
+    element is true. `non_finite` is the birth of a NaN or an infinity, a harmless one too.
     `node_id` picks one node where names repeat, and follows it through rewrites.
     """
 
@@ -27,6 +30,9 @@ class Breakpoint:
     condition: str | None = None
     non_finite: bool = False
     node_id: int | None = None
+
+    def __post_init__(self) -> None:
+        self._expression  # noqa: B018  # A typo is refused here, not in the middle of a run.
 
     def __str__(self) -> str:
         parts = [
@@ -42,20 +48,43 @@ class Breakpoint:
     def stops_before(self, step: Step) -> bool:
         if self.condition or self.non_finite or step.is_return:
             return False
-        # An iteration alone stops once, at its first node.
-        if self.node_id is None and not (self.node or self.op or self.pattern):
-            return self._selects(step) and (self.iteration is None or step.index == 0)
+        if self.iteration is not None and not self._picks_nodes:
+            return step.index == 0 and step.frame.iteration == self.iteration
         return self._selects(step)
 
-    def stops_after(self, step: Step, store: Store) -> bool:
+    def stops_after(self, step: Step, machine: Machine) -> bool:
         if not (self.condition or self.non_finite) or not step.outputs or not self._selects(step):
             return False
         if self.non_finite and not any(f.kind == "non-finite" for f in step.findings):
             return False
-        if not self.condition:
-            return True
-        cells = {"y": step.outputs[0], **dict(zip(step.node.outputs, step.outputs, strict=True))}
-        return bool(np.any(evaluate(self.condition, cells, lambda name: store.read(cells[name]))))
+        return not self._expression or self._holds(self._expression, step, machine)
+
+    @cached_property
+    def _expression(self) -> Expression | None:
+        return Expression(self.condition) if self.condition else None
+
+    @property
+    def _picks_nodes(self) -> bool:
+        return self.node_id is not None or bool(self.node or self.op or self.pattern)
+
+    def _holds(self, condition: Expression, step: Step, machine: Machine) -> bool:
+        """Without a node to pick, a condition is judged where one of its values is made."""
+        graphs, names = list(machine.job.revision.graphs()), condition.names
+        values = {name for name in names - {"y"} if any(name in g.defined for g in graphs)}
+        is_elsewhere = values and "y" not in names and values.isdisjoint(step.node.outputs)
+        if is_elsewhere and not self._picks_nodes:
+            return False
+        cells = {name: cell for name in values if (cell := machine.lookup(step.scope, name))}
+        if len(cells) < len(values):
+            return False
+        cells["y"] = step.outputs[0]
+
+        def read(name: str) -> Value:
+            if name not in cells:
+                raise InspectError(f"no value is called '{name}'")
+            return machine.store.read(cells[name])
+
+        return bool(np.any(condition.evaluate(cells, read)))
 
     def _selects(self, step: Step) -> bool:
         node = step.node

@@ -211,7 +211,7 @@ class Debugger:
                 if finding.is_fault and not through_faults:
                     return _stop_at(step, "fault", finding=finding)
             for point in self.breakpoints:
-                if point.stops_after(step, machine.store):
+                if point.stops_after(step, machine):
                     return _stop_at(step, "breakpoint", breakpoint=point)
             if self.breakpoints and (stop := self._break_here()):
                 return stop

@@ -17,13 +17,12 @@ from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.call import Call, InvalidNode, KernelError, Unsupported, worded
 from onnx_inspect.ops.operation import Operation
 from onnx_inspect.progress import tick
-from onnx_inspect.run.births import birth
+from onnx_inspect.run.births import Births
 from onnx_inspect.run.control import Entry, IterationLimit, Turn
 from onnx_inspect.run.dispatch import Body, Delegated, Handler, dispatch
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.store import Store
 from onnx_inspect.run.tape import OMITTED, Cell, Engine, Frame, FrameKey, Plan, Step
-from onnx_inspect.tensors.finite import all_finite
 from onnx_inspect.tensors.values import Value
 
 MAX_DEPTH = 256
@@ -41,6 +40,7 @@ class Machine:
         self.noted: list[Step] = []  # The steps that have findings.
         self.failure: Step | None = None  # The attempt at the next step, if that failed.
         self.frame, self.index = root, 0
+        self._births = Births(self.tape)
         self._handlers: dict[Node, tuple[Handler, Engine]] = {}
         self._plans: dict[Graph, Plan] = {}
         self._weights: dict[Weight, Cell] = {}
@@ -184,8 +184,7 @@ class Machine:
         if call.remarks:
             _note(step, call)
         only_moves = isinstance(handler, Operation) and handler.kernel.moves
-        if not only_moves and not all(map(all_finite, outputs)):
-            step.findings += tuple(filter(None, [birth(step, values, outputs)]))
+        self._births.notice(step, values, outputs, only_moves)
         # Only our own kernels are sure to give the same again.
         repeatable = step.engine == "numpy"
         return [

@@ -10,29 +10,45 @@ import numpy as np
 from onnx_inspect.errors import InspectError
 
 
-def evaluate(expression: str, names: Container[str], read: Callable[[str], Any]) -> Any:
-    """Evaluate Python, where `names` are values and NumPy's functions need no `np.`.
-
-    A name that is no identifier goes between backticks. The expression is the user's own code;
-    text from a model is only ever looked up, never evaluated.
+class Expression:
+    """Python, in which NumPy's functions need no `np.`, and a name that is no identifier goes
+    between backticks. It is the user's own code; a model's names are only ever looked up.
     """
-    quoted: dict[str, str] = {}
 
-    def identifier(match: re.Match[str]) -> str:
-        quoted[alias := f"_value_{len(quoted)}"] = match[1]
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._quoted: dict[str, str] = {}
+        try:
+            tree = ast.parse(re.sub(r"`([^`]*)`", self._alias, text).strip(), mode="eval")
+            self._code = compile(tree, "<expression>", "eval")
+        except (SyntaxError, ValueError) as error:
+            raise InspectError(f"cannot read the expression {text}: {error.args[0]}") from None
+        identifiers = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - {"np"}
+        self._names = {word: self._quoted.get(word, word) for word in identifiers}
+
+    @property
+    def names(self) -> set[str]:
+        """All that it mentions, values and functions alike."""
+        return set(self._names.values())
+
+    def evaluate(self, values: Container[str], read: Callable[[str], Any]) -> Any:
+        scope: dict[str, Any] = {"np": np}
+        for word, name in self._names.items():
+            if word in self._quoted or name in values:
+                scope[word] = read(name)
+            elif name in np.__all__:
+                scope[word] = getattr(np, name)
+        try:
+            with np.errstate(all="ignore"):
+                return eval(self._code, scope)
+        except Exception as error:
+            raise InspectError(f"cannot evaluate {self.text}: {error}") from error
+
+    def _alias(self, match: re.Match[str]) -> str:
+        alias = f"_value_{len(self._quoted)}"
+        self._quoted[alias] = match[1]
         return alias
 
-    try:
-        tree = ast.parse(re.sub(r"`([^`]*)`", identifier, expression).strip(), mode="eval")
-        scope: dict[str, Any] = {"np": np}
-        for name in {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - {"np"}:
-            if name in quoted or name in names:
-                scope[name] = read(quoted.get(name, name))
-            elif name in np.__all__ and name not in ("int", "float", "bool"):
-                scope[name] = getattr(np, name)
-        with np.errstate(all="ignore"):
-            return eval(compile(tree, "<expression>", "eval"), scope)
-    except InspectError:
-        raise
-    except Exception as error:
-        raise InspectError(f"cannot evaluate {expression}: {error}") from error
+
+def evaluate(expression: str, names: Container[str], read: Callable[[str], Any]) -> Any:
+    return Expression(expression).evaluate(names, read)

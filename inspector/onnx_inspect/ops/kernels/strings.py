@@ -1,6 +1,5 @@
 """Operators on text and on lists of tokens."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,15 +10,7 @@ from onnx_inspect.ops.call import Dim, InvalidNode, KernelError, Unsupported
 from onnx_inspect.ops.checks import broadcast, need_rank, one_of, reserve
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor, dtype_name
-from onnx_inspect.text import shape_text
-
-# ONNX asks for RE2. Python's engine reads all of it alike, but for these pieces.
-_ONLY_RE2 = re.compile(
-    r"\\[pPQCz]|\\x\{|\[:\^?[a-z]+:\]|\{,\d*\}|\(\?<\w|.\(\?[-imsU]+\)|\(\?\w*[-U]"
-)
-_ONLY_PYTHON = re.compile(r"\(\?(?:<?[=!]|[>#(]|P=)|\\[1-9](?!\d)|\\[ZuUN]")
-_IGNORES_CASE = re.compile(r"\(\?[ms]*i")
-_ESCAPED_SYMBOL = re.compile(r"\\\W")
+from onnx_inspect.text import as_text, shape_text
 
 
 @kernel("StringConcat", since=20, moves=True)
@@ -76,17 +67,14 @@ def _recase(word: str, change: Callable[[str], str]) -> str:
 
 @kernel("RegexFullMatch", since=20, moves=True)
 def regex_full_match(x: Tensor, *, pattern: str = "") -> Tensor:
-    syntax = _ESCAPED_SYMBOL.sub("_", pattern)
-    if foreign := _ONLY_PYTHON.search(syntax):
-        raise InvalidNode(f"the pattern is not valid RE2: it uses {foreign[0]}")
-    if _ONLY_RE2.search(syntax):
-        raise Unsupported("the pattern uses syntax that only RE2 has")
-    if _IGNORES_CASE.search(syntax) and not all(text.isascii() for text in [pattern, *x.flat]):
-        raise Unsupported("ignoring the case of letters beyond ASCII needs RE2")
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
     try:
-        matches = re.compile(pattern, re.ASCII).fullmatch
-    except re.error as error:
-        raise InvalidNode(f"the pattern is not valid: {error}") from None
+        matches = re2.compile(pattern, options).fullmatch
+    except re2.error as error:
+        raise InvalidNode(f"the pattern is not valid RE2: {as_text(error.args[0])}") from None
     return np.array([bool(matches(text)) for text in x.flat], bool).reshape(x.shape)
 
 
