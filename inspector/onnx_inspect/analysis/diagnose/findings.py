@@ -1,21 +1,105 @@
 """All the findings of one run, with their causes."""
 
-from onnx_inspect.findings import Finding, Report
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+from onnx_inspect.analysis.diagnose.advice import advised
+from onnx_inspect.analysis.diagnose.case import Case
+from onnx_inspect.analysis.diagnose.causes import leads_of
+from onnx_inspect.analysis.diagnose.declared import shape_cases
+from onnx_inspect.analysis.diagnose.source import source_of
+from onnx_inspect.analysis.diagnose.suspicious import output_cases, training_cases
+from onnx_inspect.findings import Finding, Report, faults_first
+from onnx_inspect.inputs.feed import Feed
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.ops.validity import check_validity
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.job import Job
+from onnx_inspect.run.tape import Step
+
+# Later faults mostly follow from the first ones, so they are listed without a search.
+_MOST_TRACED = 10
+_STATIC: WeakKeyDictionary[Revision, tuple[Finding, ...]] = WeakKeyDictionary()
 
 
-def diagnose(subject: Job | Debugger) -> Report:
+def diagnose(subject: Job | Debugger, feed: Feed | None = None) -> Report:
     """Run to the end or the failure. Pass a debugger to keep the record of the run."""
     debugger = subject if isinstance(subject, Debugger) else Debugger(subject)
+    run_through(debugger)
+    return Report(explain(debugger, feed))
+
+
+def run_through(debugger: Debugger) -> None:
     breakpoints, debugger.breakpoints = debugger.breakpoints, []
     try:
         debugger.resume(through_faults=True)
     finally:
         debugger.breakpoints = breakpoints
-    return Report(explain(debugger))
 
 
-def explain(debugger: Debugger) -> tuple[Finding, ...]:
-    """The findings up to the cursor, the root fault first. Nothing further runs."""
-    return debugger.findings
+def explain(debugger: Debugger, feed: Feed | None = None) -> tuple[Finding, ...]:
+    """The findings up to the cursor, the root fault first. Nothing further runs.
+
+    With the feed, a fault that may come from a generated input says so.
+    """
+    found = [advised(debugger, case, feed) for case in investigate(debugger)]
+    return faults_first((*sourced(debugger.job.revision, found), *(feed.findings if feed else ())))
+
+
+def sourced(revision: Revision, found: list[Finding]) -> list[Finding]:
+    wanted = {finding.node_id for finding in found}
+    graphs = revision.graphs() if found else ()
+    sources: dict[int | None, str | None]
+    sources = {n.id: source_of(n) for graph in graphs for n in graph.nodes if n.id in wanted}
+    return [replace(f, source=f.source or sources.get(f.node_id)) for f in found]
+
+
+def investigate(debugger: Debugger) -> list[Case]:
+    """What breaks the rules comes first, and then what the run met, in the order that it did."""
+    revision = debugger.job.revision
+    if revision not in _STATIC:
+        _STATIC[revision] = check_validity(revision)
+    static = _STATIC[revision]
+    met = _met(debugger, {f.node_id for f in static if f.is_fault})
+    shapes = shape_cases(debugger)
+    faults = [case for case in met if case.finding.is_fault]
+
+    def turn(case: Case) -> int:
+        """A wrong shape goes before a fault only if it led to that fault."""
+        number = case.step.number if case.step else 0
+        is_aside = case.finding.kind == "shape" and not _leads_to(case, faults)
+        return number + is_aside * (len(debugger.tape) + 1)
+
+    cases = [*sorted([*met, *shapes], key=turn), *training_cases(debugger)]
+    if debugger.current is None:
+        cases += output_cases(debugger)
+    if any(case.finding.is_fault for case in shapes):  # The checker only says the same again.
+        static = tuple(finding for finding in static if finding.is_fault)
+    return sorted([*map(Case, static), *cases], key=lambda case: not case.finding.is_fault)
+
+
+def _leads_to(shape: Case, faults: list[Case]) -> bool:
+    is_stale = shape.finding.advice is not None
+    return not is_stale and any(fault.follows_from(shape) for fault in faults)
+
+
+def _met(debugger: Debugger, invalid: set[int | None]) -> list[Case]:
+    """The findings that steps made themselves, once for each node and kind."""
+    cases: dict[tuple[int, str, str], Case] = {}
+    traced = 0
+    for step in debugger.noted:
+        for finding in step.findings:
+            key = (step.node.id, finding.kind, finding.severity)
+            is_known = step.node.id in invalid and finding.kind == "invalid"
+            if key in cases or is_known or _is_mask(step, finding):
+                continue
+            cases[key] = Case(finding, step)
+            if finding.is_fault and (traced < _MOST_TRACED or step is debugger.machine.failure):
+                traced += 1
+                cases[key] = cases[key].traced(debugger, leads_of(debugger, step, finding))
+    return list(cases.values())
+
+
+def _is_mask(step: Step, finding: Finding) -> bool:
+    """A breakpoint can stop where a mask is made, but it is nothing to report."""
+    return finding.kind == "non-finite" and not finding.is_fault and step.node.op != "Softmax"

@@ -1,0 +1,149 @@
+"""From the suspects of a finding to its likeliest causes, in names and in words."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from onnx_inspect.analysis.diagnose.leads import Lead, dtype_text, shape_of
+from onnx_inspect.analysis.diagnose.sizes import reshape_target, unmatched
+from onnx_inspect.analysis.diagnose.trail import Blame, Origin, Trail, is_constant, is_input
+from onnx_inspect.findings import Finding
+from onnx_inspect.model.types import ValueType
+from onnx_inspect.ops.call import Dim, Element, Suspect
+from onnx_inspect.run.debugger import Debugger
+from onnx_inspect.run.tape import Step
+from onnx_inspect.text import shape_text
+
+_MOST_CAUSES = 3
+_MOST_LEADS = 8
+
+
+def leads_of(debugger: Debugger, step: Step, finding: Finding) -> list[Lead]:
+    """Where the search for the cause of a step's finding starts."""
+    leads = []
+    for suspect in _suspects(debugger, step):
+        if suspect.input >= len(step.inputs):
+            continue
+        cell = step.inputs[suspect.input]
+        if (shape := shape_of(cell)) is None:
+            continue
+        if finding.kind == "invalid":
+            leads.append(Lead(cell, "type"))
+        elif isinstance(suspect, Dim):
+            has_axis = suspect.axis is not None and -len(shape) <= suspect.axis < len(shape)
+            axis = (suspect.axis or 0) % max(len(shape), 1)
+            leads.append(Lead(cell, "size", axis) if has_axis else Lead(cell, "rank"))
+        elif suspect.index is not None:
+            leads.append(Lead(cell, "element", suspect.index))
+        elif (values := np.asarray(debugger.read(cell)).ravel()).dtype.kind in "iuf":
+            largest = np.argsort(-np.abs(values.astype(float)), kind="stable")
+            leads += [Lead(cell, "element", int(index)) for index in largest[:_MOST_CAUSES]]
+    return leads[:_MOST_LEADS]
+
+
+def _suspects(debugger: Debugger, step: Step) -> Sequence[Suspect]:
+    """A Reshape that splits 384 into 12 and 32 is innocent of those three."""
+    if step.node.op != "Reshape" or step.outputs or step.findings[0].kind != "error":
+        return step.suspects
+    shape, stated = shape_of(step.inputs[0]) or (), np.asarray(debugger.read(step.inputs[1]))
+    target = reshape_target(shape, stated.ravel().tolist(), step.node.attributes.get("allowzero"))
+    if 0 in shape or min(target, default=0) < -1 or target.count(-1) > 1 or 0 in target:
+        return step.suspects
+    axes, places = unmatched(shape, target)
+    stated_places = [place for place in places if target[place] != -1]
+    # A size that does not even divide the data is the likeliest to be wrong.
+    stated_places.sort(key=lambda place: math.prod(shape) % target[place] == 0)
+    return [*(Element(1, place) for place in stated_places), *(Dim(0, axis) for axis in axes)]
+
+
+def with_causes(debugger: Debugger, finding: Finding, trails: Sequence[Trail]) -> Finding:
+    """What two sides have in common cannot be why they differ, so it comes last."""
+    sides = Counter(origin.lead for trail in trails for origin in trail.origins)
+    have_parted = any(count > 1 for count in sides.values())
+
+    def blame(origin: Origin) -> tuple[bool, Blame]:
+        is_key = have_parted and origin.blame == Blame.SHRUNK
+        return sides[origin.lead] > 1, Blame.STATED if is_key else origin.blame
+
+    found = [(trail, origin) for trail in trails for origin in trail.origins]
+    if not found:
+        return finding
+    found.sort(key=lambda pair: blame(pair[1]))
+    trail, first = found[0]
+    # The other side of a mismatch gets its say, however many suspects the first side has.
+    rival = next((origin for other, origin in found if other is not trail), first)
+    names = list(dict.fromkeys(origin.name for _, origin in found))[:_MOST_CAUSES]
+    if rival.name not in names:
+        names[-1] = rival.name
+    words = _sentence(debugger, trail.start, first)
+    if contrast := _contrast(debugger, first, [origin for _, origin in found], rival):
+        words += f", where {contrast}"
+    return replace(finding, causes=tuple(names), explanation=words)
+
+
+def symbol_of(debugger: Debugger, lead: Lead) -> str | None:
+    """The name of the symbolic dimension, if the lead is such an axis of an input."""
+    if lead.aspect != "size" or not is_input(debugger, lead.cell):
+        return None
+    declared = debugger.job.revision.graph.declared[lead.cell.name]
+    shape = ValueType.of(declared.type).shape or ()
+    symbol = shape[lead.at] if lead.at < len(shape) else None
+    return symbol if isinstance(symbol, str) else None
+
+
+def _sentence(debugger: Debugger, start: Lead, origin: Origin) -> str:
+    lead, cell = origin.lead, origin.lead.cell
+    subject = f"the {_number(debugger, start)}"
+    if cell.step and not is_constant(cell):
+        node = f"{cell.step.node.op} {origin.name}"
+        return f"{subject} comes from {node}" + (f", which {origin.act}" if origin.act else "")
+    shape, holder = shape_of(cell) or (), _holder(debugger, origin)
+    if lead.aspect in ("rank", "type"):
+        return f"{subject} comes from {holder}, {cell.description}"
+    if lead.aspect == "size":
+        symbol = symbol_of(debugger, lead)
+        holder = f"axis {lead.at} of {holder} {shape_text(shape)}"
+        holder = f"{symbol}, {holder}" if symbol else holder
+    elif math.prod(shape) > 1:
+        holder = f"element {shape_text(np.unravel_index(lead.at, shape))} of {holder}"
+    if origin.is_same:
+        return f"{subject} is {holder}"
+    return f"{subject} comes from {holder}, which is {_number(debugger, lead)}"
+
+
+def _contrast(
+    debugger: Debugger, first: Origin, origins: list[Origin], rival: Origin
+) -> str | None:
+    for origin in origins:
+        if origin.name != first.name and (symbol := symbol_of(debugger, origin.lead)):
+            return f"the data has {symbol} = {_number(debugger, origin.lead)}"
+    cell = rival.lead.cell
+    if rival.name != first.name and rival.lead.aspect == "size" and not cell.sources:
+        return f"{_holder(debugger, rival)} is {shape_text(shape_of(cell) or ())}"
+    return None
+
+
+def _holder(debugger: Debugger, origin: Origin) -> str:
+    cell = origin.lead.cell
+    if cell.step:
+        return f"the constant {origin.name}"
+    if any(name == cell.name for _, name in debugger.overrides):
+        return f"the replaced value {origin.name}"
+    return f"the {'input' if is_input(debugger, cell) else 'initializer'} {origin.name}"
+
+
+def _number(debugger: Debugger, lead: Lead) -> str:
+    shape = shape_of(lead.cell) or ()
+    match lead.aspect:
+        case "size":
+            return str(shape[lead.at])
+        case "rank":
+            return f"shape {shape_text(shape)}"
+        case "type":
+            return dtype_text(lead.cell)
+        case "element":
+            value = np.asarray(debugger.read(lead.cell)).item(lead.at)
+            return f"{value:.6g}".replace("nan", "NaN") if isinstance(value, float) else repr(value)

@@ -1,0 +1,167 @@
+"""Values that contradict the shapes that the model declares for them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from weakref import WeakKeyDictionary
+
+from onnx_inspect.analysis.diagnose.case import Case
+from onnx_inspect.analysis.diagnose.formula import evaluate, is_formula
+from onnx_inspect.analysis.diagnose.leads import Lead, shape_of
+from onnx_inspect.analysis.diagnose.trail import copies, is_input
+from onnx_inspect.findings import Severity
+from onnx_inspect.model.graph import Graph
+from onnx_inspect.model.locate import finding_at
+from onnx_inspect.model.types import Size, ValueType
+from onnx_inspect.run.births import is_source
+from onnx_inspect.run.debugger import Debugger
+from onnx_inspect.run.tape import Cell, Step
+from onnx_inspect.text import shape_text
+
+Declared = tuple[Size, ...]
+# One stale label repeats through a whole model, so only the first few are traced.
+_MOST_TRACED = 24
+_SHAPES: WeakKeyDictionary[Graph, Mapping[str, Declared]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class _Contradiction:
+    """`lead` is the wrong size or rank, and `witness` the size that gave the symbol its value."""
+
+    step: Step
+    name: str
+    declared: Declared
+    lead: Lead
+    reason: str = ""
+    severity: Severity = "fault"
+    witness: Lead | None = None
+
+
+def shape_cases(debugger: Debugger) -> list[Case]:
+    """Each is blamed on the node that made the wrong size, and not on those that pass it on."""
+    cases: list[Case] = []
+    roots: set[object] = set()
+    counts = Counter[Severity]()
+    for found in _contradictions(debugger):
+        counts[found.severity] += 1
+        if counts[found.severity] > _MOST_TRACED:
+            continue
+        chain = copies(found.lead, debugger.read)
+        step = chain[-1].cell.step
+        root = (step.node.id if step else chain[-1]) if found.severity == "fault" else found.reason
+        if root in roots:
+            continue
+        roots.add(root)
+        case = _case(debugger, found, chain)
+        if not any(case.follows_from(other) for other in cases if other.finding.is_fault):
+            cases.append(case)
+    return cases
+
+
+def _declared_shapes(graph: Graph) -> Mapping[str, Declared]:
+    if graph not in _SHAPES:
+        types = {name: ValueType.of(info.type) for name, info in graph.declared.items()}
+        _SHAPES[graph] = {
+            name: known.shape
+            for name, known in types.items()
+            if known.shape is not None and not known.containers
+        }
+    return _SHAPES[graph]
+
+
+def _contradictions(debugger: Debugger) -> Iterator[_Contradiction]:
+    root = debugger.machine.root
+    # Inputs may disagree on a symbol, as a mask does that covers the past too. Any will do.
+    symbols: defaultdict[str, dict[int, Lead]] = defaultdict(dict)
+    for name in root.graph.input_names:
+        if cell := root.bindings.get(name):
+            _bind(symbols, cell, _declared_shapes(root.graph).get(name, ()))
+    reported: set[int] = set()
+    for step in debugger.tape[: debugger.cursor]:
+        if not (shapes := _declared_shapes(step.scope.graph)) or step.node.id in reported:
+            continue
+        for name, cell in zip(step.node.outputs, step.outputs, strict=False):
+            if (declared := shapes.get(name)) is None or shape_of(cell) is None:
+                continue
+            if found := _check(step, name, cell, declared, symbols):
+                reported.add(step.node.id)
+                yield found
+            elif step.scope is root:  # In a body, a symbol may change with each iteration.
+                _bind(symbols, cell, declared, only_new=True)
+
+
+def _bind(
+    symbols: defaultdict[str, dict[int, Lead]],
+    cell: Cell,
+    declared: Declared,
+    only_new: bool = False,
+) -> None:
+    for axis, (symbol, size) in enumerate(zip(declared, shape_of(cell) or (), strict=False)):
+        if isinstance(symbol, str) and not (only_new and symbol in symbols):
+            symbols[symbol].setdefault(size, Lead(cell, "size", axis))
+
+
+def _check(
+    step: Step, name: str, cell: Cell, declared: Declared, symbols: Mapping[str, Mapping[int, Lead]]
+) -> _Contradiction | None:
+    shape = shape_of(cell) or ()
+    found = []
+    if len(shape) != len(declared):
+        found.append(_Contradiction(step, name, declared, Lead(cell, "rank")))
+    for axis, (stated, size) in enumerate(() if found else zip(declared, shape, strict=True)):
+        if stated is None or stated == size or size in symbols.get(str(stated), ()):
+            continue
+        wrong = _Contradiction(step, name, declared, Lead(cell, "size", axis))
+        if isinstance(stated, int):
+            found.append(wrong)
+            continue
+        wanted, witness = next(iter(symbols.get(stated, {None: None}).items()))
+        if is_formula(stated):
+            sizes = {symbol: next(iter(values)) for symbol, values in symbols.items()}
+            wanted = evaluate(stated, sizes) if wanted is None else wanted
+            wrong = replace(wrong, severity="warning")
+        if wanted not in (None, size):
+            found.append(replace(wrong, reason=f", where {stated} = {wanted}", witness=witness))
+    if found and 0 in shape and is_source(cell):
+        return replace(found[0], reason=", being an empty placeholder", severity="warning")
+    return min(found, key=lambda wrong: wrong.severity, default=None)
+
+
+def _case(debugger: Debugger, found: _Contradiction, chain: list[Lead]) -> Case:
+    lead = _went_wrong(debugger, chain)
+    is_made = lead.cell.step is not None and lead.cell.step.node.op != "Constant"
+    if not is_made:
+        lead = found.lead
+    step = lead.cell.step if is_made and lead.cell.step else found.step
+    shape = shape_of(found.lead.cell) or ()
+    message = (
+        f"'{found.name}' is {shape_text(shape)}, but is declared {shape_text(found.declared)}"
+        f"{found.reason}"
+    )
+    name = lead.cell.name if lead.cell.name in step.node.outputs else found.name
+    if lead is not found.lead:
+        message += f"; it goes wrong here, in '{name}' {shape_text(shape_of(lead.cell) or ())}"
+    finding = finding_at(step.node, "shape", message, severity=found.severity, path=step.scope.path)
+    claim: Declared = found.declared
+    if lead.aspect == "size" and lead is not found.lead:
+        axes = range(len(shape_of(lead.cell) or ()))
+        claim = tuple(claim[found.lead.at] if axis == lead.at else None for axis in axes)
+    if found.severity == "warning":
+        return Case(finding, step)
+    if is_input(debugger, chain[-1].cell):
+        advice = "if this shape is as meant, the declaration is stale: correct it or remove it"
+        finding = replace(finding, advice=advice)
+    leads = [found.lead, *filter(None, [found.witness])]
+    return Case(finding, step, claim=(name, claim)).traced(debugger, leads)
+
+
+def _went_wrong(debugger: Debugger, chain: list[Lead]) -> Lead:
+    """The tensor that first had the size or, if an input had it, the last to move it."""
+    made = [lead for lead in chain if lead.aspect == chain[0].aspect and lead.cell.step]
+    made = [lead for lead in made if not is_source(lead.cell)] or made[:1] or chain[:1]
+    if not is_input(debugger, chain[-1].cell):
+        return made[-1]
+    sizes = [lead for lead in chain if lead.aspect == "size"]
+    moved = (after for after, before in pairwise(sizes) if after.at != before.at)
+    return next(moved, chain[0])

@@ -1,0 +1,104 @@
+"""What a trace follows backward, and what one step can say about it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from onnx_inspect.run.tape import OMITTED, Cell, Step
+from onnx_inspect.tensors.values import Value
+
+Read = Callable[[Cell], Value]
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Lead:
+    """One fact about a cell: the size of axis `at`, the element at flat index `at`, and so on."""
+
+    cell: Cell
+    aspect: Literal["size", "element", "rank", "type"]
+    at: int = 0
+
+
+@dataclass(frozen=True)
+class Because:
+    """What made a lead as it is. With no leads, the node itself did.
+
+    `copied` says that the first lead is the very same number. `minor` leads took a part, but are
+    seldom to blame. `act` says what the node did that may surprise, and `shrink` says the same of
+    a window, which matters only where two paths from one tensor have come to differ.
+    """
+
+    leads: Sequence[Lead] = ()
+    minor: Sequence[Lead] = ()
+    copied: bool = False
+    act: str | None = None
+    shrink: str | None = None
+
+
+def copy_of(lead: Lead) -> Because:
+    return Because([lead], copied=True)
+
+
+def shape_of(cell: Cell) -> Shape | None:
+    """None for what is no tensor. An evicted value is not computed again."""
+    if isinstance(cell.value, np.ndarray):
+        return cell.value.shape
+    _, bracket, sizes = (cell.evicted or "").partition("[")
+    return tuple(int(size) for size in sizes[:-1].split(",") if size) if bracket else None
+
+
+def dtype_text(cell: Cell) -> str:
+    return cell.description.partition("[")[0]
+
+
+@dataclass(frozen=True)
+class Site:
+    """The step that made a cell, as the rules of a trace see it. Slots number its inputs."""
+
+    step: Step
+    cell: Cell
+    read: Read
+
+    @property
+    def op(self) -> str:
+        node = self.step.node
+        return f"{node.domain}.{node.op}" if node.domain else node.op
+
+    @property
+    def inputs(self) -> Sequence[Cell]:
+        return self.cell.sources
+
+    @property
+    def slots(self) -> list[int]:
+        """Of the inputs that are tensors."""
+        return [slot for slot, cell in enumerate(self.inputs) if shape_of(cell) is not None]
+
+    @property
+    def result(self) -> Shape:
+        return shape_of(self.cell) or ()
+
+    def has(self, slot: int) -> bool:
+        return slot < len(self.inputs) and self.inputs[slot] is not OMITTED
+
+    def shape(self, slot: int) -> Shape:
+        return shape_of(self.inputs[slot]) or ()
+
+    def tensor(self, slot: int) -> Any:
+        return self.read(self.inputs[slot])
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        return self.step.node.attributes.get(name, default)
+
+    def integers(self, slot: int, attribute: str) -> list[int] | None:
+        """A list that newer opsets take as an input, and older ones as an attribute."""
+        found = self.tensor(slot).ravel().tolist() if self.has(slot) else self.attribute(attribute)
+        return None if found is None else list(found)
+
+    def size(self, slot: int, axis: int) -> Lead:
+        return Lead(self.inputs[slot], "size", axis % len(self.shape(slot)))
+
+    def element(self, slot: int, index: int = 0) -> Lead:
+        return Lead(self.inputs[slot], "element", index)

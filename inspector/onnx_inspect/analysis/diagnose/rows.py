@@ -1,0 +1,109 @@
+"""Whether a row of a batch gives the same as it does alone."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from onnx_inspect.findings import Finding
+from onnx_inspect.model.graph import Graph
+from onnx_inspect.model.locate import finding_at
+from onnx_inspect.model.types import ValueType
+from onnx_inspect.run.debugger import Debugger
+from onnx_inspect.run.tape import Cell, Step
+from onnx_inspect.tensors.values import Tensor, is_float
+
+_BATCH = re.compile(r"batch|^(n|b|bs|bsz)$", re.IGNORECASE)
+# Labels that exporters make up, which say nothing of their axis.
+_MADE_UP = re.compile(r"unk__\d+|s\d+|.*dynamic.*|.*_dim_?0", re.IGNORECASE)
+# Sums in another order move a result by far less than this share of its scale.
+_TOLERANCE = {2: 3e-2, 4: 1e-3, 8: 1e-6}
+
+
+def batch_axes(graph: Graph) -> tuple[str, dict[str, int]] | None:
+    """The symbol of the batch, and its axis in each input that has it."""
+    shapes = {info.name: ValueType.of(info.type).shape or () for info in graph.required_inputs}
+    symbols = [size for shape in shapes.values() for size in shape if isinstance(size, str)]
+    leading = [shape[0] for shape in shapes.values() if len(shape) > 1]
+    candidates = [symbol for symbol in symbols if _BATCH.search(symbol)]
+    candidates += [s for s in leading[:1] if isinstance(s, str) and _MADE_UP.fullmatch(s)]
+    if not candidates:
+        return None
+    symbol = candidates[0]
+    return symbol, {name: shape.index(symbol) for name, shape in shapes.items() if symbol in shape}
+
+
+def row_finding(batch: Debugger, axes: Mapping[str, int]) -> Finding | None:
+    """Run the last and the first row of a finished run alone, and find where either differs."""
+    inputs = batch.job.inputs
+    [rows, *others] = {np.shape(inputs[name])[axis] for name, axis in axes.items()}  # type: ignore[arg-type]
+    if others or rows < 2 or any(step.is_random for step in batch.tape):
+        return None
+    for row in (rows - 1, 0):
+        cut = {name: np.take(np.asarray(inputs[name]), [row], axis) for name, axis in axes.items()}
+        alone = Debugger(replace(batch.job, inputs={**inputs, **cut}))
+        if not alone.machine.finish() and (found := _Rows(batch, alone, row, rows).finding()):
+            return found
+    return None
+
+
+class _Rows:
+    def __init__(self, batch: Debugger, alone: Debugger, row: int, rows: int) -> None:
+        self._batch, self._alone, self._row, self._rows = batch, alone, row, rows
+
+    def finding(self) -> Finding | None:
+        batch, alone = self._batch.machine.root, self._alone.machine.root
+        for name in batch.graph.output_names:
+            ours, theirs = batch.bindings.get(name), alone.bindings.get(name)
+            # An output without a batch axis, such as a loss, is meant to mix the rows.
+            if not ours or not theirs or ours.description == theirs.description:
+                continue
+            if (gap := self._gap(ours, theirs)) and (step := self._first_to_differ(ours, theirs)):
+                message = (
+                    f"rows of the batch affect each other from here on: row {self._row} of "
+                    f"{self._rows} differs from the same row run alone, by {gap:.3g} in '{name}'"
+                )
+                path = step.scope.path
+                return finding_at(step.node, "suspicious", message, severity="warning", path=path)
+        return None
+
+    def _first_to_differ(self, ours: Cell, theirs: Cell) -> Step | None:
+        while ours.step and theirs.step and ours.step.node.id == theirs.step.node.id:
+            pairs = zip(ours.sources, theirs.sources, strict=False)
+            earlier = next((pair for pair in pairs if pair[0].step and self._gap(*pair)), None)
+            if not earlier:
+                break
+            ours, theirs = earlier
+        return ours.step
+
+    def _gap(self, ours: Cell, theirs: Cell) -> float:
+        """By how much the row differs, or 0 where that is rounding or cannot be told."""
+        whole, single = self._batch.read(ours), self._alone.read(theirs)
+        if not isinstance(whole, np.ndarray) or not isinstance(single, np.ndarray):
+            return 0.0
+        is_shape = not is_float(whole.dtype) and whole.ndim < 2 and whole.shape == single.shape
+        if is_shape or not single.size or whole.dtype.kind in "Oc":
+            return 0.0
+        right = np.nan_to_num(single.astype(float), posinf=0, neginf=0)
+        gaps = (
+            np.abs(np.nan_to_num(part.astype(float), posinf=0, neginf=0) - right).max()
+            for part in self._parts(whole, single.shape)
+        )
+        gap = float(min(gaps, default=0))
+        share = _TOLERANCE.get(whole.dtype.itemsize, 0.2) if is_float(whole.dtype) else 0
+        return gap if gap > share * np.abs(right).max() else 0.0
+
+    def _parts(self, whole: Tensor, shape: tuple[int, ...]) -> list[Tensor]:
+        """Where the row may be: the batch may be the outer or the inner part of a merged axis."""
+        if whole.shape == shape:
+            return [whole]
+        grown = [axis for axis, size in enumerate(shape[: whole.ndim]) if whole.shape[axis] != size]
+        if whole.ndim != len(shape) or len(grown) != 1:
+            return []
+        [axis] = grown
+        places = np.arange(whole.shape[axis])
+        if len(places) != self._rows * shape[axis]:
+            return []
+        outer, inner = places.reshape(self._rows, -1)[self._row], places[self._row :: self._rows]
+        return [whole.take(outer, axis), whole.take(inner, axis)]
