@@ -12,7 +12,7 @@ from onnx import ModelProto
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike, load_plugins
 from onnx_inspect.inputs.feed import Feed, make_feed
-from onnx_inspect.inputs.request import InputRequest
+from onnx_inspect.inputs.request import ImageOptions, InputRequest
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.load import load
 from onnx_inspect.model.revision import Revision
@@ -30,10 +30,9 @@ class Session:
 
     def __init__(self, revision: Revision, request: InputRequest, options: Options) -> None:
         self.history = History(revision)
-        self.request, self.options = request, options
+        self.options = options
         self.breakpoints: list[Breakpoint] = []
-        self._fed: tuple[Revision, Feed] | None = None
-        self._debugger: Debugger | None = None
+        self.request_inputs(request)
 
     @property
     def revision(self) -> Revision:
@@ -42,9 +41,9 @@ class Session:
     @property
     def feed(self) -> Feed:
         """The same values for every revision that has the same inputs."""
-        revision = self.revision
-        if not self._fed or self._fed[0].graph.inputs != revision.graph.inputs:
-            self._fed = revision, make_feed(revision, self.request)
+        graph, fed = self.revision.graph, self._fed[0].graph
+        if (graph.inputs, graph.required_inputs) != (fed.inputs, fed.required_inputs):
+            self._fed = self.revision, make_feed(self.revision, self.request, self._first_feed)
         return self._fed[1]
 
     @property
@@ -53,15 +52,19 @@ class Session:
 
     @property
     def debugger(self) -> Debugger:
-        if not self._debugger or self._debugger.job.revision is not self.revision:
+        if self._debugger.job.revision is not self.revision:
             self._debugger = Debugger(self.job, self.breakpoints)
         return self._debugger
 
     def request_inputs(self, request: InputRequest) -> None:
         """Feed other inputs. If they do not fit, the session stays as it was."""
-        self._fed = self.revision, make_feed(self.revision, request)
+        self._start(self.revision, request)
+
+    def _start(self, revision: Revision, request: InputRequest) -> None:
+        feed = make_feed(revision, request)
+        self._first_feed, self._fed = feed, (revision, feed)
         self.request, self.options = request, replace(self.options, seed=request.seed)
-        self._debugger = None
+        self._debugger = Debugger(Job(revision, feed.values, self.options), self.breakpoints)
 
     @property
     def inputs(self) -> dict[str, Value]:
@@ -129,7 +132,7 @@ class Session:
         if not (source := self.history.original.source):
             raise InspectError("this model was not opened from a file")
         revision = load(source)
-        self._fed = revision, make_feed(revision, self.request)
+        self._start(revision, self.request)
         self.history = History(revision)
         self.breakpoints[:] = [replace(point, node_id=None) for point in self.breakpoints]
 
@@ -140,6 +143,7 @@ def open(
     *,
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    image: ImageOptions | None = None,
     seed: int = 0,
     memory: int | str | None = None,
     max_iterations: int = MAX_ITERATIONS,
@@ -150,12 +154,15 @@ def open(
     `memory` is the budget for recorded tensors, in bytes or as text such as "500MB". `kernels` are
     made by `onnx_inspect.kernel`, or are the paths of Python files that hold such.
     """
+    if not isinstance(inputs, Mapping | str | os.PathLike | None):
+        raise InspectError(f"inputs is a dict by name, or a path, not {type(inputs).__name__}")
     request = InputRequest(
         file=Path(inputs) if isinstance(inputs, str | os.PathLike) else None,
         values=dict(inputs) if isinstance(inputs, Mapping) else {},
         dims=dict(dims or {}),
         shapes={name: tuple(shape) for name, shape in (shapes or {}).items()},
         seed=seed,
+        image=image or ImageOptions(),
     )
     return open_session(model, request, memory, max_iterations, kernels)
 
@@ -177,9 +184,7 @@ def open_session(
         kernels=tuple(kernel for group in supplied for kernel in group),
         fallback=run_alone,
     )
-    session = Session(load(model), request, options)
-    session.request_inputs(request)
-    return session
+    return Session(load(model), request, options)
 
 
 def _byte_count(text: str) -> int:

@@ -37,8 +37,10 @@ class Node:
     @property
     def reads(self) -> tuple[str, ...]:
         """The values that it needs: its inputs, and what its subgraphs capture."""
-        captured = (name for graph in self.subgraphs.values() for name in graph.captures)
-        return (*filter(None, self.inputs), *captured)
+        inputs = tuple(filter(None, self.inputs)) if "" in self.inputs else self.inputs
+        for graph in self.subgraphs.values():
+            inputs += graph.captures
+        return inputs
 
     @cached_property
     def attributes(self) -> Mapping[str, Any]:
@@ -118,7 +120,9 @@ class Graph:
     @cached_property
     def captures(self) -> tuple[str, ...]:
         """The names that it reads but does not define."""
-        read = dict.fromkeys((*self.consumers, *self.output_names))
+        read = dict.fromkeys(
+            [*(name for node in self.nodes for name in node.reads), *self.output_names]
+        )
         return tuple(name for name in read if name not in self.defined)
 
     @cached_property

@@ -1,7 +1,6 @@
 """A node bound to its kernel: attributes parsed once, types checked on every call."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.call import Call, Dim, InvalidNode, KernelError, Unsupported
 from onnx_inspect.ops.registry import Kernel
 from onnx_inspect.ops.schema import Schema, type_key
-from onnx_inspect.tensors.values import DType, Value, describe, is_float
+from onnx_inspect.tensors.values import Value, describe, is_float
 from onnx_inspect.text import listed
 
 
@@ -57,7 +56,8 @@ class Operation:
         """The node's outputs, one for each that it lists."""
         if not self.schema:
             return self.unchecked(inputs, call)
-        dtypes = self.schema.result_types(tuple(map(type_key, inputs)), len(call.outputs))
+        keys = [v.dtype if type(v) is np.ndarray else type_key(v) for v in inputs]
+        dtypes = self.schema.result_types(tuple(keys), len(call.outputs))
         outputs = self.unchecked(inputs, call)
         for position, dtype in enumerate(dtypes):
             output = outputs[position]
@@ -78,8 +78,10 @@ class Operation:
             raise KernelError("the result is too large for memory") from None
         except Exception as error:
             raise _unforeseen(error, inputs) from error
-        results = result if isinstance(result, tuple) else (result,)
         count = len(call.outputs)
+        if count == 1 and not isinstance(result, tuple):
+            return [_as_value(result)]
+        results = result if isinstance(result, tuple) else (result,)
         if len(results) < count:
             if any(call.outputs[len(results) :]):
                 raise KernelError(f"the node lists {count} outputs, and gives {len(results)}")
@@ -87,19 +89,14 @@ class Operation:
         return [_as_value(result) for result in results[:count]]
 
 
-@cache
-def _is_narrow(dtype: DType) -> bool:
-    return is_float(dtype) and dtype.itemsize < 4
-
-
 def _widened(value: Value) -> Value:
-    if isinstance(value, np.ndarray) and _is_narrow(value.dtype):
+    if isinstance(value, np.ndarray) and value.itemsize < 4 and is_float(value.dtype):
         return value.astype(np.float32)
     return value
 
 
 def _as_value(result: Any) -> Value:
-    if result is None or isinstance(result, list | dict):
+    if result is None or isinstance(result, (list, dict)):
         return result
     tensor = np.asarray(result)
     return tensor.astype(object) if tensor.dtype.kind == "U" else tensor

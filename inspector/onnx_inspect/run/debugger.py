@@ -5,13 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Nesting, faults_first
 from onnx_inspect.model.graph import Node
 from onnx_inspect.progress import tick
 from onnx_inspect.run.breakpoints import Breakpoint
+from onnx_inspect.run.computing import computing
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.lookahead import Lookahead
 from onnx_inspect.run.machine import Machine
@@ -171,7 +170,7 @@ class Debugger:
         self.cursor = 0
         self.stop = self._stop_here("start")
 
-    @np.errstate(all="ignore")
+    @computing()
     def _rebind(self, key: FrameKey, name: str) -> None:
         """Repeat the step that gave a name its value, and drop all later ones."""
         machine = self.machine
@@ -187,7 +186,7 @@ class Debugger:
             machine.advance()
         self._move_to(min(self.cursor, len(self.tape)))
 
-    @np.errstate(all="ignore")
+    @computing()
     def _run(self, until: Callable[[Step], bool] | None, through_faults: bool = False) -> Stop:
         try:
             self.stop = self._next_stop(until, through_faults)

@@ -50,9 +50,46 @@ class Body:
 
 
 Handler = Operation | Delegated | Body
+_SHORT = 256
 
 
-def dispatch(
+class Dispatcher:
+    """Chooses once for each node, and once for all the nodes that are written alike."""
+
+    def __init__(self, revision: Revision, options: Options) -> None:
+        self._revision, self._options = revision, options
+        self.chosen: dict[Node, tuple[Handler, Engine]] = {}
+        self._alike: dict[tuple[object, ...], tuple[Handler, Engine]] = {}
+
+    def choose(
+        self, node: Node, opsets: Mapping[str, int], inputs: Sequence[Value]
+    ) -> tuple[Handler, Engine]:
+        if choice := self.chosen.get(node):
+            return choice
+        form = _form(node, opsets.get(node.domain))
+        choice = self._alike.get(form) or _dispatch(
+            node, opsets, inputs, self._revision, self._options
+        )
+        if form and isinstance(choice[0], Operation):
+            self._alike[form] = choice
+        self.chosen[node] = choice
+        return choice
+
+
+def _form(node: Node, opset: int | None) -> tuple[object, ...]:
+    """All that binding a kernel depends on, or nothing where that would be a large copy."""
+    if node.subgraphs:
+        return ()
+    form: tuple[object, ...] = (node.op, node.domain, opset, len(node.inputs), len(node.outputs))
+    for attribute in node.proto.attribute[:]:
+        written = attribute.SerializeToString()
+        if len(written) > _SHORT:
+            return ()
+        form += (written,)
+    return form
+
+
+def _dispatch(
     node: Node,
     opsets: Mapping[str, int],
     inputs: Sequence[Value],

@@ -7,8 +7,6 @@ from dataclasses import replace
 from functools import partial
 from time import perf_counter
 
-import numpy as np
-
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Kind, Severity
 from onnx_inspect.model.graph import Graph, Node
@@ -18,11 +16,12 @@ from onnx_inspect.ops.call import Call, InvalidNode, KernelError, Unsupported, w
 from onnx_inspect.ops.operation import Operation
 from onnx_inspect.progress import tick
 from onnx_inspect.run.births import Births
+from onnx_inspect.run.computing import computing
 from onnx_inspect.run.control import Entry, IterationLimit, Turn
-from onnx_inspect.run.dispatch import Body, Delegated, Handler, dispatch
+from onnx_inspect.run.dispatch import Body, Delegated, Dispatcher
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.store import Store
-from onnx_inspect.run.tape import OMITTED, Cell, Engine, Frame, FrameKey, Plan, Step
+from onnx_inspect.run.tape import OMITTED, Cell, Frame, FrameKey, Plan, Step
 from onnx_inspect.tensors.values import Value
 
 MAX_DEPTH = 256
@@ -41,7 +40,7 @@ class Machine:
         self.failure: Step | None = None  # The attempt at the next step, if that failed.
         self.frame, self.index = root, 0
         self._births = Births(self.tape)
-        self._handlers: dict[Node, tuple[Handler, Engine]] = {}
+        self._dispatcher = Dispatcher(job.revision, job.options)
         self._plans: dict[Graph, Plan] = {}
         self._weights: dict[Weight, Cell] = {}
         self._override_arguments(root)
@@ -92,10 +91,10 @@ class Machine:
         self.executions[step.node.id].append(step)
         if step.findings:
             self.noted.append(step)
-        self.store.trim(spared=len(step.outputs))
+        self.store.trim(len(step.outputs))
         return step
 
-    @np.errstate(all="ignore")
+    @computing()
     def finish(self, task: str = "Running") -> Step | None:
         """Run to the end, through NaN and overflow. Returns the step that failed, if one did."""
         while not self.finished:
@@ -157,10 +156,7 @@ class Machine:
             step.engine = "override"
             return self._leave(step, frame, step.index, [OMITTED] * len(node.outputs))
         values = [self.store.read(cell) if cell.evicted else cell.value for cell in step.inputs]
-        if node not in self._handlers:
-            job = self.job
-            self._handlers[node] = dispatch(node, frame.opsets, values, job.revision, job.options)
-        handler, step.engine = self._handlers[node]
+        handler, step.engine = self._dispatcher.choose(node, frame.opsets, values)
         if isinstance(handler, Body):
             return self._turn(step, step, handler, None)
         return self._leave(step, frame, step.index, self._compute(step, handler, values))
@@ -168,7 +164,7 @@ class Machine:
     def _compute(
         self, step: Step, handler: Operation | Delegated, values: list[Value]
     ) -> list[Cell]:
-        call = self._call(step)
+        call = _call(step.node, step.frame)
         started = perf_counter()
         try:
             outputs = handler(values, call)
@@ -186,38 +182,28 @@ class Machine:
         only_moves = isinstance(handler, Operation) and handler.kernel.moves
         self._births.notice(step, values, outputs, only_moves)
         # Only our own kernels are sure to give the same again.
-        repeatable = step.engine == "numpy"
-        return [
-            Cell(
-                name,
-                value,
-                step,
-                step.inputs,
-                partial(self._again, step, i) if repeatable else None,
-            )
-            for i, (name, value) in enumerate(zip(step.node.outputs, outputs, strict=True))
-        ]
+        cells = []
+        for output, name in enumerate(step.node.outputs):
+            recipe = partial(self._again, step, output) if step.engine == "numpy" else None
+            cells.append(Cell(name, outputs[output], step, step.inputs, recipe))
+        return cells
 
-    @np.errstate(all="ignore")
+    @computing()
     def _again(self, step: Step, output: int, values: list[Value]) -> Value:
-        handler, _ = self._handlers[step.node]
+        handler, _ = self._dispatcher.chosen[step.node]
         assert isinstance(handler, Operation)
-        return handler(values, self._call(step))[output]
-
-    def _call(self, step: Step) -> Call:
-        node, scope = step.node, step.scope
-        return Call(node.outputs, scope.opsets.get(node.domain, 1), scope.seed)
+        return handler(values, _call(step.node, step.frame))[output]
 
     def _return(self, step: Step, caller: Step) -> None:
         frame = step.frame
         step.inputs, step.engine = caller.inputs, caller.engine
         frame.results = [self._need(frame, name) for name in frame.graph.output_names]
-        handler, _ = self._handlers[step.node]
+        handler, _ = self._dispatcher.chosen[step.node]
         assert isinstance(handler, Body)
         self._turn(step, caller, handler, frame.results)
 
     def _turn(self, step: Step, caller: Step, body: Body, results: Sequence[Cell] | None) -> None:
-        call = self._call(step)
+        call = _call(step.node, caller.frame)
         outcome = body.turn(Turn(step, self.store, call, self.job.options.max_iterations, results))
         _note(step, call)
         if isinstance(outcome, Entry):
@@ -259,7 +245,8 @@ class Machine:
         if self.overrides:
             cells = [self._overridden(frame, n) or c for n, c in zip(names, cells, strict=True)]
         step.outputs = cells
-        for name, cell in zip(names, cells, strict=True):
+        for output, name in enumerate(names):
+            cell = cells[output]
             if cell.step is step:
                 store.add(cell)
             if name:
@@ -279,6 +266,10 @@ class Machine:
             for name in (*frame.graph.input_names, *frame.graph.weights):
                 if cell := self._overridden(frame, name):
                     frame.bindings[name] = cell
+
+
+def _call(node: Node, frame: Frame) -> Call:
+    return Call(node.outputs, frame.opsets.get(node.domain, 1), frame.seed)
 
 
 def _kind_of(error: KernelError) -> Kind:

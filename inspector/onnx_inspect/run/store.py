@@ -1,14 +1,15 @@
 """Keeping recorded values within a memory budget, and getting evicted ones back."""
 
+import gc
 from collections import Counter, OrderedDict
-from collections.abc import Iterator
+from weakref import WeakSet
 
 import numpy as np
 import psutil
 
 from onnx_inspect.progress import tick
 from onnx_inspect.run.tape import Cell
-from onnx_inspect.tensors.values import Tensor, Value, describe, read_only_value, tensors_in
+from onnx_inspect.tensors.values import Value, describe, read_only_value, tensors_in
 
 # Smaller tensors take less room than the record of their step.
 _SMALL = 256
@@ -16,11 +17,17 @@ _SMALL = 256
 # once would make every step repeat the run so far.
 _WORKING_SET = 128 << 20
 
+_stores: "WeakSet[Store]" = WeakSet()
+
 
 class Store:
     """Evicts the values that no later node reads first, and the oldest of them first."""
 
     def __init__(self, budget: int | None, *, recording: bool = True) -> None:
+        # A tape is full of cycles, so the tensors of a finished run wait for the collector.
+        if recording and sum(store.held for store in _stores) > _WORKING_SET:
+            gc.collect()
+        _stores.add(self)
         budget = psutil.virtual_memory().available // 2 if budget is None else budget
         self._spent_budget = budget if recording else 0
         self._awaited_budget = max(budget, _WORKING_SET)
@@ -88,8 +95,13 @@ class Store:
 
     def _count(self, cell: Cell, change: int) -> bool:
         """Views share their buffer, so it counts once, for as long as any of them is held."""
-        counted = False
-        for buffer in _buffers(cell.value):
+        counted, value = False, cell.value
+        for buffer in (value,) if isinstance(value, np.ndarray) else tensors_in(value):
+            while isinstance(base := buffer.base, np.ndarray):
+                buffer = base
+            # A buffer that NumPy does not own belongs to the model's file.
+            if buffer.nbytes <= _SMALL or isinstance(base, (bytes, memoryview)):
+                continue
             before = self._viewers.pop(id(buffer), 0)
             if before + change:
                 self._viewers[id(buffer)] = before + change
@@ -97,12 +109,3 @@ class Store:
                 self.held += change * buffer.nbytes
             counted = True
         return counted
-
-
-def _buffers(value: Value) -> Iterator[Tensor]:
-    for tensor in tensors_in(value):
-        while isinstance(tensor.base, np.ndarray):
-            tensor = tensor.base
-        # A buffer that NumPy does not own belongs to the model's file.
-        if tensor.nbytes > _SMALL and not isinstance(tensor.base, bytes | memoryview):
-            yield tensor

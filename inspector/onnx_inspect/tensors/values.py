@@ -70,7 +70,7 @@ def tensors_in(value: Value) -> list[Tensor]:
 def read_only(tensor: Tensor) -> Tensor:
     """A view that cannot be written to. The tensor itself stays as it was."""
     view = tensor.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
