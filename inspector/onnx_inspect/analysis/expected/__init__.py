@@ -1,0 +1,1 @@
+"""Checking a run against values saved from the source framework."""

@@ -1,0 +1,43 @@
+"""What a check against saved values finds."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from onnx_inspect.findings import Report
+from onnx_inspect.tensors.difference import Difference
+
+Status = Literal["agrees", "differs", "random", "unmatched"]
+# From the surest to the least sure.
+How = Literal["name", "module", "value", "likeness", "shape"]
+
+
+@dataclass(frozen=True)
+class SavedArray:
+    """One saved array, and the model's value that stands for it. The model's side comes first."""
+
+    name: str
+    status: Status
+    value: str | None = None
+    node: str | None = None
+    matched_by: How | None = None
+    layout: str | None = None  # How the array had to be rearranged.
+    difference: Difference | None = None
+    remark: str | None = None
+    node_id: int | None = field(default=None, compare=False, repr=False)
+
+    def to_json(self) -> dict[str, Any]:
+        plain = {key: value for key, value in vars(self).items() if key != "node_id"}
+        return plain | {"difference": self.difference and self.difference.to_json()}
+
+
+@dataclass(frozen=True)
+class ExpectedReport(Report):
+    """`arrays` is in running order, with the unmatched ones last."""
+
+    arrays: tuple[SavedArray, ...] = ()
+
+    def having(self, status: Status) -> list[SavedArray]:
+        return [array for array in self.arrays if array.status == status]
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"expected": [array.to_json() for array in self.arrays]}

@@ -1,0 +1,1 @@
+"""Setting two models against each other."""
