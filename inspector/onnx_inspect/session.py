@@ -9,6 +9,7 @@ from typing import Any
 
 from onnx import ModelProto
 
+from onnx_inspect.collector import collector_resting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike, load_plugins
 from onnx_inspect.inputs.feed import Feed, make_feed
@@ -167,6 +168,7 @@ def open(
     return open_session(model, request, memory, max_iterations, kernels)
 
 
+@collector_resting()
 def open_session(
     model: PathLike | ModelProto,
     request: InputRequest,

@@ -17,6 +17,7 @@ from google.protobuf import (
 from google.protobuf.message import DecodeError, Message
 from onnx import ModelProto
 
+from onnx_inspect.collector import collector_resting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.model import wire
@@ -46,6 +47,7 @@ class _Refusal(Exception):
     """What is wrong with the file, as a phrase that follows its name."""
 
 
+@collector_resting()
 def load(model: PathLike | ModelProto) -> Revision:
     try:
         return _from_proto(model) if isinstance(model, ModelProto) else _from_file(Path(model))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import onnx
 
+from onnx_inspect.collector import collector_resting
 from onnx_inspect.findings import Finding, Nesting
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import infer_types, skeleton
@@ -20,6 +21,7 @@ from onnx_inspect.tensors.values import DTYPES, dtype_name
 _UNTYPED = ValueType()
 
 
+@collector_resting()
 def check_validity(revision: Revision) -> tuple[Finding, ...]:
     """Faults of order, names and types or, if there are none, what onnx's checker objects to."""
     faults = (*check_structure(revision), *_check_nodes(revision))
