@@ -1,0 +1,1 @@
+"""What the actions do, by topic. Each command is a function of the workspace."""

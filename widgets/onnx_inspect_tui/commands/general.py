@@ -1,0 +1,150 @@
+"""The panes, the palette and the program itself."""
+
+from dataclasses import replace
+from inspect import isawaitable
+
+from onnx_inspect.findings import Finding
+from onnx_inspect.run.breakpoints import Breakpoint
+from onnx_inspect_tui.action import Action
+from onnx_inspect_tui.commands import faults, navigation, stepping, values
+from onnx_inspect_tui.dialogs import Choice
+from onnx_inspect_tui.panes.node import Attribute
+from onnx_inspect_tui.panes.rows import Document
+from onnx_inspect_tui.panes.run import Watch
+from onnx_inspect_tui.probe import Shown
+from onnx_inspect_tui.state import Place
+from onnx_inspect_tui.style import DARK, LIGHT
+from onnx_inspect_tui.tensor.lens import Lens
+from onnx_inspect_tui.workspace import Pane, Workspace
+
+
+def move(distance: int, workspace: Workspace) -> None:
+    workspace.pane.move(distance)
+
+
+def turn_page(pages: int, workspace: Workspace) -> None:
+    workspace.pane.move(pages * workspace.pane.page)
+
+
+def move_across(distance: int, workspace: Workspace) -> None:
+    if workspace.pane is workspace.tensor:
+        workspace.tensor.move_across(distance)
+    elif workspace.pane is workspace.graph and distance < 0:
+        workspace.graph.fold()
+    elif workspace.pane is workspace.graph:
+        workspace.graph.unfold()
+
+
+def next_pane(distance: int, workspace: Workspace) -> None:
+    others: list[Pane] = (
+        [workspace.report] if workspace.report else [workspace.node, workspace.tensor]
+    )
+    panes = [workspace.graph, *others, *([workspace.run] if workspace.run.count else [])]
+    position = panes.index(workspace.pane) if workspace.pane in panes else 0
+    workspace.focus_on(panes[(position + distance) % len(panes)])
+
+
+def zoom(workspace: Workspace) -> None:
+    workspace.is_zoomed = not workspace.is_zoomed
+
+
+def leave(workspace: Workspace) -> None:
+    """One level out of whatever has been entered."""
+    state, tensor = workspace.state, workspace.tensor
+    if workspace.is_zoomed:
+        workspace.is_zoomed = False
+    elif workspace.pane is tensor and tensor.lens.subscripts:
+        tensor.look_through(Lens(tensor.lens.subscripts[:-1]))
+    elif workspace.report or workspace.pane is not workspace.graph:
+        workspace.close_report()
+    elif state.outline.folds.only is not None:
+        state.fold(replace(state.outline.folds, only=None, reason=""))
+        if state.place:
+            state.reveal(state.place)
+
+
+async def enter(workspace: Workspace) -> None:
+    pane, state = workspace.pane, workspace.state
+    match pane.subject if isinstance(pane, Document) else None:
+        case Place() as place if pane is not workspace.node:
+            navigation.go(workspace, place)
+        case Finding() as finding:
+            faults.go_to_finding(workspace, finding)
+        case Attribute(name, weight):
+            state.asked = Shown(name, await workspace.read(lambda session: weight.array))
+            workspace.focus_on(workspace.tensor)
+        case Watch(expression):
+            del state.watches[expression]
+        case Breakpoint() as point:
+            await stepping.remove_breakpoints(workspace, [point])
+        case Action() as action:
+            workspace.close_report()
+            await _perform(workspace, action)
+        case _ if pane is workspace.tensor and state.shown.absent is None:
+            values.open_item(workspace)
+        case _ if pane is workspace.graph and workspace.graph.unfold():
+            pass
+        case _ if pane in (workspace.graph, workspace.node, workspace.tensor):
+            if pane is workspace.graph and (place := state.place) and not place.port:
+                state.select(Place(place.node, next(filter(None, place.node.outputs), None)))
+                await workspace.catch_up()
+            await values.open_value(workspace)
+            workspace.focus_on(workspace.tensor)
+
+
+async def palette(workspace: Workspace) -> None:
+    offered = [action for action in workspace.actions if action.applies_in(workspace.pane.id)]
+    choices = [
+        Choice(a, a.title, " ".join(a.key_names)) for a in offered if a.command is not palette
+    ]
+    await _perform(workspace, await workspace.pick("Commands", choices))
+
+
+def toggle_help(workspace: Workspace) -> None:
+    _toggle(workspace, workspace.help)
+
+
+def toggle_findings(workspace: Workspace) -> None:
+    _toggle(workspace, workspace.findings)
+
+
+def toggle_overview(workspace: Workspace) -> None:
+    _toggle(workspace, workspace.overview)
+
+
+def copy_node_name(workspace: Workspace) -> None:
+    _copy(workspace, navigation.selected(workspace).node.label)
+
+
+def copy_value_name(workspace: Workspace) -> None:
+    _copy(workspace, workspace.state.shown.name)
+
+
+def toggle_theme(workspace: Workspace) -> None:
+    workspace.app.theme = (LIGHT if workspace.app.current_theme.dark else DARK).name
+
+
+async def reload(workspace: Workspace) -> None:
+    await workspace.work(lambda session: session.reload())
+    workspace.say("Reloaded. The run starts afresh.")
+
+
+async def leave_program(workspace: Workspace) -> None:
+    workspace.app.exit()
+
+
+async def _perform(workspace: Workspace, action: Action) -> None:
+    if isawaitable(pending := action.command(workspace)):
+        await pending
+
+
+def _toggle(workspace: Workspace, report: Document) -> None:
+    if workspace.report is report:
+        workspace.close_report()
+    else:
+        workspace.focus_on(report)
+
+
+def _copy(workspace: Workspace, name: str) -> None:
+    workspace.app.copy_to_clipboard(name)
+    workspace.say(f"Copied {name}")

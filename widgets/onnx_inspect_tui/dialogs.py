@@ -1,0 +1,198 @@
+"""Questions to the user. A dialog reads its keys from the keyboard, so none can overtake it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.content import Content
+from textual.events import Key
+from textual.screen import ModalScreen
+from textual.widgets import Input, Label
+
+from onnx_inspect.text import printable
+from onnx_inspect_tui.keyboard import Keyboard
+from onnx_inspect_tui.panes.rows import Rows
+from onnx_inspect_tui.style import fit, styled
+
+T = TypeVar("T")
+
+
+class Dismissed(Exception):
+    """The user left a dialog, which ends the command that opened it."""
+
+
+@dataclass(frozen=True)
+class Choice(Generic[T]):
+    """Typing filters by `label` and `note`, and by `aliases`, which are not shown."""
+
+    value: T
+    label: str
+    note: str = ""
+    aliases: str = ""
+
+
+class Dialog(ModalScreen[None]):
+    AUTO_FOCUS = "Input"
+
+    def __init__(self, title: str, hint: str = "") -> None:
+        super().__init__()
+        self._title = title
+        self.hint = Label(Content("\n".join(map(printable, hint.splitlines()))), classes="hint")
+        self.hint.display = bool(hint)
+        self.complaint = Label(classes="complaint")
+        self.complaint.display = False
+
+    def compose(self) -> ComposeResult:
+        with Vertical() as box:
+            box.border_title = Content(printable(self._title))
+            box.border_subtitle = "enter accepts · esc cancels"
+            yield from self.fields()
+            yield self.hint
+            yield self.complaint
+
+    def fields(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def move(self, distance: int) -> None:
+        """Up or down its fields or choices."""
+
+    def edited(self) -> None:
+        """A key may have changed the text."""
+
+    def complain(self, words: str) -> None:
+        self.complaint.update(Content(printable(words)))
+        self.complaint.display = True
+
+    async def converse(self, keyboard: Keyboard) -> None:
+        """Handle keys up to the next `enter`."""
+        moves = {"up": -1, "shift+tab": -1, "down": 1, "tab": 1, "pageup": -10, "pagedown": 10}
+        while (key := await keyboard.next()).key != "enter":
+            if key.key in ("escape", "ctrl+c", "ctrl+q"):
+                raise Dismissed
+            if key.key in moves:
+                self.move(moves[key.key])
+            else:
+                await self._edit(key)
+                self.edited()
+
+    async def _edit(self, key: Key) -> None:
+        if not isinstance(field := self.focused, Input):
+            return
+        if key.is_printable and key.character:
+            field.replace(key.character, *field.selection)
+        elif (bound := self.active_bindings.get(key.key)) and bound.node is field:
+            await field.run_action(bound.binding.action)
+
+
+def _field(text: str = "", example: str = "") -> Input:
+    return Input(printable(text), printable(example), compact=True, select_on_focus=False)
+
+
+@dataclass(frozen=True)
+class Field:
+    text: str = ""
+    example: str = ""
+
+
+class Form(Dialog):
+    """Lines of text, by their labels. `enter` accepts them all."""
+
+    def __init__(self, title: str, fields: Mapping[str, Field], hint: str = "") -> None:
+        super().__init__(title, hint)
+        self._inputs = {label: _field(field.text, field.example) for label, field in fields.items()}
+
+    @property
+    def answers(self) -> list[str]:
+        return [field.value.strip() for field in self._inputs.values()]
+
+    def fields(self) -> ComposeResult:
+        for label, field in self._inputs.items():
+            if label:
+                yield Label(Content(printable(label)))
+            yield field
+
+    def on_mount(self) -> None:
+        for field in self._inputs.values():
+            field.cursor_position = len(field.value)
+        self.set_focus(next(iter(self._inputs.values())))
+
+    def move(self, distance: int) -> None:
+        (self.focus_next if distance > 0 else self.focus_previous)()
+
+
+class Picker(Dialog, Generic[T]):
+    """A list that narrows to the choices which hold every word typed."""
+
+    def __init__(
+        self, title: str, choices: Sequence[Choice[T]], hint: str = "", example: str = ""
+    ) -> None:
+        super().__init__(title, hint)
+        self._choices = [(f"{c.label} {c.note} {c.aliases}".lower(), c) for c in choices]
+        self._field, self._list = _field(example=example or "type to narrow"), _Choices(choices)
+        self._typed = ""
+
+    @property
+    def matches(self) -> Sequence[Choice[T]]:
+        return self._list.choices
+
+    @property
+    def chosen(self) -> Choice[T] | None:
+        return self.matches[self._list.cursor or 0] if self.matches else None
+
+    @property
+    def typed(self) -> str:
+        return self._field.value.strip()
+
+    def fields(self) -> ComposeResult:
+        yield self._field
+        yield self._list
+
+    def on_mount(self) -> None:
+        self.set_focus(self._field)
+        self._list.styles.height = max(len(self._choices), 1)
+
+    def on_input_changed(self) -> None:  # By a paste.
+        self.edited()
+
+    def move(self, distance: int) -> None:
+        self._list.move(distance)
+
+    def edited(self) -> None:
+        if (typed := self.typed.lower()) == self._typed:
+            return
+        self._typed, found = typed, self._choices
+        for word in typed.split():
+            found = [entry for entry in found if word in entry[0]]
+        ranked = sorted((choice for _, choice in found), key=_rank(typed))
+        self._list.offer(ranked)
+        self.complaint.display = False
+
+
+def _rank(typed: str) -> Callable[[Choice[T]], int]:
+    """An exact label or note comes first. The rest keep their order."""
+    return lambda c: 0 if typed == c.label.lower() else 1 if typed in c.note.lower().split() else 2
+
+
+class _Choices(Rows, Generic[T], can_focus=False):
+    def __init__(self, choices: Sequence[Choice[T]]) -> None:
+        super().__init__()
+        self.choices, self.cursor = choices, 0
+        self._note_width = max((len(choice.note) for choice in choices), default=0)
+
+    @property
+    def count(self) -> int:
+        return len(self.choices)
+
+    def offer(self, choices: Sequence[Choice[T]]) -> None:
+        self.choices = choices
+        self.redraw()
+        self.point_at(0)
+
+    def row(self, index: int) -> Text:
+        choice, room = self.choices[index], self.line_width - 2
+        width = min(self._note_width, room // 2)
+        label = fit(choice.label, room - width, keep_end=True)
+        return styled(label, " ", (fit(choice.note, width), "type"))

@@ -1,0 +1,1 @@
+"""A model as rows: where each node lives, which rows show, and the lanes between them."""

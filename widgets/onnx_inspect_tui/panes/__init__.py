@@ -1,0 +1,1 @@
+"""The panes. Each draws the shared state, and none calls the engine."""

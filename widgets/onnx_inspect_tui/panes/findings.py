@@ -1,0 +1,48 @@
+"""Everything that has been found wrong, faults first."""
+
+from onnx_inspect.findings import Finding
+from onnx_inspect.text import counted
+from onnx_inspect_tui.panes.rows import Document, Line
+from onnx_inspect_tui.state import State
+from onnx_inspect_tui.style import Part, styled
+
+_MOST = 200
+
+
+def finding_lines(pane: Document, finding: Finding, *, titled: bool = False) -> list[Line]:
+    """With a title, as in a list; without, as at its own node."""
+    mark, style = ("✗", "fault") if finding.is_fault else ("!", "warning")
+    if titled:
+        lines = pane.paragraph((f"{mark} {finding.title}", style), subject=finding)
+        lines += pane.paragraph(finding.message, indent=2)
+    else:
+        lines = pane.paragraph((f"{mark} {finding.kind}: ", style), finding.message)
+    indent = 2 * titled
+    for detail in finding.details[1:]:
+        label, _, words = detail.partition(" ")
+        if label != "Fix:":
+            lines += pane.paragraph((f"{label} ", "muted"), words, indent=indent)
+    offers: list[Part] = []
+    if finding.causes:
+        offers += [("g", "key"), " go to the cause  "]
+    if finding.fix:
+        offers += [("f", "key"), f" fix with {finding.fix}"]
+    return lines + (pane.paragraph(*offers, indent=indent) if offers else []) + [Line(styled())]
+
+
+class FindingsPane(Document):
+    def __init__(self, state: State) -> None:
+        super().__init__(state, "findings")
+
+    def write(self) -> list[Line]:
+        found = self.state.ledger.findings
+        faults = sum(finding.is_fault for finding in found)
+        counts = f"{counted(faults, 'fault')}, {counted(len(found) - faults, 'warning')}"
+        self.name_it("Findings", counts)
+        if not found:
+            has_finished = self.state.snapshot.stop.reason == "finished"
+            return self.paragraph("Nothing found" + ("." if has_finished else " so far."))
+        lines = [line for f in found[:_MOST] for line in finding_lines(self, f, titled=True)]
+        if len(found) > _MOST:
+            lines += self.paragraph((f"and {len(found) - _MOST:,} more", "muted"))
+        return lines

@@ -1,0 +1,166 @@
+"""The graph: a row for each node, with lanes for the data flow."""
+
+from dataclasses import replace
+
+from rich.text import Text
+
+from onnx_inspect.model.graph import Node
+from onnx_inspect.text import counted
+from onnx_inspect_tui.graph import lanes
+from onnx_inspect_tui.graph.atlas import is_terminal
+from onnx_inspect_tui.graph.outline import Row, scopes_of
+from onnx_inspect_tui.panes.rows import Rows
+from onnx_inspect_tui.state import Place, State
+from onnx_inspect_tui.style import Part, fit, styled
+
+MARKS = {
+    "▶": "runs next",
+    "▷": "the run is inside it",
+    "✓": "has run",
+    "≈": "ran in onnxruntime, unchecked",
+    "=": "its value was replaced",
+    "✗": "has a fault",
+    "!": "has a warning",
+    "◆": "has a breakpoint",
+    "+": "was made by a rewrite",
+    "○": "an input or an output",
+    "▸": "folded",
+    "┄": "also reads a value from far above",
+}
+_RAN = {"onnxruntime": ("≈", "warning"), "override": ("=", "changed")}
+_BLANK = (" ", "")
+
+
+class GraphPane(Rows):
+    def __init__(self, state: State) -> None:
+        super().__init__(id="graph", classes="pane")
+        self.state = state
+        self._seen: tuple[object, ...] = ()
+
+    @property
+    def count(self) -> int:
+        return len(self.state.outline.rows)
+
+    @property
+    def current(self) -> Row | None:
+        place, outline = self.state.place, self.state.outline
+        index = outline.row_of.get(place.node.id) if place else None
+        return None if index is None else outline.rows[index]
+
+    def redraw(self) -> None:
+        place, outline = self.state.place, self.state.outline
+        self.cursor = outline.row_of.get(place.node.id) if place else None
+        reason = outline.folds.reason
+        self.name_it(f"Graph · only {reason}" if reason else "Graph", reason and "esc shows all")
+        super().redraw()
+        if self._seen != (seen := (place, outline, self.size)):
+            self._seen = seen
+            self.show(self.cursor or 0)
+
+    def point_at(self, index: int) -> None:
+        rows = self.state.outline.rows
+        if rows[index].heading is not None:
+            index += -1 if index < (self.cursor or 0) else 1
+        self.cursor = index
+        self.state.select(Place(rows[index].node))
+
+    def fold(self) -> None:
+        """Close the selected node's bodies, or else the innermost scope or body around it."""
+        if not (row := self.current):
+            return
+        state, node = self.state, row.node
+        folds, holder = state.outline.folds, state.atlas.home[node.id].holder
+        around = [s for s in scopes_of(node) if not row.scope or len(s) < len(row.scope)]
+        outside = scopes_of(holder) if holder else []
+        if not row.scope and state.outline.is_open(node):
+            state.fold(replace(folds, opened=folds.opened - {node.id}))
+        elif around and around[-1] not in outside:
+            state.fold(replace(folds, scopes=folds.scopes | {around[-1]}))
+        elif holder:
+            state.fold(replace(folds, opened=folds.opened - {holder.id}))
+            state.select(Place(holder))
+
+    def unfold(self) -> bool:
+        """Whether there was anything to open."""
+        state, row = self.state, self.current
+        folds = state.outline.folds
+        if row and row.scope:
+            state.fold(replace(folds, scopes=folds.scopes - {row.scope}))
+            if self.current != row and state.place == Place(row.node):
+                state.select(Place(row.members[0]))
+        elif row and row.node.id in state.atlas.bodies and not state.outline.is_open(row.node):
+            state.atlas.claim(row.node)
+            state.fold(replace(folds, opened=folds.opened | {row.node.id}))
+        else:
+            return False
+        return True
+
+    def row(self, index: int) -> Text:
+        state, outline = self.state, self.state.outline
+        row = outline.rows[index]
+        node, indent = row.node, " " * min(row.depth, 6)
+        dot = "○" if is_terminal(node) else "●"
+        drawn = lanes.draw(outline.junctions[index], dot, outline.lane_count)
+        if row.heading is not None:
+            return styled("  ", (drawn, "muted"), indent, (self._heading(row), "heading"))
+        before, _, after = drawn.partition(dot)
+        start = styled(*self._marks(index), (before, "muted"), (dot, "op"), (after, "muted"))
+        result = self._result(node)
+        error = self._error(row)
+        room = self.line_width - start.cell_len - error.cell_len - 1
+        op_width, result_width = min(room // 4, 20), min(room // 3, 30)
+        name_width = room - op_width - result_width - 2
+        if row.scope:
+            size = f"  {counted(len(row.members), 'node')}"
+            width = op_width + name_width + 1
+            title = fit(row.scope, width - len(indent + size) - 2, keep_end=True).rstrip()
+            middle = styled((f"{indent}▸ {title}", "heading"), (size, "muted"))
+            middle.truncate(width, pad=True)
+        else:
+            fold = "▾ " if outline.is_open(node) else "▸ " if node.id in state.atlas.bodies else ""
+            op = indent + fold + "+" * bool(node.made_by) + node.op
+            style = "muted" if is_terminal(node) else "changed" if node.made_by else "op"
+            name = fit(node.label, name_width, keep_end=True)
+            middle = styled((fit(op, op_width), style), " ", name)
+        return styled(start, middle, " ", (fit(result[0], result_width), result[1]), error)
+
+    def _heading(self, row: Row) -> str:
+        for level in self.state.snapshot.stack:
+            if level.caller.id == row.node.id and level.iteration is not None:
+                return f"{row.heading} · iteration {level.iteration}"
+        return row.heading or ""
+
+    def _marks(self, index: int) -> tuple[Part, Part]:
+        state, row = self.state, self.state.outline.rows[index]
+        snapshot, row_of = state.snapshot, state.outline.row_of
+        nodes = row.members or (row.node,)
+        found = [finding for node in nodes for finding in state.ledger.at(node)]
+        execution = state.execution(row.node)
+        progress = _RAN.get(execution.engine, ("✓", "good")) if execution else _BLANK
+        if any(row_of.get(level.caller.id) == index for level in snapshot.stack):
+            progress = "▷", "current"
+        if snapshot.upcoming and row_of.get(state.next_shown(snapshot.upcoming).id) == index:
+            progress = "▶", "current"
+        if any(finding.is_fault for finding in found):
+            return progress, ("✗", "fault")
+        if snapshot.breakpoints and any(map(state.breakpoints_at, nodes)):
+            return progress, ("◆", "fault")
+        return progress, ("!", "warning") if found else _BLANK
+
+    def _result(self, node: Node) -> tuple[str, str]:
+        state = self.state
+        body = state.atlas.home[node.id]
+        if execution := state.execution(node):
+            return execution.result, "type"
+        if faults := [finding for finding in state.ledger.at(node) if finding.is_fault]:
+            return faults[0].kind, "fault"
+        name = next(iter(node.outputs or node.inputs), "")
+        return state.expected(body, name), "muted"
+
+    def _error(self, row: Row) -> Text:
+        """The worst of the row, once there is a comparison."""
+        if not (comparison := self.state.comparison):
+            return styled()
+        gaps = (comparison.gaps.get(node.id) for node in row.members or (row.node,))
+        worst = max(filter(None, gaps), key=lambda gap: gap.rank, default=None)
+        return styled(" ", (worst.figure.rjust(8), worst.style) if worst else " " * 8)

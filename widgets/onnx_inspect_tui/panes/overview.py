@@ -1,0 +1,104 @@
+"""The model as a whole and, for what has run, where the time, the memory and the range go."""
+
+import heapq
+import math
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from onnx_inspect.analysis.overview import InfoReport
+from onnx_inspect.model.graph import Node
+from onnx_inspect.tensors.statistics import shrink
+from onnx_inspect.text import bytes_text, counted
+from onnx_inspect_tui import plots
+from onnx_inspect_tui.panes.rows import Document, Line, heading
+from onnx_inspect_tui.profile import Profile
+from onnx_inspect_tui.state import Place, State
+from onnx_inspect_tui.style import fit, styled
+from onnx_inspect_tui.wording import duration, number, short_type
+
+_TOP = 5
+_MOST_PORTS = 60
+_LONGEST_TEXT = 300
+
+
+class OverviewPane(Document):
+    def __init__(self, state: State) -> None:
+        super().__init__(state, "overview")
+
+    @property
+    def sources(self) -> tuple[object, ...]:
+        return (self.state.overview,)
+
+    def write(self) -> list[Line]:
+        self.name_it("Overview")
+        if not (overview := self.state.overview):
+            return []
+        info = overview.info
+        opsets = ", ".join(f"{domain} {version}" for domain, version in info.opsets.items())
+        size = f"{counted(info.parameters, 'parameter')} in {bytes_text(info.weight_bytes)}"
+        facts = [("opsets", opsets), ("IR", str(info.ir_version)), ("producer", info.producer)]
+        lines = self.paragraph((counted(info.nodes, "node"), "bold"), f", {size}")
+        for label, words in (*facts, *info.metadata.items()):
+            if words:
+                lines += self.paragraph((f"{label} ", "muted"), words[:_LONGEST_TEXT])
+        counts = "  ".join(f"{op}\N{MULTIPLICATION SIGN}{n:,}" for op, n in info.op_counts.items())
+        ops = heading("Operators") + self.paragraph(counts)
+        return lines + self._ports(info) + ops + self._run(overview.costs)
+
+    def _ports(self, info: InfoReport) -> list[Line]:
+        main, notes = self.state.atlas.main, self.state.snapshot.feed.notes
+        half, lines = self.line_width // 2, []
+        for title, ports, nodes in (
+            ("Inputs", [port for port in info.inputs if not port.has_default], main.inputs),
+            ("Outputs", info.outputs, main.outputs),
+        ):
+            lines += heading(title, f"the first {_MOST_PORTS}" * (len(ports) > _MOST_PORTS))
+            width = min(max((len(port.name) for port in ports), default=0), half)
+            for port in ports[:_MOST_PORTS]:
+                name, note = fit(port.name, width, keep_end=True), notes.get(port.name, "")
+                text = styled(
+                    name, "  ", (short_type(str(port.type)), "type"), (f"  {note}", "muted")
+                )
+                lines.append(Line(text, Place(nodes[port.name]) if port.name in nodes else None))
+        return lines
+
+    def _run(self, costs: Profile) -> list[Line]:
+        if not costs:
+            return heading("Time, memory and range", "come with the run: press c")
+        seconds: dict[Node, float] = {}
+        sizes: dict[Node, float] = {}
+        peaks: dict[Node, float] = {}
+        for cost in costs:
+            seconds[cost.node] = seconds.get(cost.node, 0) + cost.seconds
+            sizes[cost.node] = max(sizes.get(cost.node, 0), cost.size)
+            if cost.peak is not None and math.isfinite(cost.peak):
+                peaks[cost.node] = max(peaks.get(cost.node, 0), cost.peak)
+        series = np.array([[cost.peak for cost in costs if cost.peak is not None]])
+        lines = heading("Range along the run", "the largest magnitude of each result, log scale")
+        if series.size:
+            points = shrink(series, 1, 2 * plots.canvas_width(self.line_width))[0]
+            plot = plots.line(points, ("start", "now"), self.line_width - 1, 8, logarithmic=True)
+            lines += map(Line, plot)
+        return [
+            *lines,
+            *self._ranking(peaks, number),
+            *heading("Most time", f"of {duration(sum(seconds.values()))} in NumPy"),
+            *self._ranking(seconds, duration),
+            *heading("Most memory", "for their outputs"),
+            *self._ranking(sizes, bytes_text),
+        ]
+
+    def _ranking(self, figures: Mapping[Node, float], word: Callable[[float], str]) -> list[Line]:
+        known = self.state.atlas.nodes
+        return [
+            Line(
+                styled(
+                    (word(figures[node]).rjust(9), "type"),
+                    (f"  {fit(node.op, 14)} ", "op"),
+                    fit(node.label, self.line_width - 27, keep_end=True),
+                ),
+                Place(known[node.id]) if node.id in known else None,
+            )
+            for node in heapq.nlargest(_TOP, figures, key=figures.__getitem__)
+        ]

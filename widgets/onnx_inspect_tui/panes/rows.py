@@ -1,0 +1,166 @@
+"""What the panes share: lines that are drawn only when visible, and a cursor on them."""
+
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+
+from rich.text import Text
+from textual import events
+from textual.content import Content
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from onnx_inspect.text import printable
+from onnx_inspect_tui.keyboard import CLICK
+from onnx_inspect_tui.state import State
+from onnx_inspect_tui.style import Part, strip, style_of, styled, wrapped
+
+FAR = 1 << 62  # A move to the very start or end.
+
+
+class Rows(ScrollView, can_focus=True, inherit_bindings=False):
+    """Subclasses give `count` and `row`."""
+
+    ALLOW_SELECT = False
+    cursor: int | None = None
+
+    @property
+    def count(self) -> int:
+        raise NotImplementedError
+
+    def row(self, index: int) -> Text:
+        raise NotImplementedError
+
+    @property
+    def line_width(self) -> int:
+        """The room for a row, between the cursor's mark and the scrollbar."""
+        return max(self.size.width - 1, 1)
+
+    @property
+    def page(self) -> int:
+        return max(self.size.height - 1, 1)
+
+    def redraw(self) -> None:
+        self.virtual_size = Size(0, self.count)
+        self.refresh()
+
+    def name_it(self, title: str, note: str = "") -> None:
+        self.border_title, self.border_subtitle = (
+            Content(printable(title)),
+            Content(printable(note)),
+        )
+
+    def move(self, distance: int) -> None:
+        if self.count:
+            self.point_at(max(0, min((self.cursor or 0) + distance, self.count - 1)))
+
+    def point_at(self, index: int) -> None:
+        self.cursor = index
+        self.show(index)
+        self.refresh()
+
+    def show(self, index: int) -> None:
+        """Scroll a little to keep a row off the edges, or centre one that is far away."""
+        top, height = self.scroll_offset.y, self.size.height
+        margin = min(3, max(height - 1, 0) // 3)
+        wanted = max(min(top, index - margin), index + margin + 1 - height)
+        self._scroll(index - height // 2 if abs(wanted - top) > height else wanted)
+
+    def _scroll(self, top: int) -> None:
+        self.scroll_to(y=top, animate=False, force=True, immediate=True)
+
+    def render_line(self, y: int) -> Strip:
+        index, theme, base = self.scroll_offset.y + y, self.app.current_theme, self.rich_style
+        if index >= self.count:
+            return Strip.blank(self.size.width, base)
+        is_cursor = index == self.cursor
+        if is_cursor:
+            base += style_of("cursor" if self.has_focus else "resting", theme)
+        mark = ("▌", "op" if self.has_focus else "muted") if is_cursor else " "
+        return strip(styled(mark, self.row(index)), self.size.width, theme, base)
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset is not None and (index := self.scroll_offset.y + offset.y) < self.count:
+            self.point_at(index)
+            self.app.simulate_key("enter" if event.chain == 2 else CLICK)
+
+
+@dataclass(frozen=True)
+class Line:
+    """The cursor rests only on lines with a subject, which is what `enter` opens."""
+
+    text: Text
+    subject: object = None
+
+
+def heading(words: str, note: str = "") -> list[Line]:
+    return [Line(styled()), Line(styled((words, "heading"), (f"  {note}", "muted")))]
+
+
+class Document(Rows):
+    """A pane whose lines are written afresh from the state."""
+
+    def __init__(self, state: State, id: str) -> None:
+        super().__init__(id=id, classes="pane")
+        self.state = state
+        self._lines: list[Line] = []
+        self._stops: list[int] = []
+        self._written: object = None
+
+    def write(self) -> list[Line]:
+        raise NotImplementedError
+
+    @property
+    def sources(self) -> tuple[object, ...] | None:
+        """All that the lines depend on, for a pane that is slow to write."""
+        return None
+
+    @property
+    def count(self) -> int:
+        return len(self._lines)
+
+    @property
+    def subject(self) -> object:
+        return None if self.cursor is None else self._lines[self.cursor].subject
+
+    def row(self, index: int) -> Text:
+        return self._lines[index].text
+
+    def paragraph(self, *parts: Part, indent: int = 0, subject: object = None) -> list[Line]:
+        first, *others = wrapped(styled(*parts), self.line_width - 1, indent)
+        return [Line(first, subject), *map(Line, others)]
+
+    def redraw(self) -> None:
+        written = (self.sources, self.line_width)
+        if self.sources is not None and written == self._written:
+            return super().redraw()
+        kept, self._lines, self._written = self.subject, self.write(), written
+        self._stops = [i for i, line in enumerate(self._lines) if line.subject is not None]
+        same = (i for i in self._stops if self._lines[i].subject == kept)
+        nearest = self._stops[bisect_left(self._stops, self.cursor or 0) :] or self._stops[-1:]
+        if self.cursor not in self._stops or self.subject != kept:
+            self.cursor = next(same, nearest[0] if nearest else None)
+        return super().redraw()
+
+    def point_to(self, subject: object) -> None:
+        self.cursor = next((i for i in self._stops if self._lines[i].subject == subject), None)
+
+    def point_at(self, index: int) -> None:
+        if before := self._stops[: bisect_right(self._stops, index)]:
+            super().point_at(before[-1])
+
+    def move(self, distance: int) -> None:
+        """To the next line with a subject or, where none is near, by scrolling."""
+        top, cursor = self.scroll_offset.y, -1 if self.cursor is None else self.cursor
+        if abs(distance) > 1:
+            top = max(0, min(top + distance, self.count - self.size.height))
+            self._scroll(top)
+        ahead = [i for i in self._stops if (i - cursor) * distance > 0]
+        if near := [i for i in ahead if top - 1 <= i <= top + self.size.height]:
+            self.point_at(min(near, key=lambda i: abs(i - cursor - distance)))
+        elif abs(distance) == 1:
+            self._scroll(top + distance)

@@ -1,0 +1,46 @@
+"""The stack, the watched values and the breakpoints. It shows only while there are any."""
+
+from dataclasses import dataclass
+
+from onnx_inspect_tui.panes.rows import Document, Line
+from onnx_inspect_tui.state import Place, State
+from onnx_inspect_tui.style import fit, styled
+
+
+@dataclass(frozen=True)
+class Watch:
+    expression: str
+
+
+class RunPane(Document):
+    def __init__(self, state: State) -> None:
+        super().__init__(state, "run")
+
+    def redraw(self) -> None:
+        super().redraw()
+        self.display = bool(self.count)
+        self.styles.height = self.count + 2
+
+    def write(self) -> list[Line]:
+        state, snapshot = self.state, self.state.snapshot
+        half = self.line_width // 2
+        entries: list[tuple[str, str, str, object]] = []
+        for level in reversed(snapshot.stack):
+            turn = "" if level.iteration is None else f", iteration {level.iteration}"
+            caller = Place(state.atlas.nodes[level.caller.id])
+            entries.append(("in", level.caller.label, level.name + turn, caller))
+        entries += [("watch", name, words, Watch(name)) for name, words in state.watches.items()]
+        entries += [("set", name, "replaced", None) for name in snapshot.replaced]
+        entries += [("break", str(point), "", point) for point in snapshot.breakpoints]
+        self.name_it("Run")
+        return [
+            Line(
+                styled(
+                    (f"{label:6}", "muted"),
+                    fit(name, half, keep_end=True).rstrip() if words else name,
+                    (f"  {words}", "type"),
+                ),
+                subject,
+            )
+            for label, name, words, subject in entries
+        ]

@@ -1,0 +1,65 @@
+"""The top line: the model and its inputs, and where the run stands."""
+
+from rich.text import Text
+from textual.strip import Strip
+from textual.widget import Widget
+
+from onnx_inspect.text import counted
+from onnx_inspect_tui.state import State
+from onnx_inspect_tui.style import strip, styled
+from onnx_inspect_tui.worker import Progress
+
+_BAR = 10
+
+
+class StatusLine(Widget):
+    progress: Progress | None = None  # Of work that takes long enough to show.
+
+    def __init__(self, state: State) -> None:
+        super().__init__(id="status")
+        self.state = state
+
+    def render_line(self, y: int) -> Strip:
+        right = self._working(self.progress) if self.progress else self._position()
+        left = self._model()
+        left.truncate(max(self.size.width - right.cell_len - 2, 1), overflow="ellipsis", pad=True)
+        line = styled(left, " ", right)
+        return strip(line, self.size.width, self.app.current_theme, self.rich_style)
+
+    def _model(self) -> Text:
+        revision, feed = self.state.snapshot.job.revision, self.state.snapshot.feed
+        sizes = [f"{name}={size}" for name, size in feed.dims.items()]
+        facts = [
+            counted(self.state.atlas.node_count, "node"),
+            "generated inputs" * bool(feed.generated),
+            " ".join(sizes),
+            f"opset {revision.opsets['']}" if "" in revision.opsets else "",
+        ]
+        name = revision.source.name if revision.source else "model"
+        return styled(" ", (name, "bold"), *((f" · {fact}", "muted") for fact in facts if fact))
+
+    def _position(self) -> Text:
+        stop, (done, total) = self.state.snapshot.stop, self.state.snapshot.progress
+        faults = [finding for finding in self.state.ledger.findings if finding.is_fault]
+        if stop.finding:
+            reason = f"stopped: {stop.finding.kind}", "fault"
+        elif stop.breakpoint:
+            reason = "stopped: breakpoint", "current"
+        elif stop.reason == "finished":
+            reason = "finished", "good"
+        else:
+            reason = "ready" if stop.reason == "start" else "paused", ""
+        found = f"✗ {counted(len(faults), 'fault')} · " if faults and not stop.finding else ""
+        return styled((found, "fault"), f"step {done:,}/{total:,} · ", reason)
+
+    def _working(self, progress: Progress) -> Text:
+        filled = min(_BAR * progress.done // progress.total, _BAR) if progress.total else 0
+        bar = styled(("━" * filled, "op"), ("─" * (_BAR - filled), "rule"), " ")
+        count = f"{progress.done:,}/{progress.total:,} " if progress.total else ""
+        return styled(
+            (f"{progress.task} ", "current"),
+            count,
+            bar if count else "",
+            ("esc", "key"),
+            " cancels",
+        )

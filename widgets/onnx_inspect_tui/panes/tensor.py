@@ -1,0 +1,213 @@
+"""The open value: its statistics, and its elements or a picture of them."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+
+from rich.text import Text
+from textual import events
+from textual.content import Content
+from textual.strip import Strip
+from textual.style import Style
+from textual.widget import Widget
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.tensors.statistics import Statistics, is_numeric, statistics
+from onnx_inspect.tensors.values import describe
+from onnx_inspect_tui.keyboard import CLICK
+from onnx_inspect_tui.probe import Shown
+from onnx_inspect_tui.state import State
+from onnx_inspect_tui.style import Part, fit, strip, styled, wrapped
+from onnx_inspect_tui.tensor.grid import Grid
+from onnx_inspect_tui.tensor.lens import Lens, View, subscripted
+from onnx_inspect_tui.tensor.pictures import PICTURES, channel_axis
+from onnx_inspect_tui.wording import number, short_type
+from onnx_inspect_tui.worker import Worker
+
+MODES = ("Values", *PICTURES)
+
+
+class TensorPane(Widget, can_focus=True):
+    """Whatever reads a whole tensor runs on the pane's own thread, and the newest request wins."""
+
+    ALLOW_SELECT = False
+
+    def __init__(self, state: State) -> None:
+        super().__init__(id="tensor", classes="pane")
+        self.state = state
+        self.mode = MODES[0]
+        self.view = View(None, Lens())
+        self.summary: Statistics | None = None
+        self.drawing: asyncio.Future[tuple[Statistics, list[Text]]] | None = None
+        self._painter = Worker("painter")
+        self._lenses: dict[str, Lens] = {}
+        self._source: tuple[Shown, tuple[str, ...]] = Shown(), ()
+        self._request: tuple[object, ...] = ()
+        self._grid: Grid | None = None
+        self._picture: list[Text] = []
+        self._lines: list[Text] = []
+        self._header_height = 0
+
+    @property
+    def lens(self) -> Lens:
+        return self._lenses.get(self.state.shown.name, Lens())
+
+    @property
+    def page(self) -> int:
+        return max(self.size.height - self._header_height - 1, 1)
+
+    def look_through(self, lens: Lens) -> None:
+        self._lenses[self.state.shown.name] = lens
+
+    def move(self, distance: int) -> None:
+        """Down the rows or, in the table of channels, the channels."""
+        view, grid = self.view, self._grid
+        if self.mode == "Channels" and (axis := channel_axis(view)) is not None:
+            self.look_through(view.moved(axis, distance))
+        elif view.axes:
+            stride = grid.columns if grid and not grid.is_matrix else 1
+            self.look_through(view.moved(view.axes[0], distance * stride))
+
+    def move_across(self, distance: int) -> None:
+        if self.view.axes:
+            self.look_through(self.view.moved(self.view.axes[-1], distance))
+
+    def redraw(self) -> None:
+        shown, width = self.state.shown, max(self.size.width - 2, 8)
+        self._focus_on(shown)
+        name = shown.name + "".join(f"[{part}]" for part in self.lens.subscripts)
+        note = f" · {shown.note}" if shown.note else ""
+        title = fit(name or "Value", width - len(note) - 2, keep_end=True).rstrip()
+        self.border_title, self.border_subtitle = Content(title + note), self._tabs()
+        if shown.absent is not None:
+            offer: list[Part] = [("enter", "key"), " computes it."] if shown.name else []
+            self._lines = wrapped(styled((f"{shown.absent} ", "muted"), *offer), width)
+        else:
+            header = self._header(width)
+            self._header_height = len(header)
+            self._lines = header + self._body(width, max(self.size.height - len(header), 2))
+        self.refresh()
+
+    def _focus_on(self, shown: Shown) -> None:
+        before, subscripts = self._source
+        if shown.value is before.value and self.lens.subscripts == subscripts:
+            if self.lens != self.view.lens:
+                self.view = replace(self.view, lens=self.lens)
+            return
+        try:
+            value = reduce(subscripted, self.lens.subscripts, shown.value)
+        except InspectError:  # The value has another shape than when it was sliced.
+            value = shown.value
+            self.look_through(Lens())
+        self._source, self.view = (shown, self.lens.subscripts), View(value, self.lens)
+        self.summary, self._grid, self._request = None, None, ()
+
+    def _tabs(self) -> Content:
+        def tab(key: int, mode: str) -> Content:
+            look = Style(bold=True, reverse=True) if mode == self.mode else Style()
+            click = Style.from_meta({"@click": f"app.simulate_key('{key}')"})
+            is_named = self.size.width >= 54 or mode == self.mode
+            return Content.styled(f"{key} {mode}" if is_named else f"{key}", look + click)
+
+        return Content("  ").join(tab(key, mode) for key, mode in enumerate(MODES, 1))
+
+    def _header(self, width: int) -> list[Text]:
+        view, summary = self.view, self.summary or Statistics(0)
+        first = styled((short_type(describe(view.value)), "type"))
+        if view.tensor.size and not view.holds_values:
+            first.append_text(styled("  ", (self._position(), "muted")))
+        figures = {
+            "NaN": summary.nans or None,
+            "inf": summary.infinities or None,
+            "min": summary.minimum,
+            "max": summary.maximum,
+            "mean": summary.mean,
+            "std": summary.deviation,
+            "zeros": summary.zeros or None,
+        }
+        lines = [first, styled()]
+        for label, figure in figures.items():
+            if figure is not None:
+                style = "fault" if label in ("NaN", "inf") else ""
+                item = styled((f"{label} ", style or "muted"), (number(figure), style))
+                if lines[-1].cell_len + item.cell_len > width:
+                    lines.append(styled())
+                lines[-1].append_text(styled(item, "  "))
+        for line in lines:
+            line.rstrip()
+        return lines + [styled()] * (3 - len(lines) if width < 70 else 0)
+
+    def _position(self) -> str:
+        view = self.view
+        if self.mode == "Values":
+            digits = 17 if view.tensor.dtype.char in "dD" else 9
+            return f"{list(view.index)} = {number(view.tensor[view.index], digits)}"
+        axes = {"Heatmap": view.axes, "Line": view.axes[-1:]}.get(self.mode)
+        picks = (":" if axes is None or a in axes else str(i) for a, i in enumerate(view.index))
+        return f"[{', '.join(picks)}]"
+
+    def _body(self, width: int, height: int) -> list[Text]:
+        view = self.view
+        if not view.tensor.size:
+            return [styled(("It has no elements.", "muted"))]
+        picture = PICTURES.get(self.mode) if is_numeric(view.tensor) else None
+        request = (self.mode, view.axes, view.index, width, height) if picture else ("summary",)
+        if request != self._request:
+            self._request, known = request, self.summary
+
+            def draw() -> tuple[Statistics, list[Text]]:
+                summary = known or statistics(view.tensor)
+                return summary, picture(view, summary, width, height) if picture else []
+
+            self._start(draw)
+        if picture:
+            return self._picture
+        self._grid = Grid.of(view, self.summary, width, height, self._grid)
+        return self._grid.lines()
+
+    def _start(self, draw: Callable[[], tuple[Statistics, list[Text]]]) -> None:
+        self._painter.cancel()
+        self._picture = [styled(("Drawing…", "muted"))]
+        self.drawing = self._painter.submit(draw)
+        request, source = self._request, self._source
+
+        def finish(drawing: asyncio.Future[tuple[Statistics, list[Text]]]) -> None:
+            error = drawing.exception()
+            if drawing is not self.drawing:
+                return
+            self.drawing = None
+            if request == self._request and source is self._source and self.is_attached:
+                if error:
+                    self._picture = [styled((f"Cannot draw this: {error}", "fault"))]
+                else:
+                    self.summary, self._picture = drawing.result()
+                self.redraw()
+
+        self.drawing.add_done_callback(finish)
+
+    def render_line(self, y: int) -> Strip:
+        line = styled(" ", self._lines[y]) if y < len(self._lines) else styled()
+        return strip(line, self.size.width, self.app.current_theme, self.rich_style)
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def on_unmount(self) -> None:
+        self._painter.close()
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset is not None and self._grid and self.mode == "Values":
+            index = self._grid.index_at(offset.x - 1, offset.y - self._header_height)
+            if index is not None:
+                self.look_through(replace(self.lens, index=index))
+        self.app.simulate_key(CLICK)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.move(3)
+        self.redraw()
+
+    def on_mouse_scroll_up(self) -> None:
+        self.move(-3)
+        self.redraw()

@@ -1,0 +1,49 @@
+"""The time, the memory and the range of values of each step that has run."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx_inspect.analysis.overview import InfoReport
+from onnx_inspect.api.overview import info
+from onnx_inspect.model.graph import Node
+from onnx_inspect.progress import tick
+from onnx_inspect.run.debugger import Debugger
+from onnx_inspect.session import Session
+from onnx_inspect.tensors.statistics import peak
+from onnx_inspect.tensors.values import is_float, tensors_in
+
+
+@dataclass(frozen=True)
+class Cost:
+    """`peak` is the largest magnitude in its float outputs, if it has any."""
+
+    node: Node
+    seconds: float
+    size: int
+    peak: float | None
+
+
+Profile = tuple[Cost, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Overview:
+    info: InfoReport
+    costs: Profile
+
+
+def overview(session: Session) -> Overview:
+    return Overview(info(session), profile(session.debugger))
+
+
+def profile(debugger: Debugger) -> Profile:
+    costs = []
+    for step in debugger.tape[: debugger.cursor]:
+        tick("Measuring", step.number, debugger.cursor)
+        if step.outputs:
+            tensors = [t for cell in step.outputs for t in tensors_in(debugger.read(cell))]
+            peaks = [peak(tensor) for tensor in tensors if is_float(tensor.dtype)]
+            size = sum(tensor.nbytes for tensor in tensors)
+            costs.append(Cost(step.node, step.seconds, size, np.max(peaks) if peaks else None))
+    return tuple(costs)

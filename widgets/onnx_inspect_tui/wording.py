@@ -1,0 +1,45 @@
+"""Numbers and values in few characters."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from onnx_inspect.tensors.values import Value, describe, is_float
+
+SMALL = 6  # A tensor of so few elements is shown by its values.
+_SHORT_NAMES = {"bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c"}
+_LONG_NAME = re.compile(rf"\b({'|'.join(_SHORT_NAMES)})(?=\d+(?:\[|$|_e))")
+
+
+def short_type(description: str) -> str:
+    """From "float32[2,3]" to "f32[2,3]"."""
+    return _LONG_NAME.sub(lambda match: _SHORT_NAMES[match[1]], description, count=1)
+
+
+def number(element: Any, digits: int = 4) -> str:
+    """One element of any tensor. Integers are never rounded."""
+    if isinstance(element, np.generic):
+        element = float(element.item()) if is_float(element.dtype) else element.item()
+    if isinstance(element, float | complex):
+        return f"{element:.{digits}g}".replace("nan", "NaN")
+    return repr(element)
+
+
+def is_small(value: Value) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim <= 1 and 0 < value.size <= SMALL
+
+
+def brief(value: Value) -> str:
+    """Type and shape and, for shapes and other tiny tensors, the values."""
+    words = short_type(describe(value))
+    if not isinstance(value, np.ndarray) or not is_small(value):
+        return words
+    elements = ",".join(map(number, value.flat))
+    return f"{words.partition('[')[0]} = {f'[{elements}]' if value.ndim else elements}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.1f} s"
+    return f"{seconds * 1e3:.1f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.0f} µs"

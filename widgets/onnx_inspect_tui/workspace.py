@@ -1,0 +1,267 @@
+"""The one screen: its panes, and the services that commands use."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from textual.app import ComposeResult
+from textual.containers import Container, Vertical
+from textual.content import Content
+from textual.screen import Screen
+from textual.widgets import Label
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.model.inference import infer_types
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.ops.validity import check_validity
+from onnx_inspect.progress import Cancelled, tick, watching
+from onnx_inspect.session import Session
+from onnx_inspect.text import printable
+from onnx_inspect_tui.action import Action
+from onnx_inspect_tui.dialogs import Choice, Dialog, Field, Form, Picker
+from onnx_inspect_tui.graph.atlas import Atlas
+from onnx_inspect_tui.keyboard import Keyboard
+from onnx_inspect_tui.panes.compare import ComparePane
+from onnx_inspect_tui.panes.findings import FindingsPane
+from onnx_inspect_tui.panes.footer import Footer
+from onnx_inspect_tui.panes.graph import GraphPane
+from onnx_inspect_tui.panes.help import HelpPane
+from onnx_inspect_tui.panes.node import NodePane
+from onnx_inspect_tui.panes.overview import OverviewPane
+from onnx_inspect_tui.panes.rows import Document, Rows
+from onnx_inspect_tui.panes.run import RunPane
+from onnx_inspect_tui.panes.status import StatusLine
+from onnx_inspect_tui.panes.tensor import TensorPane
+from onnx_inspect_tui.probe import probe, watch
+from onnx_inspect_tui.profile import overview
+from onnx_inspect_tui.snapshot import Photographer, Snapshot
+from onnx_inspect_tui.state import State
+from onnx_inspect_tui.worker import Worker
+
+T = TypeVar("T")
+Pane = Rows | TensorPane
+
+WIDE = 120
+_PATIENCE = 0.15  # Seconds of work before its progress shows.
+_EARLY_ESCAPE = 1.0  # Seconds of work before an escape that was typed ahead cancels it.
+
+
+class Workspace(Screen[None], inherit_bindings=False):
+    """A report, such as the findings, takes the place of the node and tensor panes."""
+
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]  # noqa: RUF012
+    AUTO_FOCUS = "#graph"
+
+    def __init__(self, session: Session, groups: Mapping[str, Sequence[Action]]) -> None:
+        super().__init__()
+        self.actions = [action for group in groups.values() for action in group]
+        self.keyboard = Keyboard()
+        self._session, self._photographer = session, Photographer(session)
+        self.state = state = State(self._photographer.take())
+        self.engine, self._surveyor = Worker("engine"), Worker("surveyor")
+        self.status, self.footer = StatusLine(state), Footer(self.actions)
+        self.graph, self.run = GraphPane(state), RunPane(state)
+        self.node, self.tensor = NodePane(state), TensorPane(state)
+        self.findings, self.overview = FindingsPane(state), OverviewPane(state)
+        self.compare, self.help = ComparePane(state), HelpPane(state, groups)
+        self.reports = (self.findings, self.overview, self.compare, self.help)
+        self.report: Document | None = None
+        self.is_zoomed = False
+        self.survey: asyncio.Task[None] | None = None
+        self._left = Vertical(self.graph, self.run, id="left")
+        self._details = Container(self.node, self.tensor, id="details")
+        self._message = Label(id="message")
+        self._probed: tuple[object, ...] = ()
+        self._watched: tuple[object, ...] = ()
+        self._surveyed: Revision | None = None
+
+    def compose(self) -> ComposeResult:
+        self._arrange()
+        yield self.status
+        yield Container(self._left, self._details, *self.reports, id="panes")
+        yield self.footer
+        yield self._message
+
+    @property
+    def pane(self) -> Pane:
+        """The one that has the focus."""
+        return self.focused if isinstance(self.focused, Pane) else self.graph
+
+    @property
+    def is_busy(self) -> bool:
+        return self.status.progress is not None
+
+    def focus_on(self, pane: Pane) -> None:
+        """Bring a pane into view, and give it the keys."""
+        if isinstance(pane, Document) and pane in self.reports:
+            self.report = pane
+        elif pane not in (self.graph, self.run) or self.size.width < WIDE:
+            self.report = None
+        self._arrange(pane)
+        self.set_focus(pane, scroll_visible=False)
+
+    def close_report(self) -> None:
+        self.report = None
+        self.focus_on(self.graph)
+
+    def say(self, words: str, *, is_error: bool = False) -> None:
+        """It stays until the next key."""
+        if words or self._message.display:
+            self._message.update(Content("\n".join(map(printable, words.splitlines()))))
+            self._message.set_class(is_error, "error")
+            self._message.display = bool(words)
+
+    async def work(self, task: Callable[[Session], T]) -> T:
+        """Use the session on the engine's thread, then take up the state that it is left in."""
+        known: Revision = self.state.atlas.revision
+        taken: list[tuple[Snapshot, Atlas | None]] = []
+
+        def run() -> T:
+            try:
+                return task(self._session)
+            finally:
+                with watching(None):
+                    snapshot = self._photographer.take()
+                    revision = snapshot.job.revision
+                    taken.append((snapshot, None if revision is known else Atlas(revision)))
+
+        try:
+            return await self.read(lambda session: run())
+        finally:
+            if taken:
+                self.state.adopt(*taken[0])
+
+    async def read(self, task: Callable[[Session], T]) -> T:
+        """As `work`, for a task that changes nothing."""
+        future, started = self.engine.submit(lambda: task(self._session)), time.monotonic()
+        try:
+            while not (await asyncio.wait([future], timeout=_PATIENCE))[0]:
+                self.status.progress = self.engine.progress
+                self.status.refresh()
+                waiting = self.keyboard.waiting
+                is_due = time.monotonic() - started > _EARLY_ESCAPE
+                if is_due and waiting and waiting[0].key in ("escape", "ctrl+c"):
+                    self.cancel()
+        finally:
+            self.status.progress = None
+        return future.result()
+
+    def cancel(self) -> None:
+        """Stop the engine's work, and drop the keys that were waiting for it."""
+        self.keyboard.waiting.clear()
+        self.engine.cancel()
+
+    async def converse(self, dialog: Dialog, accept: Callable[[], Awaitable[T]]) -> T:
+        """Show a dialog until `accept` takes its answer. It stays open on a complaint."""
+        await self.app.push_screen(dialog)
+        try:
+            while True:
+                await dialog.converse(self.keyboard)
+                try:
+                    return await accept()
+                except InspectError as error:
+                    dialog.complain(str(error))
+        finally:
+            if self.app.is_running:
+                await self.app.pop_screen()
+
+    async def ask(
+        self, title: str, accept: Callable[[str], Awaitable[T]], field: Field, hint: str = ""
+    ) -> T:
+        form = Form(title, {"": field}, hint)
+
+        async def accept_text() -> T:
+            if not form.answers[0]:
+                raise InspectError("type something, or press esc")
+            return await accept(form.answers[0])
+
+        return await self.converse(form, accept_text)
+
+    async def pick(self, title: str, choices: Sequence[Choice[T]], hint: str = "") -> T:
+        picker = Picker(title, choices, hint)
+
+        async def accept() -> T:
+            if not picker.chosen:
+                raise InspectError("nothing matches")
+            return picker.chosen.value
+
+        return await self.converse(picker, accept)
+
+    async def catch_up(self) -> None:
+        """Fetch the values that the selection calls for, and draw."""
+        state = self.state
+        snapshot, atlas, place = state.snapshot, state.atlas, state.place
+        try:
+            if place and self._probed != (wanted := (snapshot, place)):
+                self._probed, body = wanted, atlas.home[place.node.id]
+                state.probe = await self.read(
+                    lambda session: probe(session.debugger, body, place.node, place.port)
+                )
+            if state.watches and self._watched != (watched := (snapshot, *state.watches)):
+                self._watched, expressions = watched, list(state.watches)
+                state.watches = await self.read(
+                    lambda session: {e: watch(session.debugger, atlas, e) for e in expressions}
+                )
+            if self.report is self.overview and not state.overview:
+                state.overview = await self.read(overview)
+        except Cancelled:
+            self.close_report()  # Or the next key would start the same work again.
+            raise
+        finally:
+            self.redraw()
+        if self._surveyed is not atlas.revision:
+            self._surveyed = atlas.revision
+            self.call_after_refresh(self._start_survey)
+
+    def redraw(self) -> None:
+        self._arrange()
+        shown: list[Pane] = [self.report] if self.report else [self.node, self.tensor]
+        for pane in (self.graph, self.run, *shown):
+            pane.redraw()
+        self.status.refresh()
+        self.footer.follow(self.pane.id)
+
+    def on_resize(self) -> None:
+        self._arrange()
+
+    def on_unmount(self) -> None:
+        self._surveyor.close()
+        self.engine.close(wait=3)  # Long enough for it to clear up after itself.
+
+    def _arrange(self, focused: Pane | None = None) -> None:
+        pane = focused or self.pane
+        is_narrow = self.has_class("-narrow")
+        is_left, alone = pane in (self.graph, self.run), self.is_zoomed
+        self._left.display = is_left if alone else not (self.report and is_narrow)
+        self._details.display = not self.report and not (alone and is_left)
+        for each in (self.node, self.tensor):
+            each.display = not alone or each is pane
+        for report in self.reports:
+            report.display = report is self.report and not (alone and is_left)
+        self.set_class(alone, "zoomed")
+
+    def _start_survey(self) -> None:
+        self._surveyor.cancel()
+        self.survey = asyncio.create_task(self._survey(self.state.atlas.revision))
+
+    async def _survey(self, revision: Revision) -> None:
+        """Find out what can be known without running, the quickest things first."""
+
+        async def learn(task: Callable[[], T]) -> T:
+            answer = await self._surveyor.submit(lambda: (tick("Inferring"), task())[1])
+            if revision is not self.state.atlas.revision or not self.is_attached:
+                raise Cancelled
+            return answer
+
+        state = self.state
+        with suppress(Cancelled):
+            state.types = await learn(lambda: infer_types(revision, symbolic=False))
+            self.redraw()
+            invalid = await learn(lambda: check_validity(revision))
+            state.ledger = replace(state.ledger, invalid=invalid)
+            self.redraw()
+            state.types = await learn(lambda: infer_types(revision))
+            self.redraw()
