@@ -2,47 +2,88 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from onnx_inspect.analysis.diagnose import findings
-from onnx_inspect.findings import Finding, Report, faults_first
+from onnx_inspect.analysis.diagnose import sweep as sweeping
+from onnx_inspect.analysis.diagnose.sweep import Trial as Trial
+from onnx_inspect.errors import InspectError
+from onnx_inspect.findings import Finding, Report
 from onnx_inspect.model.graph import Node
 from onnx_inspect.session import Session
-from onnx_inspect.tensors.values import describe
 
 
 @dataclass(frozen=True)
 class RunReport(Report):
-    """`outputs` gives each output's type and shape, and is empty unless the run `finished`."""
+    """`inputs` and `outputs` give types and shapes. There are no outputs unless the run `finished`.
+
+    `notes` says how inputs were generated or converted, and `trials` are the runs of a sweep.
+    """
 
     steps: int
     finished: bool
+    inputs: Mapping[str, str]
+    notes: Mapping[str, str]
     outputs: Mapping[str, str]
+    trials: tuple[Trial, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
-        own = {"steps": self.steps, "finished": self.finished, "outputs": dict(self.outputs)}
-        return super().to_json() | own
+        return super().to_json() | {
+            "steps": self.steps,
+            "finished": self.finished,
+            "inputs": dict(self.inputs),
+            "notes": dict(self.notes),
+            "outputs": dict(self.outputs),
+            "trials": [trial.to_json() for trial in self.trials],
+        }
 
 
 def diagnose(session: Session, *, sweep: bool = False) -> RunReport:
-    """Run to the end or the failure, past any breakpoint, and explain what went wrong."""
-    debugger = session.debugger
-    found = findings.diagnose(debugger).findings
-    finished = debugger.machine.finished
-    outputs = {n: describe(v) for n, v in debugger.outputs().items()} if finished else {}
+    """Run to the end or the failure, past any breakpoint, and explain what went wrong.
+
+    `sweep` also tries other sizes of each symbolic dimension, and the other value of each flag.
+    """
+    debugger, feed = session.debugger, session.feed
+    findings.run_through(debugger)
+    swept = sweeping.sweep(debugger, session.request, feed) if sweep else None
+    machine, graph = debugger.machine, session.revision.graph
+    finished = machine.finished and not graph.captures
+
+    def described(names: tuple[str, ...]) -> dict[str, str]:
+        cells = {name: machine.lookup(machine.root, name) for name in names}
+        return {name: cell.description for name, cell in cells.items() if cell}
+
     return RunReport(
-        faults_first((*found, *session.feed.findings)), len(debugger.tape), finished, outputs
+        swept.findings if swept else explain(session),
+        steps=len(debugger.tape),
+        finished=finished,
+        inputs=described(tuple(feed.values)),
+        notes=feed.notes,
+        outputs=described(graph.output_names if finished else ()),
+        trials=swept.trials if swept else (),
     )
 
 
 def explain(session: Session) -> tuple[Finding, ...]:
     """The findings up to the cursor, with their causes. Nothing further runs."""
-    return faults_first((*findings.explain(session.debugger), *session.feed.findings))
+    return findings.explain(session.debugger, session.feed)
 
 
 def node_of_cause(session: Session, finding: Finding, cause: str) -> Node | None:
     """The node that a cause names or, for an initializer or an input, a node that reads it."""
-    graphs = list(session.revision.graphs())
-    named = (node for graph in graphs for node in graph.nodes if node.label == cause)
-    readers = (node for graph in graphs for node in graph.nodes if cause in node.inputs)
-    return next(named, None) or next(readers, None)
+    return findings.node_of_cause(session.debugger, finding, cause)
+
+
+def refuse_source(session: Session, *targets: Path) -> None:
+    """Results are never written over the model, its data or its inputs."""
+    revision = session.history.original
+    read = [
+        revision.source,
+        session.request.file,
+        *(revision.files.paths if revision.files else ()),
+    ]
+    sources = {path.resolve() for path in read if path}
+    for target in targets:
+        if target.resolve() in sources:
+            raise InspectError(f"{target} is what this run reads; write somewhere else")

@@ -1,46 +1,91 @@
 """`onnx-inspect run`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from onnx_inspect.cli.options import PATH, Opener, json_option, session_options
+from onnx_inspect.text import counted
 
 if TYPE_CHECKING:
-    from onnx_inspect.api.diagnosing import RunReport
+    from onnx_inspect.api.diagnosing import RunReport, Trial
     from onnx_inspect.cli.output import Blocks
+
+_MOST_ROWS = 6
+
+sweep_option = click.option(
+    "--sweep", is_flag=True, help="Also try other sizes, and the other value of each flag."
+)
 
 
 @click.command("run")
 @session_options
 @click.option("--save-outputs", type=PATH, metavar="FILE.npz", help="Write the model's outputs.")
-@click.option("--sweep", is_flag=True, help="Also try other sizes of each symbolic dimension.")
+@sweep_option
 @json_option
 def command(opener: Opener, save_outputs: Path | None, sweep: bool, as_json: bool) -> int:
     """Execute a model in NumPy, and explain what goes wrong."""
     from onnx_inspect.cli.output import answer
 
     def work() -> "RunReport":
-        import numpy as np
-
-        from onnx_inspect.api.diagnosing import diagnose
-        from onnx_inspect.files import replacing
+        from onnx_inspect.api.diagnosing import diagnose, refuse_source
+        from onnx_inspect.tensors.files import write_npz
 
         session = opener()
+        if save_outputs:
+            refuse_source(session, save_outputs)
         report = diagnose(session, sweep=sweep)
         if save_outputs and report.finished:
-            with replacing(save_outputs) as file:
-                np.savez(file, **session.outputs())
+            write_npz(save_outputs, session.outputs())
+        elif save_outputs:
+            click.echo("onnx-inspect: the run did not finish, so no outputs are saved", err=True)
         return report
 
     return answer(work, describe, as_json)
 
 
 def describe(report: "RunReport") -> "Blocks":
-    from onnx_inspect.cli.output import findings, table, verdict
-    from onnx_inspect.text import counted
+    from onnx_inspect.cli.output import findings, line, table, verdict
 
-    yield verdict(report, f"ran {counted(report.steps, 'step')}")
+    others = f", and {counted(len(report.trials) - 1, 'variation')}" if report.trials else ""
+    yield verdict(report, f"ran {counted(report.steps, 'step')}{others}")
     yield from findings(report.findings)
-    yield table(report.outputs.items())
+    sections = {
+        "Sweep": _sweep_rows(report.trials),
+        "Inputs": _some([(n, kind, report.notes.get(n, "")) for n, kind in report.inputs.items()]),
+        "Outputs": _some([(name, kind, "") for name, kind in report.outputs.items()]),
+    }
+    for title, rows in sections.items():
+        if rows:
+            yield line("")
+            yield line(title, "bold")
+            yield table(rows)
+
+
+def _some(rows: list[tuple[str, str, str]]) -> list[tuple[str, str, str]]:
+    """Those with a note first, so that nothing that was guessed hides behind what was given."""
+    if len(rows) <= _MOST_ROWS:
+        return rows
+    shown = sorted(rows, key=lambda row: not row[2])[: _MOST_ROWS - 1]
+    return [*shown, (f"and {len(rows) - len(shown):,} more", "", "")]
+
+
+def _sweep_rows(trials: Sequence["Trial"]) -> list[tuple[str, str, str]]:
+    """A row for each dimension, with the sizes that work and those that do not."""
+    groups: dict[str, dict[str, list[str]]] = {}
+    for trial in trials:
+        name, _, value = trial.label.rpartition("=")
+        outcome = "works" if trial.works else "fails" if trial.fault else "not run"
+        groups.setdefault(name or value, {}).setdefault(outcome, []).append(value if name else "")
+    rows = []
+    for name, outcomes in groups.items():
+        said = {
+            outcome: f"{outcome} at {', '.join(sorted(values, key=lambda v: (len(v), v)))}"
+            if all(values)
+            else outcome
+            for outcome, values in outcomes.items()
+        }
+        rows.append((name, said.pop("works", ""), "; ".join(said.values())))
+    return rows

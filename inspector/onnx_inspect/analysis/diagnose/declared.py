@@ -7,10 +7,10 @@ from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 from onnx_inspect.analysis.diagnose.case import Case
-from onnx_inspect.analysis.diagnose.formula import evaluate, is_formula
 from onnx_inspect.analysis.diagnose.leads import Lead, shape_of
 from onnx_inspect.analysis.diagnose.trail import copies, is_input
 from onnx_inspect.findings import Severity
+from onnx_inspect.inputs.formulas import Formula
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.types import Size, ValueType
@@ -117,9 +117,9 @@ def _check(
             found.append(wrong)
             continue
         wanted, witness = next(iter(symbols.get(stated, {None: None}).items()))
-        if is_formula(stated):
+        if formula := Formula.parse(stated, symbols):
             sizes = {symbol: next(iter(values)) for symbol, values in symbols.items()}
-            wanted = evaluate(stated, sizes) if wanted is None else wanted
+            wanted = formula.size(sizes) if wanted is None else wanted
             wrong = replace(wrong, severity="warning")
         if wanted not in (None, size):
             found.append(replace(wrong, reason=f", where {stated} = {wanted}", witness=witness))

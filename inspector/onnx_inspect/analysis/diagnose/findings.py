@@ -11,6 +11,7 @@ from onnx_inspect.analysis.diagnose.source import source_of
 from onnx_inspect.analysis.diagnose.suspicious import output_cases, training_cases
 from onnx_inspect.findings import Finding, Report, faults_first
 from onnx_inspect.inputs.feed import Feed
+from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.ops.validity import check_validity
 from onnx_inspect.run.debugger import Debugger
@@ -103,3 +104,15 @@ def _met(debugger: Debugger, invalid: set[int | None]) -> list[Case]:
 def _is_mask(step: Step, finding: Finding) -> bool:
     """A breakpoint can stop where a mask is made, but it is nothing to report."""
     return finding.kind == "non-finite" and not finding.is_fault and step.node.op != "Softmax"
+
+
+def node_of_cause(debugger: Debugger, finding: Finding, cause: str) -> Node | None:
+    """Names may repeat and weights be shared, so a node on the finding's own trail comes first."""
+    cases = [case for case in investigate(debugger) if case.finding.node_id == finding.node_id]
+    steps = {step for case in cases for trail in case.trails for step in trail.steps}
+    steps.update(case.step for case in cases if case.step)
+    nodes = [step.node for step in sorted(steps, key=lambda step: step.number)]
+    nodes += [node for graph in debugger.job.revision.graphs() for node in graph.nodes]
+    named = (node for node in nodes if node.label == cause)
+    readers = (node for node in nodes if cause in node.inputs)
+    return next(named, None) or next(readers, None)

@@ -1,0 +1,133 @@
+"""Running a model at other sizes, and with its flags the other way."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from onnx_inspect.analysis.diagnose.causes import symbol_of
+from onnx_inspect.analysis.diagnose.findings import explain, investigate, run_through, sourced
+from onnx_inspect.analysis.diagnose.rows import batch_axes, row_finding
+from onnx_inspect.analysis.diagnose.trail import Blame
+from onnx_inspect.errors import InspectError
+from onnx_inspect.findings import Finding
+from onnx_inspect.inputs.feed import Feed, make_feed
+from onnx_inspect.inputs.request import InputRequest
+from onnx_inspect.inputs.variations import Variation, variations
+from onnx_inspect.progress import tick
+from onnx_inspect.run.debugger import Debugger
+from onnx_inspect.run.job import Job
+
+_ORDER = ("invalid", "unsupported", "error", "overflow", "non-finite", "shape")
+# A constant above this is no size at which a model was traced.
+_LARGEST_BAKED = 1024
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run of a sweep. `changes` gives a size by dimension, or a value by flag.
+
+    `fault` is its first fault, and `skipped` says why it could not be run.
+    """
+
+    changes: Mapping[str, int | bool]
+    fault: Finding | None = None
+    skipped: str | None = None
+    request: InputRequest = field(default_factory=InputRequest, compare=False, repr=False)
+
+    @property
+    def works(self) -> bool:
+        return not self.fault and not self.skipped
+
+    @property
+    def label(self) -> str:
+        return Variation(self.changes, self.request).label or "the present inputs"
+
+    def to_json(self) -> dict[str, Any]:
+        fault = self.fault and {"kind": self.fault.kind, "node": self.fault.node}
+        changes = dict(self.changes)
+        return {"changes": changes, "works": self.works, "fault": fault, "skipped": self.skipped}
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The first trial is the run that the sweep started from."""
+
+    findings: tuple[Finding, ...]
+    trials: tuple[Trial, ...]
+
+
+def sweep(debugger: Debugger, request: InputRequest, feed: Feed) -> Sweep:
+    """Vary a run that is over. Each fault is reported once, and an error before a wrong shape."""
+    sweeper = _Sweeper(debugger.job)
+    sweeper.record(Variation({}, request), debugger, feed)
+    others = variations(debugger.job.revision, request, feed)
+    sweeper.run([*_at_baked_sizes(debugger, others), *others])
+    start, *rest = sweeper.trials
+    # Where the start fails, so do most of its variations, and they say nothing of their own size.
+    if start.fault and (sound := next((trial for trial in rest if trial.works), None)):
+        del sweeper.trials[1:]
+        sweeper.trials += [t for t in rest if t.changes.keys() <= sound.changes.keys()]
+        sweeper.run(
+            [
+                replace(other, changes={**sound.changes, **other.changes})
+                for other in variations(debugger.job.revision, sound.request)
+                if other.changes.keys().isdisjoint(sound.changes)
+            ]
+        )
+    return Sweep(tuple(sorted(sweeper.findings.values(), key=_precedence)), tuple(sweeper.trials))
+
+
+def _precedence(finding: Finding) -> int:
+    return _ORDER.index(finding.kind) if finding.is_fault else len(_ORDER)
+
+
+def _at_baked_sizes(debugger: Debugger, others: Sequence[Variation]) -> Iterator[Variation]:
+    """If a constant stands where the data has a free size, the model may work at that one."""
+    faults = [case for case in investigate(debugger) if case.finding.is_fault]
+    origins = [origin for case in faults[:1] for trail in case.trails for origin in trail.origins]
+    symbols = [symbol for origin in origins if (symbol := symbol_of(debugger, origin.lead))]
+    stated = [o.lead for o in origins if o.blame == Blame.STATED and o.lead.aspect == "element"]
+    for lead in stated[:1]:
+        size = np.asarray(debugger.read(lead.cell)).item(lead.at)
+        for symbol in list(dict.fromkeys(symbols))[:2]:
+            like = [other for other in others if other.changes.keys() == {symbol}]
+            is_new = all(other.changes[symbol] != size for other in like)
+            if like and is_new and isinstance(size, int) and 0 < size <= _LARGEST_BAKED:
+                dims = {**like[0].request.dims, symbol: size}
+                yield Variation({symbol: size}, replace(like[0].request, dims=dims))
+
+
+class _Sweeper:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.trials: list[Trial] = []
+        self.findings: dict[object, Finding] = {}
+        self._batch = batch_axes(job.revision.graph)
+
+    def run(self, others: Sequence[Variation]) -> None:
+        for done, variation in enumerate(others):
+            tick("Sweeping", done, len(others))
+            try:
+                feed = make_feed(self.job.revision, variation.request)
+                debugger = Debugger(replace(self.job, inputs=feed.values))
+                run_through(debugger)
+            except InspectError as error:
+                self.trials.append(Trial(variation.changes, None, str(error), variation.request))
+            else:
+                self.record(variation, debugger, replace(feed, findings=()))
+
+    def record(self, variation: Variation, debugger: Debugger, feed: Feed) -> None:
+        found = list(explain(debugger, feed))
+        fault = next((finding for finding in found if finding.is_fault), None)
+        self.trials.append(Trial(variation.changes, fault, None, variation.request))
+        if not fault and self._batch and feed.dims.get(self._batch[0], 0) > 1:
+            mixing = row_finding(debugger, self._batch[1])
+            found += sourced(self.job.revision, [mixing] if mixing else [])
+            self._batch = None
+        for finding in found:
+            key = (finding.kind, finding.severity, finding.node or finding.message)
+            if variation.changes:
+                finding = replace(finding, message=f"with {variation.label}, {finding.message}")
+            self.findings.setdefault(key, finding)

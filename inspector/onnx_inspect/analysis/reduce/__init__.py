@@ -1,0 +1,1 @@
+"""The smallest model and inputs that still show a fault."""
