@@ -1,7 +1,7 @@
 """The arguments that commands share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -117,12 +117,30 @@ class _Typed:
         return open_session(model, request, self.memory, self.max_iterations, self.kernels)
 
 
+def bundled(
+    options: Sequence[Callable[[Command], Command]], bundle: type, name: str
+) -> Callable[[Command], Command]:
+    """Options that reach a command as one argument: a dataclass with a field for each."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_bundle(*args: Any, **given: Any) -> int:
+            own = {field.name: given.pop(field.name) for field in fields(bundle)}
+            return command(*args, **given, **{name: bundle(**own)})
+
+        decorated: Command = with_bundle
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
 def session_options(command: Command) -> Command:
     """Give a command MODEL and the options of a run, as an opener in its first argument."""
 
     @functools.wraps(command)
-    def with_opener(**given: Any) -> int:
-        typed = _Typed(**{field.name: given.pop(field.name) for field in fields(_Typed)})
-        return command(typed.open, **given)
+    def with_opener(typed: _Typed, **others: Any) -> int:
+        return command(typed.open, **others)
 
-    return functools.reduce(lambda f, option: option(f), reversed(_SESSION_OPTIONS), with_opener)
+    return bundled(_SESSION_OPTIONS, _Typed, "typed")(with_opener)

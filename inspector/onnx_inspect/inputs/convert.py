@@ -78,12 +78,22 @@ class Conversion:
             given = dict(given.tolist())
         if not isinstance(given, Mapping):
             raise Unfit("has no keys, where the model takes a map")
-        converted = {}
-        for key, item in given.items():
-            value = self.value(item, declared.value_type)
-            plain = value.item() if isinstance(value, np.ndarray) and not value.ndim else value
-            converted[_key(key, declared.key_type)] = plain
-        return converted
+        items = Conversion()  # onnxruntime takes any number as a map's item, so no cast counts.
+        return {
+            _key(key, declared.key_type): map_item(items.value(item, declared.value_type))
+            for key, item in given.items()
+        }
+
+
+def to_tensor(given: Any, dtype: DType | None) -> Tensor:
+    return Conversion().tensor(given, dtype)
+
+
+def map_item(value: Value) -> Any:
+    """A map holds plain scalars. A plain float stands for float32, so a double keeps its type."""
+    if not isinstance(value, np.ndarray) or value.ndim:
+        return value
+    return value[()] if value.dtype == np.float64 else value.item()
 
 
 def _key(key: Any, code: int) -> Any:

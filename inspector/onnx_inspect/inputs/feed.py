@@ -91,7 +91,7 @@ def make_feed(revision: Revision, request: InputRequest, earlier: Feed | None = 
 def _width(declared: ValueType) -> int:
     """Bytes per element, while it is made."""
     itemsize = 0 if declared.dtype is None else declared.dtype.itemsize
-    return max(itemsize, 4) * SEQUENCE_ITEMS ** declared.containers.count("sequence")
+    return max(itemsize, 4) * (SEQUENCE_ITEMS if "sequence" in declared.containers else 1)
 
 
 def _check_shapes(graph: Graph, shapes: Mapping[str, Shape], given: Mapping[str, Value]) -> None:

@@ -12,6 +12,7 @@ import ml_dtypes
 import numpy as np
 from onnx import TensorProto, TypeProto
 
+from onnx_inspect.inputs.convert import map_item
 from onnx_inspect.inputs.layout import Layout
 from onnx_inspect.inputs.roles import Input
 from onnx_inspect.inputs.sizes import Shape
@@ -99,8 +100,7 @@ def _wrapped(declared: TypeProto, draw: "_Draw") -> tuple[Value, str]:
         case "map_type":
             keys = draw.keys(declared.map_type.key_type == TensorProto.STRING)
             items = [_wrapped(declared.map_type.value_type, draw) for _ in keys]
-            plain = (v.item() if isinstance(v, np.ndarray) and not v.ndim else v for v, _ in items)
-            return dict(zip(keys, plain, strict=True)), items[0][1]
+            return dict(zip(keys, (map_item(v) for v, _ in items), strict=True)), items[0][1]
     drawn, words = draw.tensor()
     if not isinstance(drawn, np.ndarray) or drawn.shape != draw.shape:
         drawn = np.broadcast_to(drawn, draw.shape).copy()
@@ -274,8 +274,8 @@ class _Draw:
     def _largest(self) -> int:
         """The whole number up to which the type holds them all."""
         if is_integer(self.dtype):
-            return int(ml_dtypes.iinfo(self.dtype).max)
-        return 2 << int(ml_dtypes.finfo(self.dtype).nmant)
+            return int(ml_dtypes.iinfo(self.dtype).max)  # type: ignore[no-untyped-call]
+        return 2 << int(ml_dtypes.finfo(self.dtype).nmant)  # type: ignore[no-untyped-call]
 
     def _numbers(self) -> Drawn:
         if is_integer(self.dtype):

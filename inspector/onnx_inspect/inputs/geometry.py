@@ -80,7 +80,7 @@ def geometry_of(scope: Scope, name: str, rank: int) -> Geometry:
 
 def likely_rank(scope: Scope, name: str) -> int:
     """For an input that declares none."""
-    for use, _ in follow(scope, name, (), _axes_after):
+    for use, _ in follow(scope, name, tuple[int, ...](), _axes_after):
         op = use.node.op
         if use.place in (("If", 0), ("Loop", 0), ("Loop", 1)) or op == "Range":
             return 0

@@ -13,7 +13,7 @@ from onnx import ValueInfoProto
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
 from onnx_inspect.inputs import images
-from onnx_inspect.inputs.convert import Conversion, Unfit
+from onnx_inspect.inputs.convert import Conversion, Unfit, to_tensor
 from onnx_inspect.inputs.parsing import parse_literal
 from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.model.graph import Graph
@@ -41,7 +41,7 @@ def read_given(graph: Graph, request: InputRequest) -> Given:
             raise unknown_input(graph, name, file)
         conversion, info = Conversion(), declared[name]
         try:
-            meant = raw if file else interpret(raw, ValueType.of(info.type))
+            meant = raw if file else _interpret(raw, ValueType.of(info.type))
             if isinstance(meant, Path):
                 file = meant
                 meant = _read_file(meant, info, request, given.notes)
@@ -56,14 +56,19 @@ def read_given(graph: Graph, request: InputRequest) -> Given:
     return given
 
 
-def interpret(raw: Any, declared: ValueType) -> Any:
+def as_path(raw: Any) -> Path | None:
+    """A path, or text that names a file of values. No shell expands the ~ in `x=~/x.npy`."""
+    if isinstance(raw, str) and raw.lower().endswith(_SUFFIXES):
+        return Path(os.path.expanduser(raw))  # noqa: PTH111  (Path's own raises on "~name".)
+    return Path(raw) if isinstance(raw, os.PathLike) else None
+
+
+def _interpret(raw: Any, declared: ValueType) -> Any:
     """What typed text stands for: a path, a literal or, for a string input, itself."""
-    if isinstance(raw, os.PathLike):
-        return Path(raw)
+    if path := as_path(raw):
+        return path
     if not isinstance(raw, str):
         return raw
-    if raw.lower().endswith(_SUFFIXES):
-        return Path(os.path.expanduser(raw))  # noqa: PTH111  (Path's own raises on "~name".)
     takes_text = declared.dtype == object and not declared.containers
     try:
         literal = parse_literal(raw)
@@ -145,10 +150,11 @@ def _read_file(
     declared = ValueType.of(info.type)
     dtype = np.dtype(np.float32) if declared.dtype is None else declared.dtype
     shape = request.shapes.get(info.name, declared.shape)
-    sizes = shape and [request.dims.get(size) if isinstance(size, str) else size for size in shape]
+    bound = [request.dims.get(size) if isinstance(size, str) else size for size in shape or ()]
+    sizes = None if shape is None else bound
     pixels, applied = images.read_image(path, sizes, dtype, request.image)
     notes[info.name] = f"image {path.name}, {applied}"
-    return Conversion().tensor(pixels if is_float(dtype) else np.rint(pixels), dtype)
+    return to_tensor(pixels if is_float(dtype) else np.rint(pixels), dtype)
 
 
 def _cast_warning(source: str, target: str, names: list[str]) -> Finding:

@@ -36,7 +36,7 @@ def read_image(
             )
     if not all(options.std):
         raise InspectError("the image std holds 0, and pixels cannot be divided by that")
-    pixels = (pixels * scale - np.float32(options.mean)) / np.float32(options.std)
+    pixels = (pixels * scale - np.array(options.mean, "f4")) / np.array(options.std, "f4")
     applied += [
         "scale 1/255" if scale == 1 / 255 else f"scale {scale:g}",
         "mean " + ",".join(f"{n:g}" for n in options.mean),

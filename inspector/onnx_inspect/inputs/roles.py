@@ -13,9 +13,9 @@ Role = Literal[
     "mask", "positions", "segments", "lengths", "rate", "scale", "cache", "state", "audio", "data"
 ]
 
-# The first that matches holds. A name is first reduced to lower-case words, as in "past 0 key".
+# The first that matches the words of a name holds.
 _PATTERNS: dict[Role, str] = {
-    "mask": r"masks?$|\bmask\b",
+    "mask": r"masks?\b",
     "rate": r"^(sr|fs)$|\bsampl(e|ing) ?rate\b",
     "scale": r"\b(scales?|temperature|speed|penalty)\b",
     "positions": r"\b(positions?|pos ids?)\b",
@@ -37,11 +37,10 @@ class Input:
     @classmethod
     def of(cls, info: ValueInfoProto) -> "Input":
         declared = ValueType.of(info.type)
-        name = re.sub(r":0$", "", info.name)
-        words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)).lower()
+        words = words_of(info.name)
         matching = (role for role, pattern in _PATTERNS.items() if re.search(pattern, words))
-        role = next((role for role in matching if _suits(role, declared, words)), "data")
-        return cls(info.name, declared, words, role)
+        role = next((role for role in matching if _suits(role, declared, words)), None)
+        return cls(info.name, declared, words, role or "data")
 
     @property
     def is_flag(self) -> bool:
@@ -52,6 +51,12 @@ class Input:
     def is_encoder_side(self) -> bool:
         """Such a mask or cache does not grow as the decoder goes."""
         return bool(re.search(r"\b(encoder|cross)\b", self.words))
+
+
+def words_of(name: str) -> str:
+    """In lower case and with spaces, as in "past 0 key"."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name.removesuffix(":0"))
+    return " ".join(words).lower()
 
 
 def _suits(role: Role, declared: ValueType, words: str) -> bool:

@@ -229,8 +229,8 @@ def _to_proto(info: ValueInfoProto, value: Any) -> Any:
 def _arrays(name: str, value: Value) -> Iterator[tuple[str, Tensor]]:
     """A sequence is an array per item, a map is a table, and an empty optional is left out."""
     if isinstance(value, dict):
-        columns = [_portable(np.array(list(column))) for column in (value, value.values())]
-        yield name, np.rec.fromarrays(columns, names="key,value")
+        keys, items = (_portable(np.array(list(column))) for column in (value, value.values()))
+        yield name, np.array(list(value.items()), [("key", keys.dtype), ("value", items.dtype)])
     elif isinstance(value, list) and value:
         for index, item in enumerate(value):
             yield from _arrays(f"{name}[{index}]", item)

@@ -1,0 +1,140 @@
+"""Whether a sequence that is run in chunks, with its state carried along, equals the whole."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.findings import Finding, Report
+from onnx_inspect.inputs.carrying import Pairs, carried, pairs_of
+from onnx_inspect.inputs.layout import Layout
+from onnx_inspect.run.execute import NodeFailure, execute
+from onnx_inspect.run.job import Job
+from onnx_inspect.run.noise import is_noise, noise_floor
+from onnx_inspect.tensors.difference import Difference, difference
+from onnx_inspect.tensors.values import Value
+from onnx_inspect.text import listed
+
+# Sums over other lengths round otherwise, even where every weight is a round number.
+_ROUNDING = 1e-5
+
+
+@dataclass(frozen=True)
+class ChunkReport(Report):
+    """`differences` sets each output of the chunks, joined, against that of the whole."""
+
+    dim: str
+    lengths: tuple[int, ...]
+    pairs: Pairs
+    differences: Mapping[str, Difference]
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {
+            "dim": self.dim,
+            "lengths": list(self.lengths),
+            "pairs": dict(self.pairs),
+            "differences": {name: found.to_json() for name, found in self.differences.items()},
+        }
+
+
+def check_chunks(job: Job, size: int, dim: str | None, chosen: Pairs | None) -> ChunkReport:
+    layout = Layout(job.revision)
+    pairs = pairs_of(layout, chosen)
+    along = dim or layout.sequence
+    axes = _axes_along(layout, along, job.inputs, pairs)
+    if not isinstance(along, str) or not axes:
+        free = listed(layout.choices) or "none"
+        raise InspectError(f"say along which dimension to cut the inputs; they have {free}")
+    total = next(_shape(job.inputs[name])[axis] for name, axis in axes.items())
+    if not 0 < size < total:
+        raise InspectError(f"chunks of {size} do not cut up {along} = {total}")
+    spans = [range(start, min(start + size, total)) for start in range(0, total, size)]
+    report = ChunkReport((), along, tuple(map(len, spans)), pairs, {})
+    where, state = "", dict[str, Value]()
+    pieces: dict[str, list[Value]] = {}
+    try:
+        whole = execute(job)
+        for number, span in enumerate(spans, 1):
+            where = f", in chunk {number} of {len(spans)}"
+            outputs = execute(replace(job, inputs=_cut(layout, job, axes, span, total) | state))
+            state |= carried(layout, pairs, outputs)
+            for name, value in outputs.items():
+                if name in pairs:  # Only the last state counts, and a cache is large.
+                    pieces.pop(name, None)
+                pieces.setdefault(name, []).append(value)
+    except NodeFailure as failure:
+        failed = replace(failure.finding, message=failure.finding.message + where)
+        return replace(report, findings=(failed,))
+    found = {name: difference(_joined(pieces[name], value), value) for name, value in whole.items()}
+    return replace(report, findings=_mismatches(job, whole, found), differences=found)
+
+
+def _axes_along(
+    layout: Layout, dim: object, inputs: Mapping[str, Value], pairs: Pairs
+) -> dict[str, int]:
+    """For each input that is cut, the axis."""
+    followers = (s for s, tie in layout.ties.items() if tie.symbols == (dim,))
+    same = {dim, *(symbol for symbol in followers if symbol not in layout.formulas)}
+    return {
+        name: position
+        for name, axes in layout.axes.items()
+        if name not in pairs.values() and len(_shape(inputs[name])) == len(axes)
+        for position, axis in reversed(list(enumerate(axes)))
+        if isinstance(axis, str) and axis in same
+    }
+
+
+def _cut(
+    layout: Layout, job: Job, axes: Mapping[str, int], span: range, total: int
+) -> dict[str, Value]:
+    values = dict(job.inputs)
+    for name, input in layout.inputs.items():
+        value = values[name]
+        if not isinstance(value, np.ndarray) or input.is_encoder_side:
+            continue
+        # A decoder's mask spans its cache too, which holds the chunks before.
+        spans_cache = input.role == "mask" and layout.past and value.ndim
+        if name in axes and not (spans_cache and axes[name] == value.ndim - 1):
+            value = value.take(span, axes[name])
+        if spans_cache:
+            value = value[..., : value.shape[-1] - (total - span.stop)]
+        elif input.role == "lengths" and "past" not in input.words:
+            value = np.asarray(value.clip(span.start, span.stop) - span.start)
+        values[name] = value
+    return values
+
+
+def _joined(pieces: Sequence[Value], whole: Value) -> Value:
+    """Along the axis on which they fall short of the whole. If none does, the last one counts."""
+    shape, shapes = _shape(whole), [_shape(piece) for piece in pieces]
+    for axis in range(len(shape)) if shapes[-1] != shape else ():
+        rest = shape[:axis] + shape[axis + 1 :]
+        if all(len(s) == len(shape) and s[:axis] + s[axis + 1 :] == rest for s in shapes):
+            return np.concatenate([np.asarray(piece) for piece in pieces], axis)
+    return pieces[-1]
+
+
+def _shape(value: Value) -> tuple[int, ...]:
+    return value.shape if isinstance(value, np.ndarray) else ()
+
+
+def _mismatches(
+    job: Job, whole: Mapping[str, Value], found: Mapping[str, Difference]
+) -> tuple[Finding, ...]:
+    apart = {name: each for name, each in found.items() if not each.within(_ROUNDING)}
+    floor = noise_floor(job, whole) if apart else {}
+    findings = []
+    for name, each in apart.items():
+        if not is_noise(each, floor[name]):
+            node = job.revision.graph.producers.get(name)
+            finding = Finding(
+                "mismatch",
+                f"'{name}' differs between the chunks and the whole: {each}",
+                advice="look for state that is not carried, or a layer that looks ahead",
+            )
+            if node:
+                finding = replace(finding, node=node.label, op=node.op, node_id=node.id)
+            findings.append(finding)
+    return tuple(findings)

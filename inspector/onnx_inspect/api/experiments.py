@@ -1,0 +1,219 @@
+"""Trying things on a model: other inputs, replaced values, streaming, float16, saving tensors."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onnx_inspect.analysis import chunks, float16
+from onnx_inspect.analysis.every_value import EveryValue
+from onnx_inspect.errors import InspectError
+from onnx_inspect.files import PathLike
+from onnx_inspect.inputs.carrying import Pairs, carried, continued, pairs_of
+from onnx_inspect.inputs.convert import Unfit, to_tensor
+from onnx_inspect.inputs.given import as_path, read_given
+from onnx_inspect.inputs.layout import Layout
+from onnx_inspect.inputs.request import ImageOptions, InputRequest, snapshot
+from onnx_inspect.model.inference import infer_types
+from onnx_inspect.model.types import ValueType
+from onnx_inspect.run.debugger import Stop
+from onnx_inspect.session import Session
+from onnx_inspect.tensors import expression
+from onnx_inspect.tensors.files import read_value, write_npy, write_npz
+from onnx_inspect.tensors.values import DType, Value, tensors_in
+
+_REPLACED = "_"
+
+
+def set_inputs(
+    session: Session,
+    inputs: Mapping[str, Any] | PathLike | None = None,
+    *,
+    dims: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    seed: int | None = None,
+    image: ImageOptions | None = None,
+    keep: bool = True,
+) -> None:
+    """Feed other inputs, as `open` takes them, and start afresh.
+
+    Given values that are not named stay, unless `inputs` is a file or `keep` is false. If the
+    inputs do not fit, nothing changes.
+    """
+    before = session.request
+    file = Path(inputs) if isinstance(inputs, str | os.PathLike) else None
+    if not (file or inputs is None or isinstance(inputs, Mapping)):
+        raise InspectError("inputs are a path, or a mapping from each input's name to its value")
+    request = InputRequest(
+        file,
+        inputs if isinstance(inputs, Mapping) else {},
+        dict(dims or {}),
+        {name: tuple(shape) for name, shape in (shapes or {}).items()},
+        before.seed if seed is None else seed,
+        image or before.image,
+    )
+    session.request_inputs(_with_earlier(session, request) if keep and not file else request)
+
+
+def evaluate(session: Session, text: str) -> Any:
+    """A NumPy expression over the model's values, such as "abs(`/fc/out`).max()"."""
+    return expression.evaluate(text, _value_names(session), session.value)
+
+
+def replace_value(session: Session, name: str, new: Any) -> Stop:
+    """Replace a value, and cut off whatever ran after it. The next `resume` goes on from there.
+
+    `new` is an array, the path of a file, or a NumPy expression in which `_` is the present value.
+    It takes that value's dtype, and a single number fills its shape.
+    """
+
+    def read(wanted: str) -> Any:
+        return session.value(name if wanted == _REPLACED else wanted)
+
+    if path := as_path(new):
+        new = read_value(path, name=name)
+    elif isinstance(new, str):
+        new = expression.evaluate(new, {*_value_names(session), _REPLACED}, read)
+    try:
+        value = _like(session, name, snapshot(new))
+    except Unfit as reason:
+        raise InspectError(f"the new value of '{name}' {reason}") from None
+    session.debugger.override(name, value)
+    return session.stop
+
+
+def undo_replacement(session: Session) -> Stop:
+    """Take back the latest `replace_value`."""
+    session.debugger.undo_override()
+    return session.stop
+
+
+def carry(
+    session: Session, pairs: Pairs | None = None, inputs: Mapping[str, Any] | None = None
+) -> dict[str, str]:
+    """Begin the next run, with outputs of this one as its inputs. Returns the pairs that it used.
+
+    `pairs` names an input for each output, beyond those whose names match, such as `present.0.key`
+    and `past_key_values.0.key`. `inputs` are the next run's new values; the others stay, but a
+    decoder's mask grows and its positions go on.
+    """
+    layout, request = Layout(session.revision), session.request
+    pairs = pairs_of(layout, pairs)
+    state = carried(layout, pairs, {name: session.value(name) for name in pairs})
+    new = InputRequest(values=inputs or {}, image=request.image)
+    changed = state | read_given(session.revision.graph, new).values
+    values = continued(layout, session.feed.values, changed)
+    session.request_inputs(InputRequest(values=values, seed=request.seed, image=request.image))
+    return pairs
+
+
+def check_chunks(
+    session: Session, size: int, *, dim: str | None = None, pairs: Pairs | None = None
+) -> chunks.ChunkReport:
+    """Run the inputs whole, and in chunks of `size` with the state carried as `carry` does.
+
+    `dim` is the dimension to cut along; by default, the length of the main input.
+    """
+    return chunks.check_chunks(session.job, size, dim, pairs)
+
+
+def float16_risks(session: Session) -> float16.Float16Risks:
+    """The float32 tensors that would overflow or vanish in float16, on the present inputs."""
+    return float16.float16_risks(session.job, session.debugger.overrides)
+
+
+def save_values(session: Session, path: PathLike, names: Iterable[str] | str | None = None) -> int:
+    """Write values to an .npz, or one to an .npy. Returns how many were written.
+
+    Without `names`, all of them: the inputs and what each node gives, up to one that fails. They
+    are written as they are computed, so they need not fit in memory together.
+    """
+    path, suffix = Path(path), Path(path).suffix.lower()
+    request = session.request
+    sources = (request.file, *map(as_path, request.values.values()))
+    if path.exists() and any(s and s.exists() and s.samefile(path) for s in sources):
+        raise InspectError(f"{path} holds the inputs; save under another name")
+    chosen = (
+        None if names is None else [names] if isinstance(names, str) else [*dict.fromkeys(names)]
+    )
+    if suffix == ".npz":
+        if chosen is None:
+            return write_npz(path, _all_values(session))
+        return write_npz(path, ((name, session.value(name)) for name in chosen))
+    if suffix != ".npy" or not chosen or len(chosen) > 1:
+        raise InspectError(f"cannot write {path}: use an .npz, or an .npy for a single tensor")
+    write_npy(path, session.value(chosen[0]))
+    return 1
+
+
+def _with_earlier(session: Session, request: InputRequest) -> InputRequest:
+    """With what was asked before, as far as the new request does not speak of it."""
+    feed, before, declared = session.feed, session.request, session.revision.graph.declared
+    named = {*request.values, *request.shapes}
+    values = {n: v for n, v in feed.values.items() if n not in feed.generated and n not in named}
+    types = {name: ValueType.of(declared[name].type) for name in feed.values}
+    rebound = {size for name in named & types.keys() for size in types[name].shape or ()}
+    rebound.update(request.dims)
+    dims = {s: size for s, size in before.dims.items() if s in feed.dims and s not in rebound}
+    shapes = {
+        name: shape
+        for name, shape in before.shapes.items()
+        if name in feed.generated
+        and name not in named
+        and rebound.isdisjoint(size for size in types[name].shape or () if isinstance(size, str))
+    }
+    return replace(
+        request,
+        values={**values, **request.values},
+        dims={**dims, **request.dims},
+        shapes={**shapes, **request.shapes},
+    )
+
+
+def _value_names(session: Session) -> set[str]:
+    return set().union(*(graph.defined for graph in session.revision.graphs()))
+
+
+def _like(session: Session, name: str, new: Any) -> Value:
+    """The new value in the type of the one that it replaces, which may have failed to compute."""
+    try:
+        old = session.value(name)
+    except InspectError:
+        if name not in _value_names(session):
+            raise
+        types = infer_types(session.revision, symbolic=False).values()
+        inferred = next((known[name] for known in types if name in known), ValueType())
+        is_sequence = "sequence" in inferred.containers
+        return _sequence(new, inferred.dtype) if is_sequence else to_tensor(new, inferred.dtype)
+    if isinstance(old, list):
+        return _sequence(new, next((tensor.dtype for tensor in tensors_in(old)), None))
+    if not isinstance(old, np.ndarray):
+        return new if isinstance(new, dict | None) else to_tensor(new, None)
+    tensor = to_tensor(new, old.dtype)
+    return tensor if tensor.ndim else np.broadcast_to(tensor, old.shape).copy()
+
+
+def _sequence(new: Any, dtype: DType | None) -> Value:
+    if not isinstance(new, list | tuple):
+        raise Unfit("is not a list, and the value is a sequence")
+    return [item if isinstance(item, dict) else to_tensor(item, dtype) for item in new]
+
+
+def _all_values(session: Session) -> Iterator[tuple[str, Value]]:
+    """A value of a body is named by the way to it, as in `loop/body#2/sum`."""
+    run = EveryValue(session.job, session.debugger.overrides, "Saving")
+    yield from run.inputs.items()
+    seen = Counter(list(run.inputs))
+    for step, name, value in run:
+        levels = (
+            f"{level.node}/{level.graph}"
+            + ("" if level.iteration is None else f"#{level.iteration}")
+            for level in step.scope.path
+        )
+        key = "/".join([*levels, name])
+        seen[key] += 1  # Nodes may share a name.
+        yield key if seen[key] == 1 else f"{key} ({seen[key]})", value

@@ -1,0 +1,191 @@
+"""The options of `run` that try something: replacing, streaming, float16 and saving."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import click
+
+from onnx_inspect.cli.options import PATH, bundled
+from onnx_inspect.findings import Report, faults_first
+from onnx_inspect.inputs.parsing import parse_inputs
+from onnx_inspect.text import counted, listed
+
+if TYPE_CHECKING:
+    from onnx_inspect.analysis.chunks import ChunkReport
+    from onnx_inspect.analysis.float16 import Float16Risks
+    from onnx_inspect.cli.output import Blocks
+    from onnx_inspect.session import Session
+
+R = TypeVar("R", bound=Report)
+
+_MOST_RISKS = 12
+
+_OPTIONS = [
+    click.option(
+        "--save-all", type=PATH, metavar="FILE.npz", help="Write every tensor of the run."
+    ),
+    click.option(
+        "--save",
+        "saves",
+        metavar="NAME=FILE",
+        multiple=True,
+        help="Write one value, as .npy or .npz.",
+    ),
+    click.option(
+        "--replace",
+        "replacements",
+        metavar="NAME=VALUE",
+        multiple=True,
+        help="Replace a value by a file or a NumPy expression, in which _ is the value itself.",
+    ),
+    click.option(
+        "--float16", is_flag=True, help="List the tensors that would overflow or vanish in float16."
+    ),
+    click.option(
+        "--runs",
+        type=click.IntRange(1),
+        default=1,
+        metavar="N",
+        help="Run N times, carrying the state or cache of each run into the next.",
+    ),
+    click.option(
+        "--chunks",
+        type=click.IntRange(1),
+        metavar="SIZE",
+        help="Test that the sequence, run in chunks of this size, equals the whole.",
+    ),
+    click.option(
+        "--carry",
+        metavar="OUTPUT=INPUT",
+        multiple=True,
+        help="For --runs and --chunks. Names such as present.* and past_key_values.* pair unasked.",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Tried(Report, Generic[R]):
+    """The report of a run, and what the experiments add to it."""
+
+    run: R
+    runs: int
+    pairs: dict[str, str]
+    replaced: tuple[str, ...]
+    chunks: "ChunkReport | None"
+    float16: "Float16Risks | None"
+    saved: dict[str, int]
+
+    def to_json(self) -> dict[str, Any]:
+        chunks = self.chunks.to_json() if self.chunks else {}
+        added = {
+            "runs": {"count": self.runs, "pairs": self.pairs} if self.pairs else None,
+            "replaced": list(self.replaced),
+            "chunks": {k: v for k, v in chunks.items() if k not in ("format", "findings")},
+            "float16": self.float16 and self.float16.to_json(),
+            "saved": self.saved,
+        }
+        return self.run.to_json() | {key: value for key, value in added.items() if value}
+
+
+@dataclass(frozen=True)
+class Experiments:
+    """The options, as click hands them over."""
+
+    save_all: Path | None
+    saves: tuple[str, ...]
+    replacements: tuple[str, ...]
+    float16: bool
+    runs: int
+    chunks: int | None
+    carry: tuple[str, ...]
+
+    def around(self, session: "Session", run: Callable[[], R]) -> Tried[R]:
+        """Call `run` once for each run that is asked, up to one with a fault."""
+        from onnx_inspect.api import experiments
+
+        if self.carry and self.runs == 1 and not self.chunks:
+            raise click.UsageError("--carry needs --runs or --chunks")
+        replacements, saves = parse_inputs(self.replacements), parse_inputs(self.saves)
+        chosen, pairs = parse_inputs(self.carry), dict[str, str]()
+        chunks = self.chunks and experiments.check_chunks(session, self.chunks, pairs=chosen)
+        for number in range(1, self.runs + 1):
+            for name, new in replacements.items():
+                experiments.replace_value(session, name, new)
+            report = run()
+            if report.faults or number == self.runs:
+                break
+            pairs = experiments.carry(session, chosen)
+        # A run that fails by itself has failed in the test of chunks too.
+        if chunks and not report.faults:
+            report = replace(report, findings=faults_first((*report.findings, *chunks.findings)))
+        files: dict[str, list[str]] = {}
+        for name, file in saves.items():
+            files.setdefault(file, []).append(name)
+        saved = {
+            file: experiments.save_values(session, Path(file).expanduser(), names)
+            for file, names in files.items()
+        }
+        if self.save_all:
+            saved[str(self.save_all)] = experiments.save_values(session, self.save_all)
+        risks = experiments.float16_risks(session) if self.float16 else None
+        return Tried(
+            report.findings,
+            report,
+            number,
+            pairs,
+            tuple(replacements),
+            chunks or None,
+            risks,
+            saved,
+        )
+
+
+experiment_options = bundled(_OPTIONS, Experiments, "experiments")
+
+
+def describe_experiments(tried: Tried[R]) -> "Blocks":
+    """The lines that follow the run's own report."""
+    from onnx_inspect.cli.output import line
+
+    if tried.replaced:
+        yield line(f"Replaced: {listed(tried.replaced)}")
+    if tried.pairs:
+        carried = listed((f"{output} into {input}" for output, input in tried.pairs.items()), 2)
+        yield line(f"This is run {tried.runs}, after carrying {carried}")
+    if (chunks := tried.chunks) and chunks.differences:
+        outcome = "differ from" if chunks.faults else "equal"
+        largest = max(found.relative for found in chunks.differences.values())
+        yield line(
+            f"{counted(len(chunks.lengths), 'chunk')} along {chunks.dim} {outcome} the whole "
+            f"(largest difference: {largest:.2g} of an output's scale)"
+        )
+    for file, count in tried.saved.items():
+        yield line(f"Saved {counted(count, 'value')} to {file}")
+    if tried.float16:
+        yield from _describe_float16(tried.float16)
+
+
+def _describe_float16(found: "Float16Risks") -> "Blocks":
+    from onnx_inspect.cli.output import line, table
+
+    overflowing = sum(risk.fate == "overflows" for risk in found.risks)
+    extent = f" before {found.stopped_at} failed" if found.stopped_at else ""
+    yield line("")
+    yield line(
+        f"In float16, {overflowing:,} would overflow and {len(found.risks) - overflowing:,} would "
+        f"vanish, of {counted(found.checked, 'float32 tensor')}{extent}",
+        "bold",
+    )
+    # Where a risk begins is what to mend, so those come first if there is no room for all.
+    shown = sorted(found.risks, key=lambda risk: risk.inherited)[:_MOST_RISKS]
+    if shown:
+        yield table(
+            (risk.name, risk.op or "", risk.fate + " (inherited)" * risk.inherited, str(risk))
+            for risk in shown
+        )
+    if len(found.risks) > len(shown):
+        yield line(
+            f"\N{HORIZONTAL ELLIPSIS} and {len(found.risks) - len(shown)} more; --json has all"
+        )
