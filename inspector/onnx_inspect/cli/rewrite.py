@@ -1,11 +1,118 @@
 """`onnx-inspect rewrite`."""
 
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import click
 
-from onnx_inspect.cli.options import Opener, session_options
+from onnx_inspect.cli import output
+from onnx_inspect.cli.options import PATH, Opener, json_option, session_options
+from onnx_inspect.text import counted, listed
+
+if TYPE_CHECKING:
+    from onnx_inspect.rewrite.history import Entry
+    from onnx_inspect.rewrite.survey import PassList
+    from onnx_inspect.rewrite.workbench import RewriteReport
+    from onnx_inspect.session import Session
 
 
 @click.command("rewrite")
+@click.option("-o", "--output", "target", type=PATH, help="Where to write the new model.")
+@click.option(
+    "--passes",
+    metavar="A,B",
+    multiple=True,
+    help="Passes to apply in turn, such as sort-nodes,convert-opset=17. Default: simplify.",
+)
+@click.option("--recipe", type=PATH, help="Take the steps of a saved recipe instead.")
+@click.option("--save-recipe", type=PATH, help="Save the steps that were taken.")
+@click.option("--rules", type=PATH, multiple=True, help="A Python file with your own passes.")
+@click.option("--list", "only_list", is_flag=True, help="List the passes and their matches.")
+@click.option("--no-check", is_flag=True, help="Do not run the models to compare their results.")
+@click.option("--force", is_flag=True, help="Write the model even if a step fails its check.")
+@json_option
 @session_options
-def command(opener: Opener) -> int:
-    raise NotImplementedError
+def command(
+    opener: Opener,
+    target: Path | None,
+    passes: tuple[str, ...],
+    recipe: Path | None,
+    save_recipe: Path | None,
+    rules: tuple[Path, ...],
+    only_list: bool,
+    no_check: bool,
+    force: bool,
+    as_json: bool,
+) -> int:
+    """Apply passes, check that the results stay the same, and export."""
+    if not only_list and not target:
+        raise click.UsageError("Say where to write the model with -o OUT, or use --list.")
+    if passes and recipe:
+        raise click.UsageError("Give --passes or --recipe, and not both.")
+    from onnx_inspect.api import rewriting
+
+    def opened() -> "Session":
+        session = opener()
+        rewriting.add_passes(session, *rules)
+        return session
+
+    def work() -> "RewriteReport":
+        assert target
+        session = opened()
+        if recipe:
+            report = rewriting.replay_recipe(session, recipe, check=not no_check)
+        else:
+            names = ",".join(passes) if passes else "simplify"
+            report = rewriting.rewrite(session, names, check=not no_check)
+        if save_recipe:
+            rewriting.save_recipe(session, save_recipe)
+        if report.failures and not force:
+            return report
+        # To name the source after -o is to ask for it to be replaced.
+        return replace(
+            report, written=rewriting.export(session, target, force=True, overwrite=True)
+        )
+
+    if only_list:
+        return output.answer(lambda: rewriting.list_passes(opened()), _describe_passes, as_json)
+    return output.answer(work, _describe, as_json)
+
+
+def _describe(report: "RewriteReport") -> output.Blocks:
+    change = f"{report.start.nodes:,} to {counted(report.end.nodes, 'node')}"
+    is_changed = any(step.applied for step in report.steps)
+    yield output.verdict(report, change if is_changed else "nothing matched")
+    for step in report.steps:
+        yield from _describe_step(step)
+    if report.written:
+        yield output.line(f"Wrote {listed(report.written)}")
+    else:
+        yield output.line("Nothing was written; --force writes the model all the same.")
+    yield from output.findings(report.findings)
+
+
+def _describe_step(step: "Entry") -> output.Blocks:
+    if not step.check:
+        yield output.line(f"{step.title}: no match")
+        return
+    matches = counted(len(step.applied), "match", "matches")
+    yield output.line(f"{step.title}: {matches}; {step.check.verdict} ({step.check.summary})")
+    if len(step.counts) > 1:
+        counts = (f"{name} {count:,}" for name, count in step.counts.items())
+        yield output.line(f"  {listed(counts, 12)}", "dim")
+
+
+def _describe_passes(report: "PassList") -> output.Blocks:
+    matching = sum(bool(info.count) for info in report.passes if info.name != "simplify")
+    yield output.verdict(report, f"{counted(matching, 'pass matches', 'passes match')}")
+    rows = (
+        (
+            "  " * info.in_simplify + info.name + (f"={info.argument}" if info.argument else ""),
+            "" if info.count is None else f"{info.count:,}",
+            f"{len(info.near_misses):,}" if info.near_misses else "",
+            info.summary,
+        )
+        for info in report.passes
+    )
+    yield output.table(rows, ("pass", "matches", "declined", "what it does"))

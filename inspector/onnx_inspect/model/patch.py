@@ -29,6 +29,9 @@ class Patch:
     inputs: tuple[ValueInfoProto, ...] = ()
     outputs: tuple[ValueInfoProto, ...] = ()
     types: Mapping[str, ValueType] = field(default_factory=dict)
+    # For the check: the value that each new input stands for, and sizes at which to compare.
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    right_at: Mapping[str, int] = field(default_factory=dict)
 
 
 def declaration(name: str, kind: ValueType, base: ValueInfoProto | None = None) -> ValueInfoProto:

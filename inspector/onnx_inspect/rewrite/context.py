@@ -43,6 +43,8 @@ class Context:
         self._inputs: list[ValueInfoProto] = []
         self._outputs: list[ValueInfoProto] = []
         self._types: dict[str, ValueType] = {}
+        self._stand_ins: dict[str, str] = {}
+        self._right_at: dict[str, int] = {}
 
     @property
     def revision(self) -> Revision:
@@ -154,7 +156,7 @@ class Context:
     def ops(self, op: str, outputs: int, *inputs: Operand, **attributes: Any) -> tuple[str, ...]:
         """Build a node with several outputs."""
         domain, _, op = op.rpartition("::")
-        name = self._scope.draft.node_names.fresh(f"{self._subject_label}/{op}")
+        name = self.fresh_node_name(f"{self._subject_label}/{op}")
         node = make_node(op, [], [], name=name, domain=domain or None)
         return self._build(node, [True] * outputs, inputs, attributes)
 
@@ -166,10 +168,10 @@ class Context:
         return self._build(node, list(map(bool, node.outputs)), inputs, attributes)
 
     def inline(self, graph: Graph, *arguments: str) -> tuple[str, ...]:
-        """Build the nodes of one of the node's own subgraphs here, and give its outputs."""
+        """Build the nodes of a graph here, and give its outputs. It must not be used again."""
         draft = self._scope.draft
         own = (*graph.weights, *graph.producers)
-        names = {n: draft.value_names.fresh(n) for n in own if draft.definitions[n] != 1}
+        names = {n: draft.value_names.fresh(n) for n in own if draft.definitions[n] > 1}
         names |= zip((info.name for info in graph.required_inputs), arguments, strict=True)
         graph = renamed_graph(graph, names)
         self._weights |= graph.weights
@@ -194,20 +196,32 @@ class Context:
         """A name that no value of the model has."""
         return self._scope.draft.value_names.fresh(f"{self._subject_label}/{hint}")
 
+    def fresh_node_name(self, hint: str) -> str:
+        return self._scope.draft.node_names.fresh(hint)
+
     def declare(self, name: str, kind: ValueType) -> None:
         """Set the type of a value, and correct the file's declaration of it, even an output's."""
         self._types[name] = kind
 
-    def add_input(self, hint: str, kind: ValueType) -> str:
-        """Give the model one more input, and return its name."""
+    def was_right_at(self, dim: str, size: int) -> None:
+        """Tell the check of a repair a size of a symbolic dimension at which results must stay."""
+        self._right_at[dim] = size
+
+    def add_input(self, hint: str, kind: ValueType, was: str = "") -> str:
+        """Give the model one more input, and return its name.
+
+        The check feeds it the value that `was` has in the original.
+        """
         self._inputs.append(self._port(hint, kind))
+        if was:
+            self._stand_ins[self._inputs[-1].name] = was
         return self._inputs[-1].name
 
     def add_output(self, hint: str, value: str, kind: ValueType) -> str:
         """Give the model one more output, and return its name."""
         self._outputs.append(self._port(hint, kind))
         name = self._outputs[-1].name
-        label = self._scope.draft.node_names.fresh(f"{name}/Identity")
+        label = self.fresh_node_name(f"{name}/Identity")
         self._nodes.append(make_node("Identity", [value], [name], name=label, made_by=self._rule))
         return name
 
@@ -231,6 +245,8 @@ class Context:
             inputs=tuple(self._inputs),
             outputs=tuple(self._outputs),
             types=self._types,
+            stand_ins=self._stand_ins,
+            right_at=self._right_at,
         )
         return splice(self._scope, self._subject, values, built, self._rule)
 

@@ -11,6 +11,7 @@ from functools import cached_property
 
 from onnx import ValueInfoProto
 
+from onnx_inspect.model.function import Function
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.patch import Patch, declaration
@@ -116,7 +117,8 @@ class Scope:
             draft.stale.add(node_id)
             home = draft.homes[node_id]
             for name in home.nodes[node_id].outputs:
-                if name not in home.types and home.value_info.pop(name, None):
+                if name in home.value_info and name not in home.types:
+                    del home.value_info[name]
                     home._touch()
                 changed += home.readers[name]
             for scope in home.inner.get(node_id, {}).values():
@@ -252,9 +254,26 @@ class Draft:
         graph = self.root.freeze()
         if graph is self.base.graph:
             return self.base
-        domains = dict.fromkeys((node.domain for node in graph.walk() if node.made_by), 1)
-        opsets = {**self.base.opsets, **domains, **self.base.opsets}
-        return replace(self.base, graph=graph, opsets=opsets)
+        base, changed = self.base, replace(self.base, graph=graph)
+        spent = _called(base) - _called(changed) if base.functions else set()
+        functions = {key: f for key, f in base.functions.items() if f not in spent}
+        imported = {domain: v for f in base.functions.values() for domain, v in f.opsets.items()}
+        opsets = dict(base.opsets)
+        had = {node.domain for node in base.graph.walk()}
+        for domain in sorted({node.domain for node in graph.walk()} - had):
+            opsets.setdefault(domain, imported.get(domain, 1))
+        return replace(changed, functions=functions, opsets=opsets)
+
+
+def _called(revision: Revision) -> set[Function]:
+    called: set[Function] = set()
+    unvisited = [revision.graph]
+    while unvisited:
+        for function in map(revision.function_of, unvisited.pop().walk()):
+            if function and function not in called:
+                called.add(function)
+                unvisited.append(function.body)
+    return called
 
 
 def type_of(weight: Weight) -> ValueType:

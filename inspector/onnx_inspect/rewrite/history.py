@@ -1,12 +1,95 @@
-"""The revisions of a session, with undo and redo."""
+"""The revisions of a session, with undo and redo. They share all that they have in common."""
 
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from onnx_inspect.errors import InspectError
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.rewrite.action import Action
+from onnx_inspect.rewrite.result import Applied, Match
+from onnx_inspect.rewrite.rule import Rule
+from onnx_inspect.rewrite.verdict import Check
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A revision, and the step that led to it. The first entry has no action and no check."""
+
+    revision: Revision
+    action: Action | None = None
+    applied: tuple[Applied, ...] = ()
+    declined: tuple[Match, ...] = ()
+    check: Check | None = None
+
+    @property
+    def title(self) -> str:
+        return str(self.action or "original")
+
+    @property
+    def nodes(self) -> int:
+        """Without Constants, and with those of subgraphs and functions."""
+        graphs = self.revision.graphs()
+        return sum(node.op != "Constant" for graph in graphs for node in graph.nodes)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many matches of each pass were applied, the busiest first."""
+        return dict(Counter(match.rule for match in self.applied).most_common())
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "step": self.title,
+            "applied": self.counts,
+            "declined": [
+                {"pass": miss.rule, "node": miss.label, "reason": miss.reason}
+                for miss in self.declined
+            ],
+            "nodes": self.nodes,
+            "check": self.check and self.check.to_json(),
+        }
 
 
 class History:
-    def __init__(self, original: Revision) -> None:
-        self.original = original
+    """`rules` are the user's own. A new entry takes the place of all that could be redone."""
+
+    def __init__(self, original: Revision, rules: tuple[Rule, ...] = ()) -> None:
+        self.entries: tuple[Entry, ...] = (Entry(original),)
+        self.position = 0
+        self.rules = rules
+        self.exported = original
+
+    @property
+    def original(self) -> Revision:
+        return self.entries[0].revision
 
     @property
     def current(self) -> Revision:
-        return self.original
+        return self.entries[self.position].revision
+
+    @property
+    def done(self) -> tuple[Entry, ...]:
+        """The steps that lead to the current revision."""
+        return self.entries[1 : self.position + 1]
+
+    def add(self, entry: Entry) -> None:
+        self.entries = (*self.entries[: self.position + 1], entry)
+        self.position += 1
+
+    def jump(self, position: int) -> Entry:
+        if not 0 <= position < len(self.entries):
+            raise InspectError(
+                f"the revisions are 0 to {len(self.entries) - 1}, and not {position}"
+            )
+        self.position = position
+        return self.entries[position]
+
+    def undo(self) -> Entry:
+        if not self.position:
+            raise InspectError("there is nothing to undo")
+        return self.jump(self.position - 1)
+
+    def redo(self) -> Entry:
+        if self.position + 1 == len(self.entries):
+            raise InspectError("there is nothing to redo")
+        return self.jump(self.position + 1)

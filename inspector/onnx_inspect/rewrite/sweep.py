@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -18,48 +17,13 @@ from onnx_inspect.ops.schema import find_schema
 from onnx_inspect.progress import tick
 from onnx_inspect.rewrite.context import Context, Seen, operator_of
 from onnx_inspect.rewrite.draft import Draft, Scope
+from onnx_inspect.rewrite.result import Applied, Match, Rewritten
 from onnx_inspect.rewrite.rule import INITIALIZER, Rule
 from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.text import listed
 
 # Rules that need more matches than this for each node and initializer undo each other's work.
 _MATCHES_PER_SUBJECT = 50
-
-
-@dataclass(frozen=True, eq=False)
-class Match:
-    """A place where a rule applies, with its patch, or a near miss, with the reason."""
-
-    rule: str
-    subject: Node | Weight
-    patch: Patch | None = None
-    reason: str | None = None
-
-    @property
-    def label(self) -> str:
-        return self.subject.label if isinstance(self.subject, Node) else self.subject.name
-
-
-@dataclass(frozen=True, eq=False)
-class Applied:
-    """A match that was applied. It holds no patch, which would keep dropped weights alive.
-
-    `origin` is the id of the node of the first revision that the match goes back to.
-    """
-
-    rule: str
-    label: str
-    op: str | None
-    origin: int | None
-
-
-@dataclass(frozen=True, eq=False)
-class Rewritten:
-    """`declined` holds the near misses that are left at the end."""
-
-    revision: Revision
-    applied: tuple[Applied, ...] = ()
-    declined: tuple[Match, ...] = ()
 
 
 @np.errstate(all="ignore")
@@ -75,14 +39,13 @@ def apply_one(
     """Apply the first of `find_matches` that is chosen."""
     run = _Run(revision, rules, None)
     draft = Draft(revision)
-    declined = []
     for scope, rule, match in _Sweep(draft, rules):
         if chosen(match) and match.patch:
             run.apply(scope, rule, match, match.patch)
-            return Rewritten(draft.freeze(), tuple(run.applied))
+            return run.result(draft.freeze())
         if chosen(match):
-            declined.append(match)
-    return Rewritten(revision, (), tuple(declined))
+            run.declined.append(match)
+    return run.result(revision)
 
 
 @np.errstate(all="ignore")
@@ -91,7 +54,7 @@ def apply_all(revision: Revision, rules: Sequence[Rule], limit: int | None = Non
     run = _Run(revision, rules, limit)
     while (after := run.round(revision)) is not revision:
         revision = after
-    return Rewritten(revision, tuple(run.applied), tuple(run.declined))
+    return run.result(revision)
 
 
 class _Run:
@@ -101,8 +64,14 @@ class _Run:
         self.declined: list[Match] = []
         self.origins: dict[int, int | None] = {}
         self.made: set[tuple[str, int]] = set()
+        self.stand_ins: dict[str, str] = {}
+        self.right_at: dict[str, int] = {}
         subjects = sum(len(g.nodes) + len(g.initializers) for g in revision.graphs())
         self.budget = _MATCHES_PER_SUBJECT * (subjects + 1)
+
+    def result(self, revision: Revision) -> Rewritten:
+        applied, declined = tuple(self.applied), tuple(self.declined)
+        return Rewritten(revision, applied, declined, self.stand_ins, self.right_at)
 
     def round(self, revision: Revision) -> Revision:
         """All that one inference of types allows. A repair makes types stale, so it sweeps once."""
@@ -136,6 +105,8 @@ class _Run:
             if not rule.simplify and node.made_by == rule.name:
                 self.made.add((rule.name, node.id))
         scope.apply(patch, place)
+        self.stand_ins |= patch.stand_ins
+        self.right_at |= patch.right_at
         if rule.effect == "repairs":
             scope.forget_types_after(patch)
         self.applied.append(Applied(rule.name, match.label, op, origin))

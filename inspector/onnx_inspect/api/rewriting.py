@@ -1,0 +1,193 @@
+"""Rewriting a session's model: passes, edits by hand, the history, recipes and export.
+
+Each step is checked and added to `session.history`. A node is given as itself or by its name.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.files import PathLike, load_plugins
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.save import is_same_file, save
+from onnx_inspect.rewrite.action import Action, ApplyPass, Edit
+from onnx_inspect.rewrite.address import address_of
+from onnx_inspect.rewrite.check import Checker
+from onnx_inspect.rewrite.history import Entry
+from onnx_inspect.rewrite.passes import all_passes, find_pass
+from onnx_inspect.rewrite.recipe import read_recipe, write_recipe
+from onnx_inspect.rewrite.result import Match
+from onnx_inspect.rewrite.rule import Rule
+from onnx_inspect.rewrite.survey import PassList, survey
+from onnx_inspect.rewrite.trials import CURRENT, Case
+from onnx_inspect.rewrite.workbench import RewriteReport, standing_failures, take_step, take_steps
+from onnx_inspect.session import Session
+
+
+def add_passes(session: Session, *rules: Rule | PathLike) -> None:
+    """Add passes of your own: rules made by `onnx_inspect.rule`, or Python files that hold such."""
+    groups = [[rule] if isinstance(rule, Rule) else load_plugins(rule, Rule) for rule in rules]
+    own = (*session.history.rules, *(rule for group in groups for rule in group))
+    all_passes(own)  # It refuses a name that is taken.
+    session.history.rules = own
+
+
+def list_passes(session: Session) -> PassList:
+    """Every pass, with its matches and near misses in the current revision."""
+    return survey(session.revision, all_passes(session.history.rules).values())
+
+
+def rewrite(
+    session: Session, passes: str | Iterable[str] = "simplify", *, check: bool = True
+) -> RewriteReport:
+    """Apply all matches of each pass in turn: "simplify", or "sort-nodes,convert-opset=17".
+
+    Without `check`, results are not compared.
+    """
+    texts = passes.split(",") if isinstance(passes, str) else passes
+    if not (actions := [ApplyPass(text.strip()) for text in texts if text.strip()]):
+        raise InspectError("no pass is named; rewrite --list shows them")
+    return _take(session, actions, check)
+
+
+def apply_match(session: Session, match: Match) -> Entry:
+    """Apply one of the matches that `list_passes` gave."""
+    if isinstance(match.subject, Node):
+        action = ApplyPass(match.rule, node=address_of(session.revision, match.subject))
+    else:
+        action = ApplyPass(match.rule, initializer=match.subject.name)
+    return take_step(session.history, action, _checker(session))
+
+
+def undo(session: Session) -> Entry:
+    return session.history.undo()
+
+
+def redo(session: Session) -> Entry:
+    return session.history.redo()
+
+
+def jump(session: Session, position: int) -> Entry:
+    """Go to a revision of `session.history.entries`; 0 is the original."""
+    return session.history.jump(position)
+
+
+def set_attribute(session: Session, node: Node | str, name: str, value: Any) -> Entry:
+    """None takes the attribute away."""
+    return _edit(session, "set-attribute", node=node, name=name, value=value)
+
+
+def set_constant(session: Session, name: str, value: Any) -> Entry:
+    """Change an initializer, or the output of a Constant. It keeps its element type."""
+    return _edit(session, "set-constant", name=name, value=value)
+
+
+def rename_node(session: Session, node: Node | str, to: str) -> Entry:
+    return _edit(session, "rename-node", node=node, to=to)
+
+
+def rename_value(session: Session, name: str, to: str) -> Entry:
+    return _edit(session, "rename-value", name=name, to=to)
+
+
+def bypass_node(session: Session, node: Node | str, input: int = 0) -> Entry:
+    """Give the readers of a node's first output one of its inputs instead."""
+    return _edit(session, "bypass", node=node, input=input)
+
+
+def delete_node(session: Session, node: Node | str) -> Entry:
+    """Remove a node and all that depends on it, outputs of the model included."""
+    return _edit(session, "delete", node=node)
+
+
+def reconnect(session: Session, node: Node | str, input: int, value: str) -> Entry:
+    """Make one input of a node read another value."""
+    return _edit(session, "reconnect", node=node, input=input, value=value)
+
+
+def mark_output(session: Session, value: str) -> Entry:
+    return _edit(session, "mark-output", value=value)
+
+
+def cut(session: Session, inputs: Sequence[str] = (), outputs: Sequence[str] = ()) -> Entry:
+    """Keep only the part between some values. Either end may be left as the model has it."""
+    ends = {"inputs": inputs, "outputs": outputs}
+    return _edit(session, "cut", **{k: [v] if isinstance(v, str) else v for k, v in ends.items()})
+
+
+def fix_dimension(session: Session, name: str, size: int) -> Entry:
+    """Give a symbolic dimension one size."""
+    return _edit(session, "fix-dimension", name=name, size=size)
+
+
+def set_dimension(session: Session, input: str, axis: int, size: int | str) -> Entry:
+    """Fix one axis of an input with a number, or free it with a name."""
+    return _edit(session, "set-dimension", input=input, axis=axis, size=size)
+
+
+def save_recipe(session: Session, path: PathLike) -> None:
+    """Write the steps that lead to the current revision."""
+    if (source := session.revision.source) and is_same_file(Path(path), source):
+        raise InspectError(f"{path} is the model itself; choose another name for the recipe")
+    write_recipe(Path(path), (entry.action for entry in session.history.done if entry.action))
+
+
+def replay_recipe(session: Session, path: PathLike, *, check: bool = True) -> RewriteReport:
+    """Take a recipe's steps. One that no longer matches is skipped, with a warning."""
+    return _take(session, read_recipe(Path(path)), check, expected=True)
+
+
+def export(
+    session: Session, path: PathLike, *, force: bool = False, overwrite: bool = False
+) -> tuple[Path, ...]:
+    """Write the current revision, and return the files: the model, and perhaps its data.
+
+    It takes `force` after a step that failed its check, and `overwrite` to replace the source.
+    """
+    revision, target = session.revision, Path(path)
+    if not force and (failures := standing_failures(session.history)):
+        raise InspectError(f"{failures[0].message}; undo that step, or force the export")
+    if not overwrite and revision.source and is_same_file(target, revision.source):
+        raise InspectError(f"{path} is the source; choose another name, or ask to overwrite it")
+    written = save(revision, target)
+    session.history.exported = revision
+    return written
+
+
+def has_unexported_changes(session: Session) -> bool:
+    return session.revision not in (session.history.exported, session.history.original)
+
+
+def _take(
+    session: Session, actions: Sequence[Action], check: bool, expected: bool = False
+) -> RewriteReport:
+    passes = all_passes(session.history.rules)
+    for action in actions:  # A slip in the last name should not cost the steps before it.
+        if isinstance(action, ApplyPass):
+            find_pass(passes, action.name)
+    return take_steps(session.history, actions, _checker(session, check), expected=expected)
+
+
+def _checker(session: Session, runs: bool = True) -> Checker:
+    return Checker(Case(CURRENT, session.request, session.feed) if runs else None, session.options)
+
+
+def _edit(session: Session, edit: str, /, **arguments: Any) -> Entry:
+    plain = {
+        key: address_of(session.revision, value) if isinstance(value, Node) else _plain(value)
+        for key, value in arguments.items()
+    }
+    return take_step(session.history, Edit(edit, plain), _checker(session))
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it, which has no NaN and no infinity."""
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,231 @@
+"""Checking a rewrite: a valid graph, the same inputs and outputs, and the same results."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Literal
+
+from onnx_inspect.findings import Finding, Severity
+from onnx_inspect.inputs.feed import make_feed
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.types import ValueType
+from onnx_inspect.ops.validity import check_validity
+from onnx_inspect.rewrite.judge import judge
+from onnx_inspect.rewrite.result import Applied, Rewritten
+from onnx_inspect.rewrite.rule import Effect
+from onnx_inspect.rewrite.trials import CURRENT, Case, OtherCases, Run, run
+from onnx_inspect.rewrite.verdict import Check, Trial, Verdict
+from onnx_inspect.run.job import Job, Options
+from onnx_inspect.tensors.difference import difference
+from onnx_inspect.tensors.values import Value
+from onnx_inspect.text import counted
+
+Intent = Effect | Literal["edits"]
+_WORST_FIRST: tuple[Verdict, ...] = ("different", "within rounding", "equal", "unchecked")
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcome:
+    trial: Trial
+    case: Case
+    old: Run
+    new: Run
+
+
+class Checker:
+    """Checks a sequence of rewrites, and runs each revision once on each case.
+
+    Without a `current` case it runs nothing, and checks only validity, inputs and outputs.
+    """
+
+    def __init__(self, current: Case | None, options: Options) -> None:
+        self._current, self._options = current, options
+        self._runs: dict[tuple[Revision, str], Run] = {}
+        self.validity = cache(check_validity)
+
+    def check(
+        self, before: Revision, done: Rewritten, intent: Intent, redo: Callable[[int], Rewritten]
+    ) -> Check:
+        """`redo` applies only the first so many matches, to find the one that did harm."""
+        if harm := self._harm_to_form(before, done.revision, intent):
+            guilty = _guilty(done, redo, lambda r: self._harm_to_form(before, r.revision, intent))
+            return _failed(harm, guilty, (), intent)
+        remaining = self.validity(done.revision)
+        if not self._current:
+            return Check("unchecked", "results were not compared", remaining=remaining)
+        self._runs = {key: kept for key, kept in self._runs.items() if key[0] is before}
+        outcomes = []
+        for outcome in self._outcomes(before, done, intent, self._current):
+            outcomes.append(outcome)
+            if outcome.trial.verdict == "different":
+                break
+        trials, last = tuple(outcome.trial for outcome in outcomes), outcomes[-1]
+        remaining = remaining or tuple(_unsound(outcomes, intent))
+        if last.trial.verdict == "different":
+            harm = f"on {last.case.label}, {last.trial.detail}"
+            if intent == "edits":
+                return Check("different", harm, trials, remaining=remaining)
+
+            def is_harmful(part: Rewritten) -> bool:
+                return self._try(before, part, intent, last.case).trial.verdict == "different"
+
+            return _failed(harm, _guilty(done, redo, is_harmful), trials, intent)
+        return replace(_passed(done, outcomes), trials=trials, remaining=remaining)
+
+    def _harm_to_form(self, before: Revision, after: Revision, intent: Intent) -> str | None:
+        if intent in ("keeps", "lowers") and _ports(before) != _ports(after):
+            return "the model's inputs or outputs change"
+        if intent == "repairs" and not {p[:2] for p in _ports(before)} <= {
+            p[:2] for p in _ports(after)
+        }:
+            return "the model loses an input or an output"
+        found = self.validity(after)
+        # One fault can hide others, so only a model that was valid is sure to have been harmed.
+        known = self.validity(before) if found else ()
+        if (
+            found
+            and not any(fault.is_fault for fault in known)
+            and (found[0].is_fault or not known)
+        ):
+            place = f" at {found[0].op} {found[0].node}" if found[0].node else ""
+            return f"the model becomes invalid{place}: {found[0].message}"
+        return None
+
+    def _outcomes(
+        self, before: Revision, done: Rewritten, intent: Intent, current: Case
+    ) -> Iterator[_Outcome]:
+        current = replace(current, feed=make_feed(before, current.request, current.feed))
+        yield self._try(before, done, intent, current)
+        others, is_stuck = OtherCases(before, current), False
+        tried = set()
+        for case in (*others.together(), *others.at(done.right_at)):
+            if case.label not in tried:
+                tried.add(case.label)
+                yield (outcome := self._try(before, done, intent, case))
+                is_stuck |= bool(outcome.old.failure)
+        if is_stuck or intent == "repairs":
+            for case in others.apart():
+                if case.label not in tried:
+                    yield self._try(before, done, intent, case)
+
+    def _try(self, before: Revision, done: Rewritten, intent: Intent, case: Case) -> _Outcome:
+        after = done.revision
+        ports = (*(i.name for i in after.graph.required_inputs), *after.graph.output_names)
+        was = {name: done.stand_ins.get(name, name) for name in ports}
+        inner = set(was.values()) - {*case.feed.values, *before.graph.output_names}
+        key = (before, case.label)
+        if inner or key not in self._runs or not _same_inputs(self._runs[key], case):
+            self._runs[key] = run(Job(before, case.feed.values, self._options), inner)
+        old = self._runs[key]
+        known = {**old.outputs, **case.feed.values}
+        given = {n: known[was.get(n, n)] for n in after.graph.input_names if was.get(n, n) in known}
+        inputs = make_feed(after, case.request, replace(case.feed, values=given)).values
+        new = self._runs[after, case.label] = run(Job(after, inputs, self._options))
+        shared = {name: was[name] for name in after.graph.output_names if was[name] in old.outputs}
+        if old.failure:
+            verdict, detail = _against_declared(new, case)
+        elif not _includes(given, inputs):
+            verdict, detail = "unchecked", "the new model takes other inputs"
+        elif new.failure:
+            verdict = "unchecked" if new.failure.kind == "unsupported" else "different"
+            detail = f"the new model fails: {_said(new.failure)}"
+        else:
+            verdict, detail = judge(old, new, shared)
+            if verdict == "different" and intent == "repairs":
+                verdict, detail = self._excused(old, new, case, done) or (verdict, detail)
+        return _Outcome(Trial(case.label, verdict, detail), case, old, new)
+
+    def _excused(
+        self, old: Run, new: Run, case: Case, done: Rewritten
+    ) -> tuple[Verdict, str] | None:
+        """A repair may change results where the original is wrong, and nowhere else."""
+        dims = case.feed.dims
+        is_wrong = old.misfit(dims) or any(f.is_fault for f in self.validity(old.job.revision))
+        # Outputs of the right shape can still be wrong, where a frozen size happens to fit.
+        is_reshaped = any(new.kinds.get(name, kind) != kind for name, kind in old.kinds.items())
+        must_hold = done.right_at and all(dims.get(d) == n for d, n in done.right_at.items())
+        if is_wrong or (is_reshaped and not must_hold and not new.misfit(dims)):
+            return _against_declared(new, case)
+        return None
+
+
+def _against_declared(new: Run, case: Case) -> tuple[Verdict, str]:
+    if new.failure:
+        return "unchecked", f"both models fail; the new one at {_said(new.failure)}"
+    misfit = new.misfit(case.feed.dims)
+    return (
+        "unchecked",
+        f"the original is wrong here; {misfit or 'the new outputs fit their shapes'}",
+    )
+
+
+def _passed(done: Rewritten, outcomes: list[_Outcome]) -> Check:
+    compared = [outcome for outcome in outcomes if outcome.trial.verdict != "unchecked"]
+    if not compared:
+        return Check("unchecked", outcomes[0].trial.detail, unchecked=done.applied)
+    exercised = {None, *(node for outcome in compared for node in outcome.old.exercised)}
+    unchecked = tuple(match for match in done.applied if match.origin not in exercised)
+    unseen = f"{counted(len(unchecked), 'match', 'matches')} saw only empty values or no run"
+    if len(unchecked) == len(done.applied):
+        return Check("unchecked", unseen, unchecked=unchecked)
+    verdict = min((outcome.trial.verdict for outcome in compared), key=_WORST_FIRST.index)
+    summary = f"on {counted(len(compared), 'set')} of inputs" + (f"; {unseen}" if unchecked else "")
+    return Check(verdict, summary, unchecked=unchecked)
+
+
+def _failed(harm: str, guilty: Applied, trials: tuple[Trial, ...], intent: Intent) -> Check:
+    failure = Finding(
+        "mismatch",
+        f"after {guilty.rule if intent != 'edits' else 'this edit'}, {harm}",
+        node=guilty.label if guilty.op else None,
+        op=guilty.op,
+        causes=(guilty.label,),
+        explanation=str(guilty),
+        node_id=guilty.origin,
+    )
+    return Check("different", f"{guilty}: {harm}", trials, failure=failure, guilty=guilty)
+
+
+def _guilty(
+    done: Rewritten, redo: Callable[[int], Rewritten], is_harmful: Callable[[Rewritten], object]
+) -> Applied:
+    counts = range(1, len(done.applied))
+    return done.applied[bisect_left(counts, True, key=lambda n: bool(is_harmful(redo(n))))]
+
+
+def _unsound(outcomes: list[_Outcome], intent: Intent) -> Iterator[Finding]:
+    """What stays wrong. It is a fault where the rewrite was meant to give a sound model."""
+    is_promised = intent in ("repairs", "lowers")
+    if failure := outcomes[0].new.failure:
+        is_fault = is_promised and failure.kind != "unsupported"
+        yield replace(failure, severity="fault" if is_fault else "warning")
+    for outcome in outcomes if is_promised else ():
+        is_wrong = outcome.trial.verdict == "unchecked"
+        if is_wrong and (misfit := outcome.new.misfit(outcome.case.feed.dims)):
+            severity: Severity = "fault" if outcome.case.label == CURRENT else "warning"
+            yield Finding("shape", f"on {outcome.case.label}, {misfit}", severity)
+            return
+
+
+def _ports(revision: Revision) -> list[tuple[str, str, ValueType]]:
+    graph = revision.graph
+    ports = {"input": graph.required_inputs, "output": graph.outputs}
+    return [
+        (kind, info.name, ValueType.of(info.type))
+        for kind, infos in ports.items()
+        for info in {info.name: info for info in infos}.values()
+    ]
+
+
+def _same_inputs(earlier: Run, case: Case) -> bool:
+    inputs = earlier.job.inputs
+    return len(inputs) == len(case.feed.values) and _includes(inputs, case.feed.values)
+
+
+def _includes(whole: Mapping[str, Value], part: Mapping[str, Value]) -> bool:
+    return all(n in whole and difference(whole[n], value).is_zero for n, value in part.items())
+
+
+def _said(failure: Finding) -> str:
+    return f"{failure.op} {failure.node}: {failure.message}" if failure.node else failure.message

@@ -1,0 +1,85 @@
+"""The passes by name: groups of rules, and changes of the whole model."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.rewrite.result import Rewritten
+from onnx_inspect.rewrite.rule import Effect, Rule
+from onnx_inspect.rewrite.rules import built_in_rules
+from onnx_inspect.rewrite.structure import sort_nodes, unique_names
+from onnx_inspect.rewrite.sweep import apply_all
+from onnx_inspect.rewrite.versions import convert_opset, set_ir_version
+
+SIMPLIFY = "simplify"
+
+
+@dataclass(frozen=True)
+class Pass:
+    """It has either rules or a function of the `whole` model. `argument` names what it takes."""
+
+    name: str
+    summary: str
+    effect: Effect = "keeps"
+    rules: tuple[Rule, ...] = ()
+    whole: Callable[..., Rewritten] | None = None
+    argument: str | None = None
+
+    def apply(self, revision: Revision, argument: str = "", limit: int | None = None) -> Rewritten:
+        if argument and not self.argument:
+            raise InspectError(f"the pass {self.name} takes no argument")
+        if argument and not (argument.isascii() and argument.isdigit() and len(argument) < 10):
+            raise InspectError(f"{self.name} takes a whole number, and not '{argument}'")
+        if self.whole:
+            return self.whole(revision, int(argument)) if argument else self.whole(revision)
+        return apply_all(revision, self.rules, limit)
+
+
+_WHOLE = (
+    Pass("sort-nodes", "List each node after those that it reads from.", whole=sort_nodes),
+    Pass("unique-names", "Rename the nodes and values whose names repeat.", whole=unique_names),
+    Pass("convert-opset", "Convert to another opset.", whole=convert_opset, argument="OPSET"),
+    Pass(
+        "set-ir-version",
+        "Set the IR version; by default, the lowest that the opsets allow.",
+        whole=set_ir_version,
+        argument="VERSION",
+    ),
+)
+
+
+def all_passes(own: Iterable[Rule] = ()) -> dict[str, Pass]:
+    """`simplify` and its parts come first, and the user's `own` passes last."""
+    built_in = sorted(built_in_rules(), key=lambda rule: not rule.simplify)
+    reserved = {SIMPLIFY, *(p.name for p in _WHOLE), *(rule.name for rule in built_in)}
+    by_name = defaultdict(list)
+    for rule in built_in:
+        by_name[rule.name].append(rule)
+    for rule in own:
+        if rule.name in reserved or not rule.name or {",", "="} & set(rule.name):
+            raise InspectError(f"a pass of your own cannot be called '{rule.name}'; rename it")
+        by_name[rule.name].append(rule)
+    grouped = [rule for rules in by_name.values() for rule in rules if rule.simplify]
+    summary = "Apply all passes that make a model smaller, until none matches."
+    passes = [Pass(SIMPLIFY, summary, rules=_by_priority(grouped))]
+    for name, rules in by_name.items():
+        summary = next(filter(None, (rule.summary for rule in rules)), "")
+        passes.append(Pass(name, summary, rules[0].effect, _by_priority(rules)))
+    return {p.name: p for p in sorted((*passes, *_WHOLE), key=lambda p: p.name not in reserved)}
+
+
+def find_pass(passes: Mapping[str, Pass], text: str) -> tuple[Pass, str]:
+    """A pass and its argument, from text such as "convert-opset=17"."""
+    name, _, argument = (part.strip() for part in text.partition("="))
+    if name not in passes:
+        close = get_close_matches(name, passes, 1)
+        advice = f"did you mean {close[0]}?" if close else "rewrite --list shows all"
+        raise InspectError(f"there is no pass '{name}'; {advice}")
+    return passes[name], argument
+
+
+def _by_priority(rules: Iterable[Rule]) -> tuple[Rule, ...]:
+    return tuple(sorted(rules, key=lambda rule: -rule.priority))

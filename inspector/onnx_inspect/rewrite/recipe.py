@@ -1,0 +1,91 @@
+"""Recipes: the steps of a history as JSON, to be taken again on another export."""
+
+import inspect
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.files import replacing
+from onnx_inspect.rewrite.action import EDITS, Action, ApplyPass, Edit
+from onnx_inspect.text import listed
+
+RECIPE_FORMAT = 1
+
+_IS_OF_TYPE: dict[Any, Callable[[Any], bool]] = {
+    str: lambda value: isinstance(value, str),
+    int: lambda value: type(value) is int,
+    int | str: lambda value: type(value) in (int, str),
+    Sequence[str]: lambda value: isinstance(value, list) and all(isinstance(v, str) for v in value),
+}
+
+
+def write_recipe(path: Path, actions: Iterable[Action]) -> None:
+    """One step to a line, so that it reads and diffs well."""
+    steps = ",\n".join(f"    {json.dumps(_to_json(a), ensure_ascii=False)}" for a in actions)
+    with replacing(path) as file:
+        file.write(f'{{\n  "format": {RECIPE_FORMAT},\n  "steps": [\n{steps}\n  ]\n}}\n'.encode())
+
+
+def read_recipe(path: Path) -> list[Action]:
+    try:
+        recipe = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    except OSError as error:
+        raise InspectError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InspectError(f"{path} is not a recipe in JSON: {error}") from None
+    if not isinstance(recipe, dict) or not isinstance(recipe.get("steps"), list):
+        raise InspectError(f'{path} is not a recipe: it needs "format" and a list of "steps"')
+    if (version := recipe.get("format")) != RECIPE_FORMAT:
+        raise InspectError(
+            f'{path} has "format": {json.dumps(version)}, and this release reads {RECIPE_FORMAT}; '
+            "correct it, or upgrade onnx-inspect"
+        )
+    actions = []
+    for number, step in enumerate(recipe["steps"], 1):
+        try:
+            actions.append(_from_json(step))
+        except TypeError as error:
+            raise InspectError(f"step {number} of {path}: {error}") from None
+    return actions
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f'the key "{key}" is given twice')
+    return dict(pairs)
+
+
+def _to_json(action: Action) -> dict[str, Any]:
+    if isinstance(action, Edit):
+        return {"edit": action.name, **action.arguments}
+    place = {"node": action.node, "initializer": action.initializer}
+    return {"pass": action.name} | {key: name for key, name in place.items() if name}
+
+
+def _from_json(step: Any) -> Action:
+    if not isinstance(step, dict) or not isinstance(step.get("pass", step.get("edit")), str):
+        raise TypeError('it needs the name of a "pass" or of an "edit"')
+    if "pass" in step:
+        _check_keys(step, dict.fromkeys(("pass", "node", "initializer"), str), ())
+        return ApplyPass(step["pass"], step.get("node"), step.get("initializer"))
+    name = step.pop("edit")
+    if name not in EDITS:
+        raise TypeError(f"there is no edit '{name}'; there are {listed(EDITS, len(EDITS))}")
+    _, *parameters = inspect.signature(EDITS[name]).parameters.values()
+    required = (p.name for p in parameters if p.default is p.empty)
+    _check_keys(step, {p.name: p.annotation for p in parameters}, required)
+    return Edit(name, step)
+
+
+def _check_keys(step: Mapping[str, Any], types: Mapping[str, Any], required: Iterable[str]) -> None:
+    for key, value in step.items():
+        if key not in types:
+            raise TypeError(f'it cannot have "{key}", only {listed(types)}')
+        if types[key] in _IS_OF_TYPE and not _IS_OF_TYPE[types[key]](value):
+            raise TypeError(f'"{key}" cannot be {json.dumps(value)[:60]}')
+    if missing := [key for key in required if key not in step]:
+        raise TypeError(f'it needs "{missing[0]}"')

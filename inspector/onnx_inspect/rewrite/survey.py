@@ -1,0 +1,76 @@
+"""What each pass would do to a revision."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from onnx_inspect.findings import Report
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.rewrite.passes import Pass
+from onnx_inspect.rewrite.result import Match
+from onnx_inspect.rewrite.rule import Effect
+from onnx_inspect.rewrite.sweep import find_matches
+
+
+@dataclass(frozen=True)
+class PassInfo:
+    """`count` is of the matches that there are now; applying them can uncover more.
+
+    A pass of the whole model, such as sort-nodes, has a count but no `matches` to choose from.
+    One that takes an `argument` has no count.
+    """
+
+    name: str
+    summary: str
+    effect: Effect
+    in_simplify: bool
+    argument: str | None
+    count: int | None
+    matches: tuple[Match, ...] = ()
+    near_misses: tuple[Match, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "summary": self.summary,
+            "effect": self.effect,
+            "in_simplify": self.in_simplify,
+            "argument": self.argument,
+            "matches": self.count,
+            "declined": [{"node": miss.label, "reason": miss.reason} for miss in self.near_misses],
+        }
+
+
+@dataclass(frozen=True)
+class PassList(Report):
+    passes: tuple[PassInfo, ...]
+
+    def __getitem__(self, name: str) -> PassInfo:
+        return {info.name: info for info in self.passes}[name]
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"passes": [info.to_json() for info in self.passes]}
+
+
+def survey(revision: Revision, passes: Iterable[Pass]) -> PassList:
+    passes = list(passes)
+    found = find_matches(revision, list(dict.fromkeys(rule for p in passes for rule in p.rules)))
+    by_rule = defaultdict(list)
+    for match in found:
+        by_rule[match.rule].append(match)
+
+    def info(one: Pass) -> PassInfo:
+        own = [
+            match for name in dict.fromkeys(r.name for r in one.rules) for match in by_rule[name]
+        ]
+        matches = tuple(match for match in own if match.patch)
+        misses = tuple(match for match in own if not match.patch)
+        count = len(one.apply(revision).applied if one.whole and not one.argument else matches)
+        is_part = any(rule.simplify and rule.name == one.name for rule in one.rules)
+        known = None if one.argument else count
+        return PassInfo(
+            one.name, one.summary, one.effect, is_part, one.argument, known, matches, misses
+        )
+
+    return PassList((), tuple(map(info, passes)))
