@@ -1,0 +1,163 @@
+"""onnxruntime on one provider, as the rest of the engine sees it."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.files import PathLike
+from onnx_inspect.model.build import make_node
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.runtime.providers import CPU, choose, how_to_install, short_name, usable
+from onnx_inspect.runtime.staging import Stage, Staged, cut_out, typed
+from onnx_inspect.runtime.worker import How, RuntimeFailure, Worker
+from onnx_inspect.tensors.values import Value
+
+UNOPTIMIZED, OPTIMIZED = "ORT_DISABLE_ALL", "ORT_ENABLE_ALL"
+
+_PROBE_FEED = {"x": np.ones(4, np.float32)}
+_PATIENCE_SECONDS = 600.0
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One node as onnxruntime ran it. It has no `node` where onnxruntime made it."""
+
+    node: Node | None
+    provider: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Result:
+    values: dict[str, Value]
+    timings: list[Timing] = field(default_factory=list)
+
+
+class ModelFailure(RuntimeFailure):
+    """With the node that onnxruntime's message names, if it names one."""
+
+    def __init__(self, how: How, detail: str, node: Node | None) -> None:
+        super().__init__(how, detail)
+        self.node = node
+
+
+class Runtime:
+    """A context manager. A provider that is missing or cannot start raises InspectError at once."""
+
+    def __init__(
+        self,
+        provider: str = "cpu",
+        provider_options: Mapping[str, object] | None = None,
+        python: PathLike | None = None,
+    ) -> None:
+        self.provider_options = {
+            key: str(int(value) if isinstance(value, bool) else value)
+            for key, value in (provider_options or {}).items()
+        }
+        self.timeout = _PATIENCE_SECONDS  # For each run.
+        self._worker = Worker(python)
+        self._stage = Stage(self._worker.folder)
+        try:
+            self._connect(provider)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._worker.close()
+
+    def stage(self, revision: Revision) -> Staged:
+        return self._stage.put(revision)
+
+    def run(
+        self,
+        model: Staged,
+        feed: Mapping[str, Value],
+        level: str = UNOPTIMIZED,
+        disabled: Collection[str] = (),
+        *,
+        profile: bool = False,
+        keep: bool = False,
+        verbose: bool = False,
+        task: str = "Running onnxruntime",
+    ) -> Result:
+        """Raises ModelFailure. With `keep`, the model stays loaded for the next run."""
+        setup = {
+            "model": str(model.path),
+            "provider": self.provider,
+            "provider_options": self.provider_options,
+            "level": level,
+            "disabled": sorted(disabled),
+            "profile": profile,
+            "verbose": verbose,
+        }
+        # A GPU spends its first run compiling, so the second is timed.
+        repeats = int(profile and self.provider != CPU)
+        request = {"do": "run", "setup": setup, "keep": keep, "repeats": repeats}
+        try:
+            answer, values = self._worker.ask(request, feed, self.timeout, task)
+        except RuntimeFailure as failure:
+            detail = failure.detail
+            raise ModelFailure(failure.how, model.worded(detail), model.node_in(detail)) from None
+        timings = [
+            Timing(model.node_in(name), provider, seconds)
+            for name, op, provider, seconds in answer["timings"]
+            if not op.startswith("Memcpy")
+        ]
+        return Result(values, timings)
+
+    @cached_property
+    def transformers(self) -> list[str]:
+        """This build's graph transformers, in the order that it applies them, from its own log."""
+        self.run(self._probe, _PROBE_FEED, OPTIMIZED, verbose=True)
+        return list(dict.fromkeys(re.findall(r"GraphTransformer (\S+) modified", self._worker.log)))
+
+    @cached_property
+    def _probe(self) -> Staged:
+        node = make_node("Add", ["x", "x"], ["y"])
+        return self.stage(cut_out([node], typed(_PROBE_FEED), {"": 13}))
+
+    def _connect(self, wanted: str) -> None:
+        about = _describe(self._worker, plugins=short_name(wanted) != "cpu")
+        self.version: str = about["version"]
+        self.levels: list[str] = about["levels"]
+        self.provider = choose(wanted, usable(about["providers"]), about["deviceless"])
+        if self.provider == CPU:
+            return
+        try:
+            self.run(self._probe, _PROBE_FEED, task=f"Starting {wanted}")
+        except RuntimeFailure as failure:
+            is_vague = failure.detail.endswith("did not start")
+            reason = (is_vague and self._worker.last_words) or failure.detail
+            remedy = f"to install it, {how_to_install(wanted)}"
+            if self.provider_options:
+                remedy = f"check its options; {remedy}"
+            raise InspectError(f"the provider {wanted} cannot start: {reason}; {remedy}") from None
+
+
+def available_providers(python: PathLike | None = None) -> tuple[str, ...]:
+    worker = Worker(python)
+    try:
+        return tuple(map(short_name, usable(_describe(worker, plugins=True)["providers"])))
+    finally:
+        worker.close()
+
+
+def _describe(worker: Worker, plugins: bool) -> dict[str, Any]:
+    request = {"do": "describe", "plugins": plugins}
+    try:
+        return worker.ask(request, {}, _PATIENCE_SECONDS, "Starting onnxruntime")[0]
+    except RuntimeFailure as failure:
+        raise InspectError(f"cannot list onnxruntime's providers: {failure.detail}") from None

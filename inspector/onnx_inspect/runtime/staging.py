@@ -1,0 +1,165 @@
+"""Models, and parts of models, written where the worker can load them."""
+
+import itertools
+import re
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper
+
+from onnx_inspect.model.export import to_proto
+from onnx_inspect.model.graph import Graph, Node
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.weight import Weight
+from onnx_inspect.runtime import wire
+from onnx_inspect.runtime.worker import scratch_errors, stored_form
+from onnx_inspect.tensors.values import TYPE_CODES, Value
+
+_WEIGHTS_FILE = "weights"
+# Shape inference reads only tensors that are inside the model.
+_INLINE_ELEMENTS = 1024
+_RANDOM = re.compile(r"Random(Normal|Uniform)(Like)?|Bernoulli|Multinomial")
+# onnxruntime sees each node under a name that holds its id, since names can be missing or repeated.
+_TAG = re.compile(r"node@(\d+)@")
+
+
+@dataclass(frozen=True)
+class Staged:
+    path: Path
+    nodes: Mapping[int, Node]
+
+    def node_in(self, text: str) -> Node | None:
+        """The innermost node that a name or a message of onnxruntime's speaks of."""
+        tags = _TAG.findall(text)
+        return self.nodes.get(int(tags[-1])) if tags else None
+
+    def worded(self, text: str) -> str:
+        """A message with the nodes' own names."""
+        return _TAG.sub(lambda tag: n.label if (n := self.node_in(tag[0])) else tag[0], text)
+
+
+class Stage:
+    """Large weights go once into one data file, which all staged models share.
+
+    So no model meets protobuf's 2 GB limit, nor onnxruntime's refusal of linked data files.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._stored: dict[Weight, TensorProto] = {}
+        self._numbers = itertools.count()
+
+    def put(self, revision: Revision) -> Staged:
+        nodes = {node.id: node for graph in revision.graphs() for node in graph.nodes}
+        attributes = {
+            value
+            for node in nodes.values()
+            if node.op != "Constant"
+            for value in node.attributes.values()
+            if isinstance(value, Weight)
+        }
+        path = self._folder / f"{next(self._numbers)}.onnx"
+        with scratch_errors():
+            model = to_proto(revision, lambda weight: self._store(weight, weight in attributes))
+            _mark(revision.graph.nodes, model.graph.node)
+            for function, written in zip(revision.functions.values(), model.functions, strict=True):
+                _mark(function.body.nodes, written.node)
+            path.write_bytes(model.SerializeToString())
+        return Staged(path, nodes)
+
+    def _store(self, weight: Weight, is_attribute: bool) -> TensorProto | None:
+        if weight in self._stored:
+            return self._stored[weight]
+        is_inline = is_attribute or weight.size <= _INLINE_ELEMENTS or weight.dtype == object
+        if is_inline and not weight.is_external:
+            return None
+        proto = TensorProto(data_type=TYPE_CODES[weight.dtype], dims=weight.shape)
+        if is_inline:
+            proto.raw_data = stored_form(weight.array).tobytes()
+            return proto
+        with (self._folder / _WEIGHTS_FILE).open("ab") as file:
+            offset, length = wire.append(file, stored_form(weight.array))
+        proto.data_location = TensorProto.EXTERNAL
+        for key, value in {"location": _WEIGHTS_FILE, "offset": offset, "length": length}.items():
+            proto.external_data.add(key=key, value=str(value))
+        self._stored[weight] = proto
+        return proto
+
+
+def _mark(nodes: Iterable[Node], protos: Iterable[NodeProto]) -> None:
+    """Tag each node, and seed the random ones so that every session draws the same."""
+    for node, proto in zip(nodes, protos, strict=True):
+        proto.name = f"node@{node.id}@"
+        is_dropout = node.op == "Dropout" and len(node.inputs) > 2
+        draws = not node.domain and (is_dropout or _RANDOM.fullmatch(node.op))
+        if draws and all(attribute.name != "seed" for attribute in proto.attribute):
+            seed = zlib.crc32("".join(node.outputs).encode()) >> 8
+            proto.attribute.append(
+                helper.make_attribute("seed", seed if is_dropout else float(seed))
+            )
+        for attribute in proto.attribute:
+            if attribute.name in node.subgraphs:
+                _mark(node.subgraphs[attribute.name].nodes, attribute.g.node)
+
+
+def exposed(revision: Revision) -> Revision:
+    """With the value of every node of the main graph as an output."""
+    graph = revision.graph
+    hidden = (name for name in graph.producers if name not in graph.output_names)
+    outputs = (*graph.outputs, *(ValueInfoProto(name=name) for name in hidden))
+    return replace(revision, graph=replace(graph, outputs=outputs))
+
+
+def cut_out(
+    nodes: Sequence[Node],
+    inputs: Mapping[str, TypeProto],
+    opsets: Mapping[str, int],
+    weights: Iterable[Weight] = (),
+    within: Revision | None = None,
+) -> Revision:
+    """A model of these nodes alone, with all their values as outputs.
+
+    Names that are neither inputs, weights nor made by the nodes count as left out.
+    """
+    declared = tuple(helper.make_value_info(name, kind) for name, kind in inputs.items())
+    graph = Graph(GraphProto(name="part"), tuple(nodes), declared, (), tuple(weights))
+    whole = [
+        replace(node, inputs=tuple(name if name in graph.defined else "" for name in node.inputs))
+        for node in nodes
+    ]
+    # From version 4, an initializer need not be an input.
+    version = max(within.ir_version, 4) if within else 8
+    functions = within.functions if within else {}
+    graph = replace(graph, nodes=tuple(whole))
+    return exposed(Revision(ModelProto(), graph, functions, opsets, version))
+
+
+def typed(
+    feed: Mapping[str, Value], declared: Mapping[str, ValueInfoProto] | None = None
+) -> dict[str, TypeProto]:
+    """The values' types, with free sizes. Only a declaration tells of an optional or empty one."""
+    types = {name: _type_of(value, (declared or {}).get(name)) for name, value in feed.items()}
+    return {name: kind for name, kind in types.items() if kind}
+
+
+def _type_of(value: Value, declared: ValueInfoProto | None = None) -> TypeProto | None:
+    if declared and declared.type.WhichOneof("value") not in (None, "tensor_type"):
+        return declared.type
+    if isinstance(value, np.ndarray):
+        return helper.make_tensor_type_proto(TYPE_CODES[value.dtype], [None] * value.ndim)
+    if isinstance(value, list) and value and (item := _type_of(value[0])):
+        if item.HasField("tensor_type"):
+            item.tensor_type.ClearField("shape")
+        return helper.make_sequence_type_proto(item)
+    if isinstance(value, dict) and value:
+        key, content = (_scalar_type(part) for part in next(iter(value.items())))
+        return helper.make_map_type_proto(key, helper.make_tensor_type_proto(content, None))
+    return None
+
+
+def _scalar_type(scalar: object) -> int:
+    kinds = {"U": TensorProto.STRING, "O": TensorProto.STRING, "i": TensorProto.INT64}
+    return kinds.get(np.asarray(scalar).dtype.kind, TensorProto.FLOAT)
