@@ -1,9 +1,15 @@
 """Comparing a model's run with onnxruntime's."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
+from onnx_inspect.analysis.compare.comparison import compare_job
 from onnx_inspect.analysis.compare.report import CompareReport
+from onnx_inspect.api.matching import check_expected
 from onnx_inspect.files import PathLike
+from onnx_inspect.findings import faults_first
+from onnx_inspect.runtime.client import Runtime, available_providers
 from onnx_inspect.session import Session
 
 
@@ -13,14 +19,31 @@ def compare(
     provider: str = "cpu",
     provider_options: Mapping[str, object] | None = None,
     runtime_python: PathLike | None = None,
+    expected: Mapping[str, Any] | PathLike | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     timeout: float | None = None,
 ) -> CompareReport:
-    """Set each node against onnxruntime, then check onnxruntime's optimizations."""
-    raise NotImplementedError
+    """Set each node against onnxruntime, then check onnxruntime's optimizations.
+
+    `expected` holds values saved from the source framework. `rtol`, a share of each tensor's scale,
+    and `atol` replace the tolerances of the types. A run of onnxruntime that takes over `timeout`
+    seconds counts as a hang. A provider that is missing or takes no node raises InspectError.
+    """
+    with Runtime(provider, provider_options, runtime_python) as runtime:
+        # First, so that a file that cannot be read is refused before the long work.
+        saved = None
+        if expected is not None:
+            saved = check_expected(session, expected, rtol=rtol, atol=atol)
+        report = compare_job(
+            session.job, runtime, rtol=rtol, atol=atol, timeout=timeout, feed=session.feed
+        )
+    if saved is None:
+        return report
+    findings = faults_first((*report.findings, *saved.findings))
+    return replace(report, findings=findings, expected=saved)
 
 
 def providers(runtime_python: PathLike | None = None) -> tuple[str, ...]:
     """The providers that onnxruntime has, by the names that `compare` takes, "cpu" first."""
-    raise NotImplementedError
+    return available_providers(runtime_python)

@@ -14,7 +14,7 @@ from onnx_inspect.run.dispatch import Delegated
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Cell, Step
-from onnx_inspect.tensors.difference import Difference, difference
+from onnx_inspect.tensors.difference import Difference, difference, float_limits
 from onnx_inspect.tensors.values import Tensor, Value, is_float
 
 # Two roundings of one computation differ by about the noise. Up to this many times it is chance.
@@ -24,7 +24,9 @@ _QUANTITIES = {"Resize": 1, "Upsample": 1, "Range": 0}
 _PIECE = 1 << 20
 
 
-def noise_floor(job: Job, outputs: Mapping[str, Value], trials: int = 2) -> dict[str, Difference]:
+def noise_floor(
+    job: Job, outputs: Mapping[str, Value], trials: int = 2, ulps: int = 1
+) -> dict[str, Difference]:
     """For each of the job's `outputs`, the most that it moved. Each trial costs one run.
 
     A trial that fails, or that changes a shape or gives a NaN, tells nothing, and so excuses
@@ -34,7 +36,7 @@ def noise_floor(job: Job, outputs: Mapping[str, Value], trials: int = 2) -> dict
     for trial in range(trials):
         machine = _Shaken.start(job, {}, recording=False)
         assert isinstance(machine, _Shaken)
-        machine.trial = trial
+        machine.trial, machine.ulps = trial, ulps
         if machine.finish("Measuring noise"):
             continue
         for name, value in outputs.items():
@@ -53,24 +55,25 @@ def is_noise(found: Difference, floor: Difference) -> bool:
 
 
 @np.errstate(all="ignore")
-def nudged(value: Value, rng: np.random.Generator) -> Value:
-    """Each float one unit in the last place up or down.
+def nudged(value: Value, rng: np.random.Generator, ulps: int = 1) -> Value:
+    """Each float up or down by `ulps` units in the last place, or by one if it is 16 bits wide.
 
     Tensors of round numbers stay as they are: exponents, masks and ids were never rounded.
     """
     if isinstance(value, list):
-        return [nudged(item, rng) for item in value]
+        return [nudged(item, rng, ulps) for item in value]
     if not isinstance(value, np.ndarray) or not is_float(value.dtype) or value.itemsize < 2:
         return value
     moved = value.flatten()
     pieces = [moved[start : start + _PIECE] for start in range(0, moved.size, _PIECE)]
     if all(map(_is_round, pieces)):
         return value
+    size = ulps if value.itemsize > 2 else 1
     for piece in pieces:
         # Neighbouring floats are neighbouring integers.
         bits = piece.view(f"i{piece.itemsize}")
-        steps = rng.integers(0, 2, piece.size, np.int8) * np.int8(2) - np.int8(1)
-        bits += steps * (np.isfinite(piece * 2) & (piece != 0))
+        steps = (rng.integers(0, 2, piece.size, bits.dtype) * 2 - 1) * size
+        bits += steps * (np.isfinite(piece * 2) & (np.abs(piece) >= float_limits(piece.dtype).tiny))
     return moved.reshape(value.shape)
 
 
@@ -81,7 +84,7 @@ def _is_round(piece: Tensor) -> bool:
 class _Shaken(Machine):
     """Nudges inputs, initializers and constants as they are read, so no copy of them is kept."""
 
-    trial = 0
+    trial, ulps = 0, 1
 
     def _compute(
         self, step: Step, handler: Operation | Delegated, values: list[Value]
@@ -89,5 +92,5 @@ class _Shaken(Machine):
         for position, cell in enumerate(step.inputs[: _QUANTITIES.get(step.node.op)]):
             if cell.step is None or cell.step.node.op == "Constant":
                 rng = np.random.default_rng([self.trial, zlib.crc32(cell.name.encode())])
-                values[position] = nudged(values[position], rng)
+                values[position] = nudged(values[position], rng, self.ulps)
         return super()._compute(step, handler, values)

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from onnx_inspect.analysis.expected.report import ExpectedReport
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Nesting, Report
+from onnx_inspect.runtime.providers import CPU
 from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.tensors.values import Value
-
-CPU = "CPUExecutionProvider"
 
 # From the best to the worst. "unchecked": one of the two sides gave no result of its own.
 Status = Literal["equal", "rounding", "random", "unchecked", "mismatch"]
@@ -78,6 +78,7 @@ class CompareReport(Report):
     nodes: Mapping[int, NodeComparison] = field(default_factory=dict)
     outputs: tuple[OutputComparison, ...] = ()
     notes: tuple[str, ...] = ()  # What was allowed for, and what was not checked.
+    expected: ExpectedReport | None = None
 
     @property
     def ranked(self) -> list[NodeComparison]:
@@ -112,6 +113,7 @@ class CompareReport(Report):
             "provider": self.provider,
             "placement": dict(self.placement),
             "outputs": [output.to_json() for output in self.outputs],
+            "expected": self.expected and self.expected.to_json()["expected"],
             "notes": list(self.notes),
             "nodes": [row.to_json() for row in self.nodes.values()],
         }

@@ -1,0 +1,169 @@
+"""A whole comparison: our own faults, then each node, then onnxruntime's optimizations."""
+
+import gc
+import math
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from onnx_inspect.analysis.compare.counterpart import Counterpart
+from onnx_inspect.analysis.compare.follow import Follower
+from onnx_inspect.analysis.compare.optimizers import DROPOUT_OPTIMIZERS, Search
+from onnx_inspect.analysis.compare.outcome import OutputJudge, Values
+from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison, OutputComparison
+from onnx_inspect.analysis.compare.tolerance import Tolerance
+from onnx_inspect.analysis.compare.wording import mismatch_finding
+from onnx_inspect.analysis.diagnose.findings import diagnose
+from onnx_inspect.errors import InspectError
+from onnx_inspect.findings import Finding, faults_first
+from onnx_inspect.inputs.feed import Feed
+from onnx_inspect.run.debugger import Debugger
+from onnx_inspect.run.job import Job
+from onnx_inspect.runtime.client import Runtime, Timing
+from onnx_inspect.runtime.providers import CPU, how_to_install, short_name
+from onnx_inspect.tensors.difference import difference
+from onnx_inspect.text import counted
+
+_LARGE_RECORD = 64 << 20
+
+
+@dataclass(frozen=True)
+class _OwnRun:
+    findings: tuple[Finding, ...]
+    outputs: Values | None  # None where the run did not end.
+    seconds: float
+    fits: bool  # Whether all its values fit the memory budget at once.
+
+
+def compare_job(
+    job: Job,
+    runtime: Runtime,
+    *,
+    rtol: float | None = None,
+    atol: float | None = None,
+    timeout: float | None = None,
+    feed: Feed | None = None,
+) -> CompareReport:
+    """One runtime can serve many jobs, each small one then taking a few milliseconds."""
+    tf32 = runtime.provider_options.get("use_tf32") != "0"
+    tolerance = Tolerance(rtol, atol, runtime.provider, tf32)
+    if timeout is not None and not 0 < timeout < 1e9:
+        raise InspectError(f"the timeout is {timeout}, and must be a positive number of seconds")
+    own = _run_ours(job, feed)
+    report = CompareReport(own.findings, runtime.version, runtime.provider)
+    if own.outputs is None:
+        return replace(report, notes=("Nothing was compared, since the run in NumPy did not end.",))
+    runtime.timeout = timeout or _patience(job, runtime, own.seconds)
+    counterpart = Counterpart(job, runtime)
+    values = counterpart.start(expose=own.fits)
+    placement = _placement(runtime, counterpart)
+    follower = Follower(job, counterpart, tolerance, keep_values=own.fits)
+    if counterpart.reads_versions():
+        follower.run(values)
+    rows = _with_timings(follower.rows, counterpart.result.timings)
+    findings = [
+        *own.findings,
+        *_in_running_order([*_mismatches(rows), *counterpart.findings], rows),
+    ]
+    outputs: list[OutputComparison] = []
+    if not counterpart.failure:
+        found, outputs = _end_to_end(job, runtime, tolerance, own.outputs, counterpart, follower)
+        findings += found
+    return replace(
+        report,
+        findings=faults_first(findings),
+        placement=placement,
+        nodes=rows,
+        outputs=tuple(outputs),
+        notes=tuple(filter(None, [tolerance.note, *_notes(rows.values(), own.fits)])),
+    )
+
+
+def _run_ours(job: Job, feed: Feed | None) -> _OwnRun:
+    debugger, started = Debugger(job), time.perf_counter()
+    findings = diagnose(debugger, feed).findings
+    seconds = time.perf_counter() - started
+    machine = debugger.machine
+    defined = machine.finished and not job.revision.graph.captures
+    fits = not any(
+        c.evicted for step in machine.tape if not step.frame.caller for c in step.outputs
+    )
+    own = _OwnRun(findings, debugger.outputs() if defined else None, seconds, fits)
+    if machine.store.held > _LARGE_RECORD:
+        del debugger, machine
+        gc.collect()  # The record is cyclic, and onnxruntime is about to need its memory.
+    return own
+
+
+def _patience(job: Job, runtime: Runtime, our_seconds: float) -> float:
+    """How long a run may take before it counts as a hang. Other providers compile first."""
+    loading = sum(weight.size for weight in job.revision.weights()) / 2e6
+    return math.ceil(20 + 20 * our_seconds + loading) * (1 if runtime.provider == CPU else 15)
+
+
+def _placement(runtime: Runtime, counterpart: Counterpart) -> dict[str, int]:
+    placement = Counter(timing.provider for timing in counterpart.result.timings)
+    if runtime.provider != CPU and not counterpart.failure and not placement[runtime.provider]:
+        name = short_name(runtime.provider)
+        raise InspectError(
+            f"the provider {name} took no node of this model, so all would run on the CPU: it "
+            "lacks these operators, types or opsets, or is not installed in full "
+            f"({how_to_install(name)})"
+        )
+    return dict(placement.most_common())
+
+
+def _with_timings(
+    rows: Mapping[int, NodeComparison], timings: Iterable[Timing]
+) -> dict[int, NodeComparison]:
+    timed = dict(rows)
+    for timing in timings:
+        if timing.node and (row := timed.get(timing.node.id)):
+            seconds = (row.seconds or 0.0) + timing.seconds
+            timed[row.node_id] = replace(row, provider=timing.provider, seconds=seconds)
+    return timed
+
+
+def _mismatches(rows: Mapping[int, NodeComparison]) -> list[Finding]:
+    by_op = defaultdict(list)
+    for row in rows.values():
+        if row.status == "mismatch":
+            by_op[row.op].append(row)
+    return [mismatch_finding(group) for group in by_op.values()]
+
+
+def _in_running_order(found: list[Finding], rows: Mapping[int, NodeComparison]) -> list[Finding]:
+    position: dict[int | None, int] = {node_id: i for i, node_id in enumerate(rows)}
+    return sorted(found, key=lambda finding: position.get(finding.node_id, len(rows)))
+
+
+def _end_to_end(
+    job: Job,
+    runtime: Runtime,
+    tolerance: Tolerance,
+    own: Values,
+    counterpart: Counterpart,
+    follower: Follower,
+) -> tuple[list[Finding], list[OutputComparison]]:
+    rows, theirs = follower.rows.values(), counterpart.result.values
+    apart = {n: difference(v, theirs[n]) for n, v in follower.our_outputs.items() if n in theirs}
+    only_rounds = all(row.status in ("equal", "rounding") and not row.remark for row in rows)
+    seen = {name: d for name, d in apart.items() if only_rounds and math.isfinite(d.absolute)}
+    judge = OutputJudge(job, tolerance, own, follower.precisions, {row.op for row in rows}, seen)
+    trains = any(row.op == "Dropout" and row.status == "random" for row in rows)
+    search = Search(runtime, counterpart.model, judge, theirs, DROPOUT_OPTIMIZERS if trains else ())
+    findings = search.findings()
+    optimized = {n: difference(v, search.reference.get(n)) for n, v in search.optimized.items()}
+    return findings, [
+        OutputComparison(name, apart.get(name), optimized.get(name), judge.noise.get(name))
+        for name in job.revision.graph.output_names
+    ]
+
+
+def _notes(rows: Iterable[NodeComparison], fits: bool) -> list[str]:
+    skipped = Counter(row.remark for row in rows if row.status in ("random", "unchecked"))
+    notes = [f"Not compared at {counted(n, 'node')}: {why}." for why, n in skipped.items()]
+    if not fits:
+        notes.append("To keep within the memory budget, onnxruntime ran a node at a time.")
+    return notes

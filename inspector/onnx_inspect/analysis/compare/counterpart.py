@@ -1,0 +1,126 @@
+"""onnxruntime's side of a comparison: its value for each node, and where it fails."""
+
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from onnx_inspect.analysis.compare.execution import Execution, Scope
+from onnx_inspect.analysis.compare.wording import runtime_finding
+from onnx_inspect.findings import Finding
+from onnx_inspect.model.build import make_node
+from onnx_inspect.model.graph import Node
+from onnx_inspect.run.job import Job
+from onnx_inspect.run.machine import Machine
+from onnx_inspect.run.tape import Frame
+from onnx_inspect.runtime.client import ModelFailure, Result, Runtime
+from onnx_inspect.runtime.staging import Staged, cut_out, exposed, typed
+from onnx_inspect.tensors.values import Value
+
+Values = dict[str, Value]
+
+
+class Counterpart:
+    """Runs a whole graph at once, with every value exposed, and else a node at a time.
+
+    A node at a time is also how a failure is located, and how the other nodes still get compared.
+    """
+
+    def __init__(self, job: Job, runtime: Runtime) -> None:
+        self._job, self._runtime = job, runtime
+        self.result = Result({})  # Of the whole model, unoptimized.
+        self.failure: ModelFailure | None = None  # Of the same.
+        self._located: dict[tuple[str, str], Finding] = {}
+        self._failed: set[int] = set()  # Nodes, and those around them.
+        self._staged: dict[Hashable, Staged | None] = {}
+
+    @cached_property
+    def model(self) -> Staged:
+        """The model with its own outputs only, as its users run it."""
+        return self._runtime.stage(self._job.revision)
+
+    @property
+    def findings(self) -> list[Finding]:
+        if not self.failure:
+            return []
+        return list(self._located.values()) or [runtime_finding(self.failure, self.failure.node)]
+
+    def start(self, expose: bool) -> Values | None:
+        """Run the whole model. Returns every value of its main graph, where that can be had."""
+        runtime, job = self._runtime, self._job
+        for revision in [exposed(job.revision)] * expose + [None]:
+            model = runtime.stage(revision) if revision else self.model
+            try:
+                self.result, self.failure = runtime.run(model, job.inputs, profile=True), None
+            except ModelFailure as failure:
+                self.failure = failure
+                if failure.how == "hangs":
+                    break
+            else:
+                return self.result.values if revision else None
+        return None
+
+    def reads_versions(self) -> bool:
+        """Whether onnxruntime takes the model's IR version and opsets at all."""
+        if not self.failure or self.failure.how != "refuses":
+            return True
+        revision, feed = self._job.revision, {"x": np.zeros(1, np.float32)}
+        opsets = {"": 13, **revision.opsets}
+        empty = cut_out([make_node("Identity", ["x"], ["y"])], typed(feed), opsets, (), revision)
+        try:
+            self._runtime.run(self._runtime.stage(empty), feed)
+        except ModelFailure:
+            return False
+        return True
+
+    def of_body(self, machine: Machine, frame: Frame) -> Values | None:
+        """Every value of one execution of a subgraph or a function."""
+        graph = frame.graph
+        # A crash or a hang would only repeat itself here.
+        if graph.nodes and not (self.failure and self.failure.how in ("dies", "hangs")):
+            scope = Scope.of(machine, frame, graph.consumers)
+            with suppress(ModelFailure):
+                return self._run(graph, graph.order, frame, scope)
+        return None
+
+    def of_node(self, execution: Execution) -> Values | None:
+        """A node's outputs, when it runs alone."""
+        node, frame = execution.node, execution.frame
+        is_fatal = (node.op, "dies") in self._located or (node.op, "hangs") in self._located
+        if node.id in self._failed or is_fatal or not any(node.outputs):
+            return None
+        try:
+            return self._run(node, [node], frame, execution.scope)
+        except ModelFailure as failure:
+            self._failed.update([node.id, *(f.caller.node.id for f in frame.stack() if f.caller)])
+            self._located.setdefault(
+                (node.op, failure.how), runtime_finding(failure, node, execution)
+            )
+            return None
+
+    def _run(
+        self, part: Hashable, nodes: Sequence[Node], frame: Frame, scope: Scope
+    ) -> Values | None:
+        declared = {
+            info.name: info
+            for outer in reversed(list(frame.scopes()))
+            for info in outer.graph.inputs
+        }
+        types = typed(scope.feed, declared)
+        key = (part, *((name, kind.SerializeToString()) for name, kind in types.items()))
+        if key not in self._staged:
+            revision = cut_out(nodes, types, frame.opsets, scope.weights, self._job.revision)
+            self._staged[key] = self._runtime.stage(revision)
+        if not (model := self._staged[key]):
+            return None
+        repeats = any(each.iteration is not None for each in frame.stack())
+        try:
+            feed = {name: scope.feed[name] for name in types}
+            values = self._runtime.run(model, feed, keep=repeats, task="Comparing").values
+        except ModelFailure as failure:
+            if failure.how == "refuses":
+                self._staged[key] = None
+            raise
+        # Views would keep the whole answer in memory for as long as any one value is held.
+        return {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in values.items()}

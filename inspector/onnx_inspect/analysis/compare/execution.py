@@ -1,0 +1,96 @@
+"""One execution of a node, which can be repeated on other values."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.weight import Weight
+from onnx_inspect.ops.call import Call, KernelError
+from onnx_inspect.ops.operation import Operation
+from onnx_inspect.run.dispatch import Dispatcher
+from onnx_inspect.run.execute import execute
+from onnx_inspect.run.job import Job
+from onnx_inspect.run.machine import Machine
+from onnx_inspect.run.tape import Frame
+from onnx_inspect.runtime.staging import cut_out, typed
+from onnx_inspect.tensors.values import Value, is_float
+
+# Their result is defined by the type that they are given.
+_TYPE_BOUND = ("Cast", "Quantiz", "Dequantiz", "QLinear")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What some nodes read from around them: computed values, and weights."""
+
+    feed: dict[str, Value]
+    weights: tuple[Weight, ...]
+
+    @classmethod
+    def of(cls, machine: Machine, frame: Frame, names: Iterable[str]) -> "Scope":
+        feed, weights = {}, []
+        for name in dict.fromkeys(names):
+            home = next((s for s in frame.scopes() if name in s.graph.defined), None)
+            if home and name in home.bindings:
+                feed[name] = machine.store.read(home.bindings[name])
+            elif home and name in home.graph.weights:
+                weights.append(home.graph.weights[name])
+        return cls(feed, tuple(weights))
+
+
+@dataclass(frozen=True)
+class Execution:
+    machine: Machine
+    frame: Frame
+    node: Node
+
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope.of(self.machine, self.frame, self.node.reads)
+
+    @cached_property
+    def values(self) -> dict[str, Value]:
+        """All that the node reads, by name."""
+        return self.scope.feed | {weight.name: weight.array for weight in self.scope.weights}
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [self.values.get(name) for name in self.node.inputs]
+
+    @cached_property
+    def operation(self) -> Operation | None:
+        """Its kernel, unless it has a body or runs in the fallback."""
+        job = self.machine.job
+        dispatcher = Dispatcher(job.revision, job.options)
+        handler, _ = dispatcher.choose(self.node, self.frame.opsets, self.inputs)
+        return handler if isinstance(handler, Operation) else None
+
+    def again(self, changed: Mapping[str, Value], node: Node | None = None) -> dict[str, Value]:
+        """The outputs with some values, or the node, changed. Empty if it then fails."""
+        job, feed = self.machine.job, self.values | dict(changed)
+        part = cut_out([node or self.node], typed(feed), self.frame.opsets, (), job.revision)
+        with suppress(InspectError):
+            return execute(Job(part, feed, job.options))
+        return {}
+
+    def in_float64(self) -> dict[str, Value]:
+        """The outputs of our kernel on widened inputs, where that means the same computation."""
+        node, inputs = self.node, self.inputs
+        wide = [_widened(value) for value in inputs]
+        is_same = all(a is b for a, b in zip(inputs, wide, strict=True))
+        if self.operation and not is_same and not any(word in node.op for word in _TYPE_BOUND):
+            call = Call(node.outputs, self.frame.opsets.get(node.domain, 1))
+            with suppress(KernelError):
+                return dict(zip(node.outputs, self.operation.unchecked(wide, call), strict=True))
+        return {}
+
+
+def _widened(value: Value) -> Value:
+    if isinstance(value, np.ndarray) and is_float(value.dtype):
+        return value.astype(np.float64, copy=False)
+    return value

@@ -1,0 +1,168 @@
+"""Following onnxruntime through a run, node by node.
+
+Each of our kernels runs on onnxruntime's values, and its result is then replaced by onnxruntime's.
+So a difference belongs to the node that shows it, in a body and at the If or Loop around it alike.
+Our own run goes on beside it, to show what each node inherits.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from onnx_inspect.analysis.compare.counterpart import Counterpart, Values
+from onnx_inspect.analysis.compare.execution import Execution
+from onnx_inspect.analysis.compare.report import NodeComparison
+from onnx_inspect.analysis.compare.tolerance import Tolerance, precision_of
+from onnx_inspect.analysis.compare.verdict import Verdict, judge
+from onnx_inspect.progress import tick
+from onnx_inspect.run.computing import computing
+from onnx_inspect.run.control import find_control
+from onnx_inspect.run.job import Job
+from onnx_inspect.run.machine import Machine
+from onnx_inspect.run.tape import Cell, Frame, FrameKey, Step
+from onnx_inspect.runtime.providers import short_name
+from onnx_inspect.tensors.difference import difference
+from onnx_inspect.tensors.values import DType, Value
+
+
+class Follower:
+    def __init__(
+        self, job: Job, counterpart: Counterpart, tolerance: Tolerance, keep_values: bool
+    ) -> None:
+        self._job, self._counterpart, self._tolerance = job, counterpart, tolerance
+        self._keep_values = keep_values
+        self._forced: dict[tuple[FrameKey, str], Value] = {}
+        self._led = Machine.start(job, self._forced, recording=False)
+        self._free = Machine.start(job, {}, recording=False)
+        # onnxruntime's values in each open frame of the model's own; None for a node at a time.
+        self._theirs: dict[Frame, Values | None] = {}
+        self._drawing: set[Step] = set()  # Callers whose bodies drew random numbers.
+        self._verdicts: dict[int, Verdict] = {}
+        self.rows: dict[int, NodeComparison] = {}
+        self.precisions: set[DType] = set()
+
+    @computing()
+    def run(self, values: Values | None) -> None:
+        led = self._led
+        self._theirs[led.root] = values
+        while not led.finished:
+            reached = led.reached
+            tick("Comparing", reached, len(led.root.plan.nodes))
+            step = led.advance()
+            if step is led.failure:
+                if not self._force(step):
+                    break
+                continue
+            twin = self._twin(step, reached)
+            if step.is_random:
+                self._drawing.update(f.caller for f in step.frame.stack() if f.caller)
+            if step.is_return:
+                self._close(step.frame)
+            if led.frame.opened_by is step:
+                self._open(led.frame)
+            elif step.scope in self._theirs and any(step.node.outputs):
+                self._settle(step, twin)
+        self._free.finish("Comparing")
+
+    @property
+    def our_outputs(self) -> Values:
+        """Of our own run, which took over onnxruntime's random draws."""
+        free = self._free
+        cells = {name: free.lookup(free.root, name) for name in free.root.graph.output_names}
+        return {name: free.store.read(cell) for name, cell in cells.items() if cell}
+
+    def _open(self, frame: Frame) -> None:
+        """The body by which the standard defines an operator is not the model's own."""
+        assert frame.caller
+        node = frame.caller.node
+        is_own = find_control(node.op, 0) or self._job.revision.function_of(node)
+        if is_own and frame.caller.frame in self._theirs:
+            self._theirs[frame] = self._counterpart.of_body(self._led, frame)
+
+    def _close(self, frame: Frame) -> None:
+        """The tape would otherwise hold every value of every iteration."""
+        for name in self._theirs.pop(frame, None) or ():
+            if (cell := frame.bindings.get(name)) and not cell.step and cell not in frame.results:
+                cell.value = None
+
+    def _twin(self, step: Step, reached: int) -> Step | None:
+        """The same step of our own run, unless that has taken another way."""
+        free = self._free
+        while not free.failure and not free.finished:
+            if free.reached >= reached:
+                ours = free.upcoming()
+                is_same = (ours.index, ours.frame.key) == (step.index, step.frame.key)
+                return free.advance() if is_same else None
+            tick("Comparing", reached, len(free.root.plan.nodes))
+            free.advance()
+        return None
+
+    def _force(self, step: Step) -> bool:
+        """Our kernel refuses onnxruntime's inputs. Go on with its outputs, if there are any."""
+        remark = f"NumPy cannot run it on onnxruntime's inputs: {step.findings[0].message}"
+        self._record(step, Verdict("unchecked", remark=remark), {}, {})
+        values = self._theirs.get(step.frame) or {}
+        forced = {(step.frame.key, name): values.get(name) for name in step.node.outputs if name}
+        is_new = not forced.keys() <= self._forced.keys()
+        self._forced.update(forced)
+        return is_new and not step.is_return and all(name in values for _, name in forced)
+
+    def _settle(self, step: Step, twin: Step | None) -> None:
+        node = step.node
+        execution = Execution(self._led, step.scope, node)
+        named = [
+            (name, cell) for name, cell in zip(node.outputs, step.outputs, strict=True) if name
+        ]
+        ours = {name: self._led.store.read(cell) for name, cell in named}
+        values = self._theirs[step.scope]
+        values = self._counterpart.of_node(execution) or {} if values is None else values
+        theirs = {name: values[name] for name in ours if name in values}
+        if (precision := precision_of(list(ours.values()))) is not None:
+            self.precisions.add(precision)
+        is_random = step.is_random or (step.is_return and step.frame.caller in self._drawing)
+        if step.engine != "override":
+            verdict = self._verdict(step, execution, ours, theirs, is_random)
+            cells = zip(node.outputs, twin.outputs if twin else (), strict=False)
+            free = {name: cell.value for name, cell in cells if name and not cell.evicted}
+            self._record(step, verdict, theirs, {n: (v, ours[n]) for n, v in free.items()})
+        _adopt(self._led, step, theirs)
+        if is_random and twin:
+            _adopt(self._free, twin, theirs)
+
+    def _verdict(
+        self, step: Step, execution: Execution, ours: Values, theirs: Values, is_random: bool
+    ) -> Verdict:
+        if len(theirs) < len(ours):
+            return Verdict("unchecked", remark="onnxruntime gave no result for it")
+        if step.engine == "onnxruntime" and short_name(self._tolerance.provider) == "cpu":
+            return Verdict("unchecked", remark="it has no NumPy kernel")
+        if is_random and (
+            step.is_return or not any(difference(ours[n], theirs[n]).clash for n in ours)
+        ):
+            return Verdict("random", remark="it draws random numbers")
+        if (known := self._verdicts.get(step.node.id)) and known.status == "mismatch":
+            return known
+        return judge(execution, ours, theirs, self._tolerance, self._counterpart.of_node)
+
+    def _record(
+        self, step: Step, verdict: Verdict, theirs: Values, pairs: Mapping[str, tuple[Value, Value]]
+    ) -> None:
+        """Keep the node's worst execution. `pairs`: our results on our inputs and on theirs."""
+        node = step.node
+        if node.id in self._verdicts and verdict.rank <= self._verdicts[node.id].rank:
+            return
+        self._verdicts[node.id] = verdict
+        pair = pairs.get(verdict.value or "") or next(iter(pairs.values()), None)
+        row = NodeComparison(node.id, node.label, node.op, path=step.scope.path, **vars(verdict))
+        self.rows[node.id] = replace(
+            row,
+            inherited=difference(*pair) if pair and verdict.status != "random" else None,
+            runtime_values=theirs if self._keep_values or verdict.status == "mismatch" else {},
+        )
+
+
+def _adopt(machine: Machine, step: Step, values: Values) -> None:
+    for name, cell in zip(step.node.outputs, step.outputs, strict=False):
+        if name in values:
+            step.scope.bindings[name] = Cell(name, values[name])
+            if cell.step is step:
+                machine.store.release(cell)

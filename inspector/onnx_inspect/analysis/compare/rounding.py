@@ -1,0 +1,155 @@
+"""Telling whether rounding explains a difference that is past the plain tolerance."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from onnx_inspect.analysis.compare.execution import Execution
+from onnx_inspect.analysis.compare.tolerance import (
+    FLOAT32,
+    Tolerance,
+    accumulated,
+    epsilon,
+    precision_of,
+)
+from onnx_inspect.model.build import make_node
+from onnx_inspect.tensors.difference import difference, gaps
+from onnx_inspect.tensors.values import Tensor, Value, is_float
+
+Values = Mapping[str, Value]
+
+QUANTIZING = re.compile(r"(Dynamic)?QuantizeLinear|QLinear.*")
+# On the same inputs these have exactly one right result, on a boundary too.
+_EXACT = re.compile(
+    r"Floor|Ceil|Round|Sign|(Bit)?Cast(Like)?|Equal|(Less|Greater)(OrEqual)?|Is(NaN|Inf)|NonZero"
+    r"|Arg(Max|Min)|TopK|Hardmax|ThresholdedRelu|Shrink|Binarizer|Unique"
+)
+_SHAKE_ULPS = 4
+_RANDOM_TRIALS = 6
+_MOST_SCALED = 8
+_RARE_SHARE = 0.01
+
+
+def excuse(
+    execution: Execution, ours: Values, theirs: Values, name: str, tolerance: Tolerance
+) -> str | None:
+    """Why the two sides may differ as they do in the output `name`, if they may."""
+    node, a, b = execution.node, ours[name], theirs[name]
+    if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray) or a.dtype == object:
+        return None
+    if (a.shape, a.dtype) != (b.shape, b.dtype):
+        return None
+    if _is_tie(execution, ours, theirs, name):
+        return "equal candidates were chosen in another order"
+    if node.op in ("Resize", "Upsample") and _is_between_pixels(execution, gaps(a, b) > 0):
+        return "some positions lie on the boundary between two pixels"
+    operation = execution.operation
+    if _EXACT.fullmatch(node.op) or (operation and operation.kernel.moves):
+        return None
+    dtype = precision_of([a])
+    if dtype is None:
+        is_rare = QUANTIZING.fullmatch(node.op) and is_rare_step(gaps(a, b), 1)
+        on_boundary = is_rare or _is_within_reach(execution, name, a, b, 0.0)
+        return "some values lie on a rounding boundary" if on_boundary else None
+    if tolerance.is_custom:
+        return None
+    found, data = difference(a, b), next(iter(execution.inputs), None)
+    allowed = tolerance.relative(dtype, node.op)
+    if isinstance(data, np.ndarray):
+        allowed += accumulated(node.op, data, a, dtype)
+    if found.within(allowed):
+        return "rounding adds up over many elements"
+    if _is_within_reach(execution, name, a, b, allowed * found.scale):
+        return "the result is that sensitive to the last digits of its inputs"
+    if dtype == np.float64 and tolerance.accepts(found, FLOAT32, node.op):
+        return "the sides agree only to the precision of float32"
+    return None
+
+
+def is_rare_step(apart: Tensor, step: float) -> bool:
+    """Whether a few elements of a quantized tensor fell into the neighbouring step."""
+    return bool(apart.max(initial=0) <= step and np.mean(apart > step / 2) <= _RARE_SHARE)
+
+
+def _is_tie(execution: Execution, ours: Values, theirs: Values, name: str) -> bool:
+    """Whether the positions that the two sides chose hold equal values."""
+    node, a, b = execution.node, np.asarray(ours[name]), np.asarray(theirs[name])
+    if node.op == "MaxPool" and name != node.outputs[0]:
+        data = np.asarray(execution.inputs[0])
+        if node.attributes.get("storage_order"):
+            data = data.transpose(0, 1, *range(data.ndim - 1, 1, -1))
+        return _in_range(b, data.size) and difference(data.take(a), data.take(b)).is_zero
+    if node.op not in ("ArgMax", "ArgMin", "TopK"):
+        return False
+    data = np.asarray(execution.inputs[0])
+    axis = node.attributes.get("axis", -1 if node.op == "TopK" else 0)
+    if node.op == "TopK":
+        a, b = (np.asarray(side.get(node.outputs[1])) for side in (ours, theirs))
+        if a.shape != b.shape or not a.ndim or (np.diff(np.sort(b, axis), axis=axis) == 0).any():
+            return False
+    elif a.ndim < data.ndim:
+        a, b = np.expand_dims(a, axis), np.expand_dims(b, axis)
+    if not _in_range(b, data.shape[axis]):
+        return False
+    a, b = np.take_along_axis(data, a, axis), np.take_along_axis(data, b, axis)
+    if node.op == "TopK" and not difference(b, theirs.get(node.outputs[0], b)).is_zero:
+        return False
+    if not node.attributes.get("sorted", 1):
+        a, b = np.sort(a, axis), np.sort(b, axis)
+    return difference(a, b).is_zero
+
+
+def _in_range(indices: Tensor, size: int) -> bool:
+    return bool(((indices >= 0) & (indices < size)).all())
+
+
+def _is_between_pixels(execution: Execution, differs: Tensor) -> bool:
+    """Whether a nearest-pixel Resize differs only where an inexact scale lands on a tie."""
+    node, shape = execution.node, np.shape(np.asarray(execution.inputs[0]))
+    if node.attributes.get("mode", "nearest") != "nearest":
+        return False
+    default = "round_prefer_floor" if execution.frame.opsets.get("", 0) > 10 else "floor"
+    tie = 0.5 if node.attributes.get("nearest_mode", default).startswith("round") else 0.0
+    linear = make_node(node.op, node.inputs, node.outputs, **{**node.attributes, "mode": "linear"})
+    ramps: tuple[Tensor, ...] = np.indices(shape, FLOAT32, sparse=True)
+    for axis, ramp in enumerate(ramps):
+        if math.log2(differs.shape[axis] / shape[axis]).is_integer():
+            continue
+        # Interpolating the pixels' own positions gives the position that each result is read at.
+        at = execution.again({node.inputs[0]: np.broadcast_to(ramp, shape)}, linear)
+        if at:
+            offset = np.asarray(at[node.outputs[0]]) - tie
+            differs = differs & (np.abs(offset - np.rint(offset)) > 1e-6 * max(shape[axis], 8))
+    return not differs.any()
+
+
+def _is_within_reach(
+    execution: Execution, name: str, ours: Tensor, theirs: Tensor, allowed: float
+) -> bool:
+    """Whether moving the inputs by a few units in the last place moves each element as far."""
+    reach = np.zeros(ours.shape)
+    for changed in _shaken(execution.values):
+        moved = execution.again(changed).get(name)
+        if isinstance(moved, np.ndarray) and moved.shape == ours.shape:
+            reach = np.maximum(reach, np.nan_to_num(gaps(ours, moved), posinf=0.0))
+    if is_float(ours.dtype) and ours.itemsize > 1:
+        # A few trials can miss an element by chance, so its neighbours speak for it too.
+        reach = 2 * (reach + np.median(reach))
+    return bool((gaps(ours, theirs) <= reach + allowed).all())
+
+
+def _shaken(values: Values) -> Iterator[Values]:
+    """The float values, all moved at random, and then each scaled up and down as a whole."""
+    floats = {n: v for n, v in values.items() if isinstance(v, np.ndarray) and precision_of([v])}
+    rng = np.random.default_rng(0)
+
+    def moved(tensor: Tensor, direction: Tensor | int) -> Tensor:
+        factor = 1 + direction * (_SHAKE_ULPS * epsilon(tensor.dtype))
+        return np.asarray(tensor.astype(np.float64) * factor).astype(tensor.dtype)
+
+    for _ in range(_RANDOM_TRIALS if floats else 0):
+        yield {name: moved(v, rng.uniform(-1, 1, v.shape)) for name, v in floats.items()}
+    for name in list(floats)[:_MOST_SCALED]:
+        yield from ({name: moved(floats[name], direction)} for direction in (1, -1))

@@ -1,0 +1,123 @@
+"""How much of a difference is rounding, by type, operator and provider."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.runtime.providers import short_name
+from onnx_inspect.tensors.difference import Difference, float_limits
+from onnx_inspect.tensors.values import DType, Tensor, Value, is_float, tensors_in
+
+FLOAT16, FLOAT32 = np.dtype(np.float16), np.dtype(np.float32)
+
+# As shares of a tensor's scale. Right float32 kernels stay under 5e-6 on real models.
+_BY_TYPE = {"float64": 1e-9, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
+_MOST_ACCUMULATED = 0.03
+# Approximations of these have a small absolute error, however near zero the result is.
+_SATURATING = re.compile(
+    r"Sigmoid|Tanh|Erf|Gelu|Softplus|Mish|Swish|[CS]?[Ee]lu|LSTM|GRU|RNN|Sin|Cos|Log|LogSoftmax"
+)
+_SATURATING_ERROR = 1e-6
+_SUMMING = re.compile(
+    r"Reduce(?!Max|Min).*|.*(Average|Lp)Pool|Cum.*|.*Normalization|.*Softmax|MatMul|Gemm|Einsum"
+    r"|.*Loss|DFT|STFT|Det"
+)
+_PRODUCTS = re.compile(r".*MatMul.*|.*Gemm|.*Conv.*|Einsum|.*Attention|LSTM|GRU|RNN")
+_TRANSCENDENTAL = re.compile(r"A?(sin|cos|tan)h?", re.IGNORECASE)
+_FULL_PRECISION = {"cpu", "xnnpack", "dnnl", "webgpu", "cuda"}
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """`rtol`, a share of the tensor's scale, and `atol` are the user's, and replace all else."""
+
+    rtol: float | None = None
+    atol: float | None = None
+    provider: str = "cpu"
+    tf32: bool = True
+
+    def __post_init__(self) -> None:
+        for name, value in (("rtol", self.rtol), ("atol", self.atol)):
+            if value is not None and not 0 <= value < math.inf:
+                raise InspectError(f"{name} is {value}, and must be a finite number from 0 up")
+
+    @property
+    def is_custom(self) -> bool:
+        return self.rtol is not None or self.atol is not None
+
+    @property
+    def note(self) -> str | None:
+        """What is allowed beyond the rounding of each type."""
+        provider = short_name(self.provider)
+        if self.is_custom:
+            return f"Tolerance: {self.atol or 0:g} plus {self.rtol or 0:g} of each tensor's scale."
+        if provider == "cuda" and self.tf32:
+            return (
+                "CUDA multiplies float32 matrices in TF32, so they may differ as float16 does; "
+                "--provider-option use_tf32=0 turns that off."
+            )
+        if provider not in _FULL_PRECISION:
+            return f"{provider} may compute float32 in float16 or TF32, which is allowed for."
+        if provider == "webgpu":
+            return "Allowed for on WebGPU: float16 sums, and trigonometry as coarse as float16."
+        return None
+
+    def accepts(self, found: Difference, dtype: DType | None, *ops: str, slack: float = 1) -> bool:
+        """Whether a result of these operators, computed in `dtype`, differs only by rounding."""
+        if self.is_custom:
+            return found.absolute <= (self.atol or 0) + (
+                0 if found.discrete else (self.rtol or 0) * found.scale
+            )
+        if dtype is None:
+            return found.is_zero
+        return found.within(slack * self.relative(dtype, *ops), _absolute(dtype, ops))
+
+    def relative(self, dtype: DType, *ops: str) -> float:
+        if dtype == FLOAT32 and any(map(self._is_coarse, ops)):
+            dtype = FLOAT16
+        return _BY_TYPE.get(dtype.name, 0.0)
+
+    def _is_coarse(self, op: str) -> bool:
+        match short_name(self.provider):
+            case "cuda":
+                return self.tf32 and bool(_PRODUCTS.fullmatch(op))
+            case "webgpu":
+                return bool(_TRANSCENDENTAL.fullmatch(op))
+            case other:
+                return other not in _FULL_PRECISION
+
+
+def epsilon(dtype: DType) -> float:
+    return float(float_limits(dtype).eps)
+
+
+def precision_of(values: Sequence[Value]) -> DType | None:
+    """The coarsest type that is computed in among the values; 8-bit floats are only stored."""
+    dtypes = {tensor.dtype for value in values for tensor in tensors_in(value)}
+    floats = [dtype for dtype in dtypes if is_float(dtype) and dtype.itemsize > 1]
+    has_maps = any(isinstance(v, list | dict) and v and not tensors_in(v) for v in values)
+    return max(floats, key=epsilon, default=FLOAT32 if has_maps else None)
+
+
+def accumulated(op: str, data: Tensor, result: Tensor, dtype: DType) -> float:
+    """The share of the scale that rounding can add up to in long sums and far coordinates."""
+    longest = max((*data.shape, 1))
+    if op in ("Resize", "Upsample", "Range"):
+        steps = float(max((longest, *result.shape)))
+    elif _SUMMING.fullmatch(op):
+        spatial = math.prod(data.shape[2:]) if op.startswith(("Instance", "Group", "Mean")) else 1
+        steps = max(longest, spatial, data.size // max(result.size, 1)) / 4
+    else:
+        return 0.0
+    return min(steps * epsilon(dtype), _MOST_ACCUMULATED)
+
+
+def _absolute(dtype: DType, ops: Sequence[str]) -> float:
+    # A runtime may flush what is smaller than the smallest normal number to zero.
+    flushed = float(float_limits(dtype).tiny)
+    saturates = dtype.itemsize <= 4 and any(map(_SATURATING.fullmatch, ops))
+    return max(flushed, saturates * _SATURATING_ERROR)

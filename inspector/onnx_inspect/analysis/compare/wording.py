@@ -1,0 +1,64 @@
+"""The findings of a comparison, in words."""
+
+import re
+from collections.abc import Sequence
+
+from onnx_inspect.analysis.compare.execution import Execution
+from onnx_inspect.analysis.compare.report import NodeComparison
+from onnx_inspect.findings import Finding
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.locate import finding_at
+from onnx_inspect.runtime.worker import RuntimeFailure
+from onnx_inspect.tensors.values import describe
+from onnx_inspect.text import counted, listed
+
+_REDUCE = "`onnx-inspect reduce` cuts out a small model for a bug report"
+_ADVICE = {
+    "IR version": "save the model with a lower ir_version, or use a newer onnxruntime",
+    r"[Oo]pset \d+ is": "export the model with a lower opset, or use a newer onnxruntime",
+    "Could not find an implementation|Kernel not found": "onnxruntime has no kernel for this "
+    "operator with these types in this opset; cast its inputs to another type, such as float32",
+    "not a registered function": "the operator needs its own library of custom operators",
+    "no result after": "if it is only slow, allow more time with --timeout",
+    "re-use buffer": "the shapes that the model declares are probably wrong",
+}
+_INTEGER_PRODUCTS = re.compile(r"(MatMul|Conv)Integer|QLinear(MatMul|Conv)")
+_SIDES = {"numpy": "NumPy", "onnxruntime": "onnxruntime"}
+
+
+def runtime_finding(
+    failure: RuntimeFailure, node: Node | None, execution: Execution | None = None
+) -> Finding:
+    advice = next((a for sign, a in _ADVICE.items() if re.search(sign, failure.detail)), _REDUCE)
+    if not node:
+        return Finding("runtime", str(failure), advice=advice)
+    if not execution:
+        return finding_at(node, "runtime", str(failure), advice=advice)
+    given = listed(describe(value) for value in execution.inputs if value is not None)
+    message = f"{failure}" + (f" (its inputs: {given})" if given else "")
+    return finding_at(node, "runtime", message, advice=advice, path=execution.frame.path)
+
+
+def mismatch_finding(rows: Sequence[NodeComparison]) -> Finding:
+    """One finding for all the mismatches of an operator, at the first of them."""
+    row, *others = rows
+    message = f"on the same inputs, NumPy and onnxruntime differ in '{row.value}': {row.introduced}"
+    if row.closer:
+        message += f"; recomputed in float64, {_SIDES[row.closer]} is closer"
+    if others:
+        message += f". So it is at {counted(len(others), f'more {row.op} node')}"
+    advice = _REDUCE
+    if _INTEGER_PRODUCTS.fullmatch(row.op):
+        advice = (
+            "on x86 without VNNI, onnxruntime's products of uint8 and int8 saturate; "
+            "quantize with reduce_range, or to uint8 weights"
+        )
+    return Finding(
+        "mismatch",
+        message,
+        node=row.node,
+        op=row.op,
+        path=row.path,
+        advice=advice,
+        node_id=row.node_id,
+    )
