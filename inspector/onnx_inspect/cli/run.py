@@ -6,6 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from onnx_inspect.cli.experiments import (
+    Experiments,
+    Tried,
+    describe_experiments,
+    experiment_options,
+)
 from onnx_inspect.cli.options import PATH, Opener, json_option, session_options
 from onnx_inspect.text import counted
 
@@ -24,26 +30,29 @@ sweep_option = click.option(
 @session_options
 @click.option("--save-outputs", type=PATH, metavar="FILE.npz", help="Write the model's outputs.")
 @sweep_option
+@experiment_options
 @json_option
-def command(opener: Opener, save_outputs: Path | None, sweep: bool, as_json: bool) -> int:
+def command(
+    opener: Opener, save_outputs: Path | None, sweep: bool, experiments: Experiments, as_json: bool
+) -> int:
     """Execute a model in NumPy, and explain what goes wrong."""
     from onnx_inspect.cli.output import answer
 
-    def work() -> "RunReport":
+    def work() -> "Tried[RunReport]":
         from onnx_inspect.api.diagnosing import diagnose, refuse_source
         from onnx_inspect.tensors.files import write_npz
 
         session = opener()
         if save_outputs:
             refuse_source(session, save_outputs)
-        report = diagnose(session, sweep=sweep)
-        if save_outputs and report.finished:
+        tried = experiments.around(session, lambda: diagnose(session, sweep=sweep))
+        if save_outputs and tried.run.finished:
             write_npz(save_outputs, session.outputs())
         elif save_outputs:
             click.echo("onnx-inspect: the run did not finish, so no outputs are saved", err=True)
-        return report
+        return tried
 
-    return answer(work, describe, as_json)
+    return answer(work, lambda tried: [*describe(tried.run), *describe_experiments(tried)], as_json)
 
 
 def describe(report: "RunReport") -> "Blocks":

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
 from onnx_inspect.findings import Severity
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.ops.call import Element
+from onnx_inspect.ops.kernels.cast import limits_of
 from onnx_inspect.run.tape import Cell, Frame, Step
 from onnx_inspect.tensors.finite import all_finite
 from onnx_inspect.tensors.values import Tensor, Value, first_index, is_float, tensors_in
@@ -234,7 +234,7 @@ def _account(node: Node, inputs: Sequence[Value], birth: _Birth) -> tuple[str, t
     if node.op in ("Softmax", "LogSoftmax") and values[0] == -np.inf:
         message += ": the whole row is masked"
     elif not culprits and np.isinf(output[index]) and all(values.values()) and node.op != "Atanh":
-        message += f": {output.dtype} ends at {_number(ml_dtypes.finfo(output.dtype).max)}"
+        message += f": {output.dtype} ends at {_number(limits_of(output.dtype).max)}"
     if node.op == "Div" and not values[1]:
         culprits = [1]
     slots = culprits or sorted(values, key=lambda slot: -abs(values[slot]))
@@ -256,7 +256,7 @@ def _operand_places(
         if not tensor.size or not is_number:
             continue
         window = _window(node, slot, tensor.shape, shape, index)
-        part = np.abs(tensor[*window, ...].astype(float))
+        part = np.abs(np.asarray(tensor[tuple(window)], float))
         worst = np.unravel_index(part.argmax(), part.shape)  # A NaN comes first.
         at = tuple(int(i + (span.start or 0)) for i, span in zip(worst, window, strict=True))
         places[slot] = tensor, at

@@ -49,7 +49,9 @@ def _suspects(debugger: Debugger, step: Step) -> Sequence[Suspect]:
     if step.node.op != "Reshape" or step.outputs or step.findings[0].kind != "error":
         return step.suspects
     shape, stated = shape_of(step.inputs[0]) or (), np.asarray(debugger.read(step.inputs[1]))
-    target = reshape_target(shape, stated.ravel().tolist(), step.node.attributes.get("allowzero"))
+    target = reshape_target(
+        shape, stated.ravel().tolist(), step.node.attributes.get("allowzero", 0)
+    )
     if 0 in shape or min(target, default=0) < -1 or target.count(-1) > 1 or 0 in target:
         return step.suspects
     axes, places = unmatched(shape, target)

@@ -61,15 +61,12 @@ class Site:
     step: Step
     cell: Cell
     read: Read
+    inputs: Sequence[Cell]
 
     @property
     def op(self) -> str:
         node = self.step.node
         return f"{node.domain}.{node.op}" if node.domain else node.op
-
-    @property
-    def inputs(self) -> Sequence[Cell]:
-        return self.cell.sources
 
     @property
     def slots(self) -> list[int]:

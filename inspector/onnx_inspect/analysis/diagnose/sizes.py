@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from onnx_inspect.analysis.diagnose.leads import Because, Lead, Site, copy_of
 from onnx_inspect.run.births import ELEMENTWISE
@@ -265,6 +266,17 @@ def _resize(site: Site, axis: int) -> Because:
     is_rounded = size and max(had, size) % min(had, size)
     shrink = f"scales {had} to {size}" if is_rounded else None
     return Because([site.size(0, axis)], scales[-1:], shrink=shrink)
+
+
+@_rule("Loop Scan")
+def _stacked(site: Site, axis: int) -> Because:
+    """The stack of what each iteration gave, or the slice that a Scan hands to one."""
+    given = replace(site, inputs=site.step.inputs)
+    if site.slots and len(site.shape(0)) < len(site.result) and axis:
+        return _same_size(site, axis)
+    if site.op == "Loop" and given.has(0) and given.tensor(0) == site.result[axis]:
+        return copy_of(given.element(0))
+    return _same_size(given, axis) if site.op == "Scan" else Because()
 
 
 @_rule("Shape")

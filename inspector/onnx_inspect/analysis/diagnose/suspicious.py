@@ -87,7 +87,9 @@ class _Flow:
             # What an If or a Loop gives depends on what steered it, and on what its body gave.
             is_fed = not self._live.isdisjoint([*step.inputs, *_results(step)])
             for cell in step.outputs if is_fed else ():
-                if cell.step is step and (reason := self._cut(Site(step, cell, debugger.read))):
+                if cell.step is step and (
+                    reason := self._cut(Site(step, cell, debugger.read, cell.sources))
+                ):
                     self._cuts[cell] = reason
                 elif cell is not OMITTED and (cell.step is step or self._is_steered(step)):
                     self._live.add(cell)

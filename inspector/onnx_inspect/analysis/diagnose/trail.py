@@ -1,6 +1,6 @@
 """Following leads backward over the tape, to where their numbers were set."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from onnx_inspect.analysis.diagnose.elements import why_element
@@ -69,7 +69,9 @@ def why(lead: Lead, read: Read) -> Because:
     cell = lead.cell
     if cell.step is None or is_constant(cell) or shape_of(cell) is None:
         return Because()
-    site = Site(cell.step, cell, read)
+    site = Site(cell.step, cell, read, cell.sources)
+    if site.op == "SequenceAt" and (item := _item(site)):
+        return copy_of(replace(lead, cell=item))
     match lead.aspect:
         case "size":
             return why_size(site, lead.at)
@@ -82,7 +84,7 @@ def why(lead: Lead, read: Read) -> Because:
 
 
 def follow(debugger: Debugger, start: Lead) -> Trail:
-    trail, seen = Trail(start), set()
+    trail, seen = Trail(start), set[Lead]()
     unvisited = [(start, True, True)]
     while unvisited and len(seen) < _MOST_LEADS:
         tick("Tracing the cause", len(seen))
@@ -120,6 +122,19 @@ def _blame(debugger: Debugger, lead: Lead, is_major: bool) -> Blame:
     if cell.step and not is_constant(cell):
         return Blame.FED if is_major else Blame.STORED
     return Blame.STATED if is_major and lead.aspect in ("element", "type") else Blame.STORED
+
+
+def _item(site: Site) -> Cell | None:
+    """The cell that a SequenceAt takes, where the sequence was built by appending."""
+    sequence, appended = site.inputs[0], []
+    while (
+        sequence.step and sequence.step.node.op == "SequenceInsert" and len(sequence.sources) == 2
+    ):
+        sequence, item = sequence.sources
+        appended.append(item)
+    if not sequence.step or sequence.step.node.op not in ("SequenceConstruct", "SequenceEmpty"):
+        return None
+    return [*sequence.sources, *reversed(appended)][int(site.tensor(1).item())]
 
 
 def _why_rank(site: Site) -> Because:

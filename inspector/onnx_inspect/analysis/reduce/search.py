@@ -61,8 +61,9 @@ def _fewest(
 ) -> Job | None:
     """Grow a piece around the anchor until it shows the fault, and then thin it out."""
     sources = (graph.producers.get(name) for name in (anchor.inputs if anchor else ()))
-    # A Constant that is the cause keeps its name by staying a node.
-    causes = [n for n in sources if n and n.op == "Constant" and n.label in fault.causes[:1]]
+    constants = [node for node in sources if node and node.op == "Constant"]
+    # A Constant that is the cause keeps its name by staying a node. A large one is better cropped.
+    causes = [n for n in constants if n.label in fault.causes[:1] and n.proto.ByteSize() < 4096]
     best = None
 
     def shows(nodes: Sequence[Node]) -> bool:

@@ -1,0 +1,184 @@
+"""Where a NaN or an infinity is born, and which of them are no fault."""
+
+import numpy as np
+import pytest
+
+import onnx_inspect
+from onnx_inspect.api.diagnosing import diagnose
+from onnx_inspect.run.breakpoints import Breakpoint
+from oracle import parse
+
+INF, NAN = np.inf, np.nan
+LOWEST = "-3.4028234e38"
+
+
+def session_of(body, x, stored=""):
+    shape = ",".join(map(str, np.shape(x)))
+    stored = stored and f"<{stored}>"
+    model = parse(f"g (float[{shape}] x) => (y) {stored} {{ {body} }}")
+    return onnx_inspect.open(model, {"x": np.array(x, np.float32)})
+
+
+# The nodes, the input, the initializers, the first cause, and words of the message.
+FAULTS = {
+    "negative epsilon": (
+        "s = Mul(x, x) m = ReduceMean(s) v = Add(m, eps) [born] r = Sqrt(v) y = Div(x, r)",
+        [0.5, 0.5], "float eps = {-1}", "eps", "from Sqrt of 'v' = -0.75",
+    ),
+    "epsilon vanishes in float16": (
+        "h = Cast<to=10>(x) [narrow] e = Cast<to=10>(eps) v = Add(h, e) r = Sqrt(v)"
+        "[born] y = Div(h, r)",
+        [0, 1], "float eps = {1e-12}", "narrow", "'h' = 0 and 'r' = 0",
+    ),
+    "variance by subtraction": (
+        "[less] v = Sub(x, m) [born] y = Sqrt(v)",
+        [3, 1], "float m = {2}", "less", "NaN at [1] (1 of 2 values)",
+    ),
+    "a later node hides it": (
+        "[born] e = Exp(x) y = Reciprocal(e)", [1, 100], "", "x", "float32 ends at 3.40282e+38",
+    ),
+    "a comparison hides it": (
+        "[born] r = Log(x) y = Greater(r, x)", [1, -1], "", "x", "Log of 'x' = -1",
+    ),
+    "a Where hides it": (
+        "[born] r = Log(x) c = Greater(x, zero) y = Where(c, r, zero)",
+        [1, 0], "float zero = {0}", "x", "-inf at [1]",
+    ),
+    "overflow beside a stored mask": (
+        "m = Add(x, mask) [born] s = Mul(m, large) y = Softmax(s)",
+        [1, 1, 1e20], "float[3] mask = {-inf, 0, 0}, float large = {1e30}", "large", "inf at [2]",
+    ),
+    "negative overflow beside a stored mask": (
+        "m = Add(x, mask) [born] s = Mul(m, m2) y = Identity(s)",
+        [1, -1e20], "float[2] mask = {-inf, 0}, float m2 = {1e30}", "m2", "-inf at [1]",
+    ),
+    "zero times a stored mask": (
+        "[born] m = Mul(x, never) y = Softmax(m)",
+        [1, 0], "float never = {-inf}", "never", "'x' = 0 and 'never' = -inf",
+    ),
+    "a whole row is masked": (
+        "c = Cast<to=9>(x) m = Where(c, x, never) [born] y = Softmax(m)",
+        [[1, 0], [0, 0]], "float never = {-inf}", "x", "the whole row is masked",
+    ),
+    "a whole row is masked at run time": (
+        "[mask] m = Log(x) [born] y = Softmax(m)", [[1, 0], [0, 0]], "", "mask", "NaN at [1,0]",
+    ),
+    "a NaN in a weight": (
+        "[born] p = MatMul(x, w) y = Relu(p)",
+        [[1, 2]], "float[2,2] w = {1, 2, 3, nan}", "w", "'w' holding NaN at [1,1]",
+    ),
+    "a NaN in a row of a table": (
+        "i = Cast<to=7>(x) [born] e = Gather(table, i) y = Relu(e)",
+        [0, 2], "float[3] table = {1, 2, nan}", "table", "NaN at [1]",
+    ),
+    "a NaN in a Constant": (
+        "[stored] c = Constant<value_float=nan>() [born] y = Add(x, c)", [1], "", "stored", "NaN",
+    ),
+    "an infinity in a weight": (
+        "t = Transpose(w) [born] p = MatMul(x, t) y = Tanh(p)",
+        [[1, 2]], "float[2,2] w = {1, -inf, 3, 4}", "w", "-inf at [0,0]",
+    ),
+    "a scale that overflowed when it was stored": (
+        "[born] y = Mul(x, scale)", [1, 2], "float scale = {inf}", "scale", "'scale' = inf",
+    ),
+    "a NaN is fed": ("[born] t = Transpose(x) y = Relu(t)", [1, NAN], "", "x", "NaN at [1]"),
+    "an infinity is fed": ("[born] t = Add(x, x) y = Tanh(t)", [1, INF], "", "x", "inf at [1]"),
+    "log(0) is the result": ("[born] y = Log(x)", [0, 1], "", "x", "-inf at [0]"),
+    "a Cast overflows": (
+        "[born] h = Cast<to=10>(x) y = Softmax(h)", [1, 7e4], "", "x", "float16 ends at 65504",
+    ),
+    "a product overflows": (
+        "h = Cast<to=10>(x) t = Transpose(h) [born] y = MatMul(h, t)",
+        [[1, 2], [300, 4]], "", "x", "'h' holding 300 at [1,0]",
+    ),
+}  # fmt: skip
+
+HARMLESS = {
+    "stored mask": ("m = Add(x, mask) y = Softmax(m)", [1, 2], "float[2] mask = {0, -inf}"),
+    "scaled mask": (
+        "m = Add(x, mask) s = Div(m, two) h = Cast<to=10>(s) y = Softmax(h)",
+        [1, 2], "float[2] mask = {0, -inf}, float two = {2}",
+    ),
+    "masked logits as the result": ("y = Add(x, mask)", [1, 2], "float[2] mask = {0, -inf}"),
+    "masked log-probabilities": (
+        "m = Add(x, mask) y = LogSoftmax(m)", [1, 2], "float[2] mask = {0, -inf}",
+    ),
+    "fed mask": ("m = Add(x, s) y = Softmax(m)", [0, -INF], "float[2] s = {1, 2}"),
+    "distance mask": ("m = Add(x, far) y = ArgMin(m)", [1, 2], "float[2] far = {0, inf}"),
+    "negated mask": ("m = Sub(x, far) y = Softmax(m)", [1, 2], "float[2] far = {0, inf}"),
+    "mask negated first": (
+        "n = Neg(far) m = Add(x, n) y = Softmax(m)", [1, 2], "float[2] far = {0, inf}",
+    ),
+    "open bound": ("y = Clip(x, zero, top)", [1, 2], "float zero = {0}, float top = {inf}"),
+    "log(0)": ("l = Log(x) m = Add(l, s) y = Softmax(m)", [1, 0], "float[2] s = {1, 2}"),
+    "min + min": (
+        "a = Add(x, low) b = Add(a, low) y = Softmax(b)", [1, 2], f"float[2] low = {{0, {LOWEST}}}",
+    ),
+    "min + min, clamped": (
+        "a = Add(low, low) b = Add(a, x) c = Max(b, floor) y = Softmax(c)",
+        [1, 2], f"float[2] low = {{0, {LOWEST}}}, float floor = {{{LOWEST}}}",
+    ),
+    "a large mask cast to float16": (
+        "m = Mul(x, low) h = Cast<to=10>(m) y = Softmax(h)", [0, 1], "float low = {-1e9}",
+    ),
+    "mask made for a branch": (
+        """l = Log(x) y = If(c) <then_branch = t () => (a) { a = Softmax(l) },
+                                 else_branch = e () => (b) { b = Sigmoid(l) }>""",
+        [1, 0], "bool c = {1}",
+    ),
+    "mask made in a branch": (
+        """l = If(c) <then_branch = t () => (a) { a = Log(x) },
+                      else_branch = e () => (b) { b = Identity(x) }> y = Softmax(l)""",
+        [1, 0], "bool c = {1}",
+    ),
+    "missing values are filled": (
+        "t = Transpose(x) gap = IsNaN(t) y = Where(gap, zero, t)", [1, NAN], "float zero = {0}",
+    ),
+    "a NaN in a row that is not read": (
+        "i = Cast<to=7>(x) y = Gather(table, i)", [0, 1], "float[3] table = {1, 2, nan}",
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_birth(name):
+    body, x, stored, cause, words = FAULTS[name]
+    [fault] = diagnose(session_of(body, x, stored)).faults
+    assert (fault.kind, fault.node, fault.causes[0]) == ("non-finite", "born", cause)
+    assert words in fault.message
+    assert session_of(body, x, stored).resume().node == "born"
+
+
+@pytest.mark.parametrize("name", HARMLESS)
+def test_no_false_alarm(name):
+    assert session_of(*HARMLESS[name]).resume().reason == "finished"
+    found = diagnose(session_of(*HARMLESS[name])).findings
+    assert not [finding for finding in found if finding.kind == "non-finite"]
+
+
+def test_breakpoint_stops_where_a_mask_is_made():
+    session = session_of(*HARMLESS["log(0)"])
+    session.breakpoints.append(Breakpoint(non_finite=True))
+    stop = session.resume()
+    assert (stop.reason, stop.node) == ("breakpoint", "Log#0")
+
+
+def test_guarded_softmax_is_a_warning():
+    body = "m = Add(x, mask) p = Softmax(m) gap = IsNaN(p) y = Where(gap, zero, p)"
+    report = diagnose(session_of(body, [1, 2], "float mask = {-inf}, float zero = {0}"))
+    assert not report.faults
+    assert [f.op for f in report.findings if f.kind == "non-finite"] == ["Softmax"]
+
+
+def test_only_separate_births_are_reported():
+    body = "[one] a = Exp(x) b = Sub(a, a) n = Neg(x) [two] c = Sqrt(n) y = Add(b, c)"
+    assert [fault.node for fault in diagnose(session_of(body, [100])).faults] == ["one", "two"]
+
+
+def test_birth_is_found_again_after_a_value_is_replaced():
+    session = session_of(
+        "a = Neg(x) [root] b = Sqrt(a) [late] y = Add(b, w)", [1], "float w = {nan}"
+    )
+    assert [fault.node for fault in diagnose(session).faults] == ["root"]
+    session.debugger.override("a", np.ones(1, np.float32))
+    assert [fault.node for fault in diagnose(session).faults] == ["late"]

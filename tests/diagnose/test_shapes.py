@@ -1,0 +1,178 @@
+"""Contradicted declarations, suspicious runs, and the sweep."""
+
+import numpy as np
+import pytest
+
+import onnx_inspect
+from onnx_inspect.api.diagnosing import diagnose
+from oracle import parse
+from samples import sample
+
+DELAY = """g (float[seq,2] x) => (float[2,seq] y)
+    <float first = {0.5}, int64[2] fill = {3, 2}, int64[1] start = {0}, int64[1] end = {-3}> {
+    kept = Slice(x, start, end) initial = Expand(first, fill)
+    [join] late = Concat<axis=0>(initial, kept) r = Relu(late) y = Transpose(r) }"""
+
+
+def report_of(text, sweep=False, **shapes):
+    rng = np.random.default_rng(0)
+    inputs = {name: rng.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
+    return diagnose(onnx_inspect.open(parse(text), inputs), sweep=sweep)
+
+
+def test_delay_is_blamed_on_its_concat():
+    assert not report_of(DELAY, x=(5, 2)).findings
+    [fault] = report_of(DELAY, x=(2, 2)).findings
+    assert (fault.kind, fault.node, fault.fix) == ("shape", "join", "repair-delay")
+    assert "'y' is [2,3], but is declared [2,seq], where seq = 2" in fault.message
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g (float[b,4] x) => (float[b,?] y) <int64[2] to = {1, -1}> "
+        "{ [wrong] f = Reshape(x, to) y = Relu(f) }",
+        "g (float[b,4] x) => (float[b,4] y) { [wrong] t = Transpose(x) y = Relu(t) }",
+        "g (float[b,4] x) => (float[b,4] y) <int64[1] s = {0}, int64[1] e = {2}> "
+        "{ [wrong] t = Slice(x, s, e) y = Relu(t) }",
+        "g (float[b,4] x) => (float[b,1] y) <int64[1] axes = {1}> "
+        "{ [wrong] m = ReduceMax<keepdims=0>(x, axes) y = Relu(m) }",
+        "g (float[b,4] x) => (float[b,2] y) <float[4,1] w = {1, 2, 3, 4}> "
+        "{ [wrong] p = MatMul(x, w) y = Relu(p) }",
+        "g (float[b,4] x) => (float[b,4] y) <float[1,4] r, float[1,4] n> "
+        "{ [wrong] r = Relu(x) n = Neg(r) y = Abs(n) }",
+        """g (float[b,4] x) => (float[b,4] y) <bool c = {1}> { y = If(c) <
+            then_branch = t () => (a) { [wrong] a = Concat<axis=0>(x, x) },
+            else_branch = e () => (z) { z = Identity(x) }> }""",
+    ],
+)
+def test_node_where_the_shape_went_wrong(text):
+    [fault] = report_of(text, x=(3, 4)).faults
+    assert (fault.kind, fault.node) == ("shape", "wrong")
+
+
+@pytest.mark.parametrize(("label", "warns"), [("n + 1", True), ("2*n", False), ("m + 1", False)])
+def test_formula_is_at_most_a_warning(label, warns):
+    text = f'g (float[n] x) => (float["{label}"] y) {{ y = Concat<axis=0>(x, x) }}'
+    found = [(f.kind, f.severity) for f in report_of(text, x=(3,)).findings]
+    assert found == [("shape", "warning")] * warns
+
+
+def test_empty_placeholder_is_one_warning():
+    text = """g (float[n] x) => (float[n] y, float[n] a, float[n] b) { y = Relu(x)
+        a = Constant<value = float[0] {}>() b = Constant<value = float[0] {}>() }"""
+    assert [(f.kind, f.severity) for f in report_of(text, x=(3,)).findings] == [
+        ("shape", "warning")
+    ]
+
+
+def test_wrong_shape_comes_before_the_error_that_it_causes():
+    text = DELAY.replace("{3, 2},", "{3, 2}, float[seq,2] late,").replace(
+        "Relu(late", "Add(x, late"
+    )
+    assert [fault.kind for fault in report_of(text, x=(2, 2)).faults] == ["shape", "error"]
+
+
+def test_stale_declaration_comes_after_an_error():
+    text = """g (float[b,4] x) => (y) <float[1,4] r, int64[1] to = {4}> {
+        r = Relu(x) y = Reshape(r, to) }"""
+    assert [fault.kind for fault in report_of(text, x=(2, 4)).faults] == ["error", "shape"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "body", "words"),
+    [
+        ("float p = {0.5}, bool on = {1}", "[here] y = Dropout(x, p, on)", "training mode"),
+        (
+            "float[2] s = {1, 1}",
+            "[here] y, m, v = BatchNormalization<training_mode=1>(x, s, s, s, s)",
+            "training mode",
+        ),
+        ("int64[1] s = {5}, int64[1] e = {9}", "[here] c = Slice(x, s, e) y = Relu(c)", "is empty"),
+        (
+            "float top = {99}, float[2] w = {1, 2}, int64[1] flat = {-1}",
+            "k = Greater(x, top) f = Reshape(k, flat) [here] c = Compress(x, f) y = Neg(c)",
+            "is empty",
+        ),
+        ("float zero = {0}", "r = Relu(x) [here] z = Mul(r, zero) y = Exp(z)", "all 0"),
+        ("float[2,1] w = {1, 2}", "p = MatMul(x, w) [here] s = Softmax(p) y = Neg(s)", "size 1"),
+        ("float[2] w = {1, 2}", "[here] s = Shape(x) y = Expand(w, s)", "only the shape"),
+        ("float[2] w = {1, 2}", "[here] e = Exp(w) y = Neg(e)", "constants alone"),
+        ("bool c = {0}, float w = {1}", "[here] y = Where(c, x, w)", "always chooses"),
+        ("float p = {0.5}, bool on = {0}", "y = Dropout(x, p, on)", None),
+        ("float p = {0}, bool on = {1}", "y = Dropout(x, p, on)", None),
+        ("float[2] w = {0, 1}", "y = Mul(x, w)", None),
+        ("float w = {0}", "y = Shape(x)", None),
+        (
+            "float zero = {0}",
+            """m = ReduceMax<keepdims=0>(x) c = Greater(m, zero) y = If(c) <
+                then_branch = t () => (a) { a = Constant<value_float=1.0>() },
+                else_branch = e () => (b) { b = Constant<value_float=2.0>() }>""",
+            None,
+        ),
+    ],
+)
+def test_suspicious(stored, body, words):
+    report = report_of(f"g (float[3,2] x) => (y) <{stored}> {{ {body} }}", x=(3, 2))
+    found = [finding for finding in report.findings if finding.kind == "suspicious"]
+    assert not report.faults
+    assert [(f.node, words in f.message) for f in found] == [("here", True)] * bool(words)
+
+
+def outcomes(report, name):
+    return {t.changes[name]: t.works for t in report.trials if list(t.changes) == [name]}
+
+
+def test_sweep_finds_the_short_sequences():
+    report = report_of(DELAY, sweep=True, x=(6, 2))
+    [fault] = report.faults
+    assert (fault.kind, fault.node) == ("shape", "join")
+    assert fault.causes
+    assert "with seq=1" in fault.message
+    assert all(works == (size >= 3) for size, works in outcomes(report, "seq").items())
+
+
+def test_sweep_finds_the_one_size_that_works():
+    text = "g (float[b,n] x) => (y) <int64[2] to = {-1, 23}> { r = Reshape(x, to) y = Add(r, x) }"
+    report = report_of(text, sweep=True)
+    assert [size for size, works in outcomes(report, "n").items() if works] == [23]
+    assert any(trial.works and trial.changes == {"n": 23, "b": 1} for trial in report.trials)
+
+
+def test_sweep_puts_an_error_before_a_shape():
+    text = """g (float[n] x) => (float[n] y, z) <int64[1] s = {0}, int64[1] e = {4}, int64 i = {1}>
+        { [cut] y = Slice(x, s, e) [second] z = Gather(x, i) }"""
+    faults = report_of(text, sweep=True, x=(6,)).faults
+    assert [(f.kind, f.node) for f in faults] == [("error", "second"), ("shape", "cut")]
+    assert all(fault.causes for fault in faults)
+
+
+def test_sweep_tries_both_values_of_a_flag():
+    model = parse("""g (float[4] x, bool fast) => (y) <int64[1] to = {3}> { y = If(fast) <
+        then_branch = t () => (a) { a = Relu(x) },
+        else_branch = e () => (b) { [slow] b = Reshape(x, to) }> }""")
+    report = diagnose(onnx_inspect.open(model, {"fast": True}), sweep=True)
+    assert [fault.node for fault in report.faults] == ["slow"]
+    assert outcomes(report, "fast") == {False: False}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "r = Tanh(x) [mix] s = Softmax<axis=0>(r) y = Neg(s)",
+        "r = Tanh(x) [mix] m = ReduceMean(r) y = Sub(r, m)",
+        "t = Transpose(x) s = Shape(x) [mix] r = Reshape(t, s) y = Neg(r)",
+    ],
+)
+@pytest.mark.parametrize("batch", [1, 3])
+def test_sweep_finds_where_rows_mix(body, batch):
+    text = f"g (float[batch,4] x) => (float[batch,4] y) {{ {body} }}"
+    [warning] = [f for f in report_of(text, True, x=(batch, 4)).findings if "row" in f.message]
+    assert (warning.kind, warning.severity, warning.node) == ("suspicious", "warning", "mix")
+
+
+@pytest.mark.parametrize("name", ["transformer_block", "conv_net"])
+def test_sweep_of_a_healthy_model_finds_nothing(name):
+    report = diagnose(onnx_inspect.open(sample(name)), sweep=True)
+    assert not report.findings
+    assert all(trial.works for trial in report.trials)
