@@ -62,8 +62,9 @@ def check_chunks(job: Job, size: int, dim: str | None, chosen: Pairs | None) -> 
             state |= carried(layout, pairs, outputs)
             for name, value in outputs.items():
                 if name in pairs:  # Only the last state counts, and a cache is large.
-                    pieces.pop(name, None)
-                pieces.setdefault(name, []).append(value)
+                    pieces[name] = [state.get(pairs[name], value)]
+                else:
+                    pieces.setdefault(name, []).append(value)
     except NodeFailure as failure:
         failed = replace(failure.finding, message=failure.finding.message + where)
         return replace(report, findings=(failed,))

@@ -133,10 +133,7 @@ def save_values(session: Session, path: PathLike, names: Iterable[str] | str | N
     are written as they are computed, so they need not fit in memory together.
     """
     path, suffix = Path(path), Path(path).suffix.lower()
-    request = session.request
-    sources = (request.file, *map(as_path, request.values.values()))
-    if path.exists() and any(s and s.exists() and s.samefile(path) for s in sources):
-        raise InspectError(f"{path} holds the inputs; save under another name")
+    refuse_source(session, path)
     chosen = (
         None if names is None else [names] if isinstance(names, str) else [*dict.fromkeys(names)]
     )
@@ -148,6 +145,17 @@ def save_values(session: Session, path: PathLike, names: Iterable[str] | str | N
         raise InspectError(f"cannot write {path}: use an .npz, or an .npy for a single tensor")
     write_npy(path, session.value(chosen[0]))
     return 1
+
+
+def refuse_source(session: Session, *targets: Path) -> None:
+    """Results are never written over the model, its data or its inputs."""
+    revision, request = session.history.original, session.request
+    data = revision.files.paths if revision.files else ()
+    read = (revision.source, *data, request.file, *map(as_path, request.values.values()))
+    sources = {path.resolve() for path in read if path}
+    for target in targets:
+        if target.resolve() in sources:
+            raise InspectError(f"{target} is what this run reads; write somewhere else")
 
 
 def _with_earlier(session: Session, request: InputRequest) -> InputRequest:

@@ -107,7 +107,12 @@ class Experiments:
 
         if self.carry and self.runs == 1 and not self.chunks:
             raise click.UsageError("--carry needs --runs or --chunks")
-        replacements, saves = parse_inputs(self.replacements), parse_inputs(self.saves)
+        replacements = parse_inputs(self.replacements)
+        files: dict[Path, list[str]] = {}
+        for name, file in parse_inputs(self.saves).items():
+            files.setdefault(Path(file).expanduser(), []).append(name)
+        wanted = {**files, self.save_all: None} if self.save_all else {**files}
+        experiments.refuse_source(session, *wanted)
         chosen, pairs = parse_inputs(self.carry), dict[str, str]()
         chunks = self.chunks and experiments.check_chunks(session, self.chunks, pairs=chosen)
         for number in range(1, self.runs + 1):
@@ -120,15 +125,7 @@ class Experiments:
         # A run that fails by itself has failed in the test of chunks too.
         if chunks and not report.faults:
             report = replace(report, findings=faults_first((*report.findings, *chunks.findings)))
-        files: dict[str, list[str]] = {}
-        for name, file in saves.items():
-            files.setdefault(file, []).append(name)
-        saved = {
-            file: experiments.save_values(session, Path(file).expanduser(), names)
-            for file, names in files.items()
-        }
-        if self.save_all:
-            saved[str(self.save_all)] = experiments.save_values(session, self.save_all)
+        saved = {str(f): experiments.save_values(session, f, names) for f, names in wanted.items()}
         risks = experiments.float16_risks(session) if self.float16 else None
         return Tried(
             report.findings,

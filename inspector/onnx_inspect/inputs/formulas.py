@@ -43,7 +43,9 @@ class Formula:
         except (SyntaxError, ValueError):
             return None
         symbols = formula.symbols
-        is_meant = any(s in known for s in symbols) or any(sign in text for sign in "+*")
+        is_meant = any(s in known for s in symbols) or any(
+            sign in text for sign in ("+", "*", "(", "//")
+        )
         computable = formula.size(dict.fromkeys(symbols, 1024)) is not None
         return formula if computable and (is_meant or not symbols) else None
 

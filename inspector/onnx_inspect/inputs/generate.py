@@ -46,16 +46,18 @@ _TABLES = {
 _LENGTHS = {("LSTM", 4): 0, ("GRU", 4): 0, ("RNN", 4): 0, ("ReverseSequence", 1): 0}
 _LENGTHS[("BlockLSTM", 0)] = 1
 # Operands for which one number is always safe.
-_SAFE = {
+_SAFE: dict[tuple[str, int], float] = {
     **dict.fromkeys([("TopK", 1), ("Pad", 1), ("Slice", 4), ("Range", 2), ("Expand", 1)], 1),
-    **dict.fromkeys([("Slice", 1), ("Range", 0), ("CumSum", 1), ("SequenceAt", 1)], 0),
-    **dict.fromkeys([("Clip", 1), ("Dropout", 1), ("Dropout", 2)], 0),
+    **dict.fromkeys([("Slice", 1), ("Range", 0), ("CumSum", 1), ("CumProd", 1)], 0),
+    **dict.fromkeys([("SequenceAt", 1), ("Clip", 1), ("Dropout", 1), ("Dropout", 2)], 0),
     **dict.fromkeys([("Resize", 2), ("Upsample", 1), ("Clip", 2)], 1),
-    ("Acosh", 0): 2,
+    **dict.fromkeys([("Acosh", 0), ("OneHot", 1)], 2),
+    ("NonMaxSuppression", 3): 0.5,
 }
 _AXES = {("Slice", 3), ("Unsqueeze", 1), ("Pad", 3)}
 _POSITIVE = {
-    *((op, 0) for op in ("Sqrt", "Log", "Pow", "Reciprocal", "Acos", "Asin", "Atanh", "Bernoulli")),
+    *((op, 0) for op in ("Sqrt", "Log", "Log1p", "ReduceLogSum", "Reciprocal")),
+    *((op, 0) for op in ("Acos", "Asin", "Atanh", "Bernoulli")),
     *((op, 1) for op in ("Div", "Mod", "QuantizeLinear", "DequantizeLinear")),
     ("BatchNormalization", 4),
 }
@@ -197,8 +199,6 @@ class _Draw:
         match self.input.role:
             case "rate":
                 return _SAMPLE_RATE, f"{_SAMPLE_RATE} Hz"
-            case "scale":
-                return 1, "ones"
             case "segments":
                 return 0, "zeros"
             case "lengths" if not self._index_ranges:
@@ -277,14 +277,22 @@ class _Draw:
             return int(ml_dtypes.iinfo(self.dtype).max)  # type: ignore[no-untyped-call]
         return 2 << int(ml_dtypes.finfo(self.dtype).nmant)  # type: ignore[no-untyped-call]
 
+    @property
+    def _must_be_positive(self) -> bool:
+        exponents = (use.number(1) for use, _ in self.uses if use.place == ("Pow", 0))
+        has_root = any(power is None or not power.is_integer() for power in exponents)
+        # The smallest floats hold few values, and one of them has no sign.
+        return has_root or self.dtype.itemsize == 1 or not self.places.isdisjoint(_POSITIVE)
+
     def _numbers(self) -> Drawn:
         if is_integer(self.dtype):
             is_image = self.dtype == np.uint8 and len(self.shape) > 2
             low, high = (0, 255) if is_image else (1, min(3, self._largest))
             drawn = self.rng.integers(low, high, self.shape, np.uint8, endpoint=True)
             return drawn, f"random integers from {low} to {high}"
-        # The smallest floats hold few values, and one of them has no sign.
-        if self.dtype.itemsize == 1 or not self.places.isdisjoint(_POSITIVE):
+        if self.input.role == "scale":  # Not 1, which would hide a factor that a rewrite lost.
+            return self.rng.uniform(0.7, 1, self.shape), "random numbers from 0.7 to 1"
+        if self._must_be_positive:
             fractions: Tensor = self.rng.random(self.shape, np.float32)
             return 0.1 + 0.8 * fractions, "random numbers from 0.1 to 0.9"
         spread = 0.1 if self.input.role in ("cache", "state", "audio") else 1

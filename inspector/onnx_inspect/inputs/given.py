@@ -49,6 +49,8 @@ def read_given(graph: Graph, request: InputRequest) -> Given:
         except Unfit as reason:
             place = f" in {file}" if file else ""
             raise refusal(graph, f"the input '{name}'{place} {reason}", name) from None
+        if isinstance(meant, np.ndarray) and not meant.dtype.isnative:
+            given.notes[name] = "converted from big-endian bytes, which onnxruntime would misread"
         for source, target in conversion.casts:
             given.notes[name] = f"converted from {source} to {target}"
             casts.setdefault((source, target), []).append(name)

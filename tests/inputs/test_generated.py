@@ -1,0 +1,222 @@
+"""Generated inputs are valid. Where it can, onnxruntime is the judge."""
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+from onnx_inspect.inputs.feed import make_feed
+from onnx_inspect.inputs.formulas import Formula
+from onnx_inspect.inputs.request import InputRequest
+from onnx_inspect.inputs.variations import variations
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.tensors.values import DTYPES
+from oracle import parse, run_onnxruntime
+
+FUNCTION = """<ir_version: 10, opset_import: ["" : 18, "f" : 1]>
+g (int64[b,n] x) => (y) { y = f.Embed(w, x) }
+<domain: "f", opset_import: ["" : 18]> Embed (t, i) => (o) { o = Gather(t, i) }"""
+
+
+def model(text, **weights):
+    """Each weight is given by its shape."""
+    proto = parse(text)
+    for name, shape in weights.items():
+        proto.graph.initializer.append(numpy_helper.from_array(np.ones(shape, "f4"), name))
+    return proto
+
+
+def fed(proto, **request):
+    return make_feed(Revision.of(proto), InputRequest(**request))
+
+
+def declaring(inputs):
+    return parse(f"g ({inputs}) => (float y) {{ y = Constant<value_float=1.0>() }}")
+
+
+def shapes(feed):
+    return [value.shape for value in feed.values.values()]
+
+
+def valid_feeds(proto):
+    revision = Revision.of(proto)
+    requests = [InputRequest(seed=seed) for seed in range(3)]
+    requests += [variation.request for variation in variations(revision, InputRequest())]
+    return [make_feed(revision, request) for request in requests]
+
+
+VALID = {
+    "table": model("g (int64[b,n] x) => (y) { f = Flatten(x) y = Gather<axis=1>(w, f) }", w=(9, 1)),
+    "offset": model(
+        "g (int64[n] x) => (y) <int64 k = {2}> { i = Add(x, k) y = Gather(w, i) }", w=(4, 2)
+    ),
+    "float ids": model("g (float[b,n] x) => (y) { i = Cast<to=7>(x) y = Gather(w, i) }", w=(2, 2)),
+    "computed table": model(
+        "g (int64[n] x) => (y) { t = Transpose(w) y = Gather(t, x) }", w=(9, 2)
+    ),
+    "table input": model("g (float[r,2] t, int64[n] x) => (y) { y = Gather(t, x) }"),
+    "points": model("g (int64[n,2] x) => (y) { y = GatherND(w, x) }", w=(9, 2)),
+    "function": model(FUNCTION, w=(1, 2)),
+    "branch": model(
+        """g (int64[n] x, bool[1] c) => (y) { y = If(c) <
+            then_branch = a () => (float[n,2] p) { p = Gather(w, x) },
+            else_branch = b () => (float[n,2] q) { q = Gather(v, x) }> }""",
+        w=(9, 2),
+        v=(1, 2),
+    ),
+    "lengths": model(
+        "g (float[?,?,k] x, int32[?] n, float[1,?,2] h0) => (y)"
+        "{ y = GRU<hidden_size=2>(x, w, r, , n, h0) }",
+        w=(1, 6, 3),
+        r=(1, 6, 2),
+    ),
+    "unpadded strides": model(
+        """g (float[b,c,h,v] x) => (y) { a = Conv<strides=[4,4]>(x, w)
+            p = MaxPool<kernel_shape=[3,3], strides=[2,2]>(a) y = Conv<dilations=[2,2]>(p, u) }""",
+        w=(2, 3, 11, 11),
+        u=(1, 2, 3, 3),
+    ),
+    "words before a window": model(
+        "g (int64[b,n] x) => (y){ e = Gather(w, x) t = Transpose<perm=[0,2,1]>(e) y = Conv(t, k) }",
+        w=(9, 2),
+        k=(1, 2, 10),
+    ),
+    "features": model("g (float[b,n,d] x) => (y) { y = MatMul(x, w) }", w=(11, 2)),
+    "numbered dimensions": model(
+        "g (float[unk__1,unk__2] a, float[unk__3,unk__4] b) => (y) { y = Add(a, b) }"
+    ),
+    "root and divisor": model("g (float[n] a, int64[n] b) => (y, z) { y = Sqrt(a) z = Div(b, b) }"),
+    "operands": model(
+        "g (float[b,n] x, int64[1] k, int64[3] s) => (y, i, z)"
+        "{ y, i = TopK(x, k) z = Reshape(x, s) }"
+    ),
+    "hiding mask": model(
+        """g (float[n,n] x, bool[n,n] mask) => (y) <float low = {-inf}>
+            { m = Where(mask, low, x) y = Softmax(m) }"""
+    ),
+    "unknown rank": model("g (float[] x) => (y) { y = Conv(x, w) }", w=(1, 3, 5, 5)),
+}
+
+
+@pytest.mark.parametrize("name", VALID)
+def test_onnxruntime_runs_them_at_every_size(name):
+    for feed in valid_feeds(VALID[name]):
+        for output in run_onnxruntime(VALID[name], dict(feed.values)):
+            assert output.size
+            assert np.isfinite(output).all()
+
+
+def test_indices_span_their_table():
+    assert set(fed(VALID["offset"], dims={"n": 50}).values["x"].tolist()) == {0, 1}
+    assert set(fed(VALID["computed table"], dims={"n": 50}).values["x"].tolist()) == {0, 1}
+    assert sorted(fed(VALID["table input"], dims={"n": 6, "r": 6}).values["x"]) == list(range(6))
+
+
+@pytest.mark.parametrize(
+    ("tail", "weight", "side"),
+    [
+        ("f = Flatten(a) y = Gemm<transB=1>(f, u)", (10, 4 * 5 * 5), 40),
+        ("f = Reshape(a, s) t = Transpose<perm=[0,2,1]>(f) y = Add(t, u)", (1, 9, 4), 24),
+    ],
+)
+def test_an_image_has_the_size_that_a_later_weight_needs(tail, weight, side):
+    head = "g (float[b,c,h,v] x) => (y) <int64[3] s = {0,4,-1}> { a = Conv<strides=[8,8]>(x, w) "
+    proto = model(head + tail + "}", w=(4, 3, 8, 8), u=weight)
+    feed = fed(proto)
+    assert shapes(feed) == [(2, 3, side, side)]
+    run_onnxruntime(proto, dict(feed.values))
+
+
+def test_sizes_are_distinct_above_one_and_bound_by_what_was_given():
+    proto = declaring("float[batch,n,m] a, float[batch,k,n] b")
+    assert len(set(fed(proto).dims.values()) - {0, 1}) == 4
+    feed = fed(proto, values={"a": np.zeros((9, 1, 4), "f4")}, dims={"k": 11})
+    assert shapes(feed) == [(9, 1, 4), (9, 11, 1)]
+    assert [(f.severity, f.causes) for f in feed.findings] == [("warning", ("b",))]
+    assert feed.caveat(["a"]) is None
+    assert "--input b=" in feed.caveat(["a", "b"])
+
+
+def decoder(total, past="past"):
+    return declaring(
+        f"""int64[batch,seq] input_ids, float[batch,2,{past},4] "past_key_values.0.key",
+        int64[batch,{total}] attention_mask, int64[batch,seq] position_ids,
+        bool[1] use_cache_branch"""
+    )
+
+
+@pytest.mark.parametrize(
+    ("total", "past"),
+    [
+        ('"past + seq"', "past"),
+        ('"past + 1"', "past"),
+        ("total", "past"),
+        ("?", "?"),
+        ("seq", "past"),
+    ],
+)
+def test_a_decoders_inputs_fit_each_other(total, past):
+    for feed in valid_feeds(decoder(total, past)):
+        ids, cache, mask, positions, _ = feed.values.values()
+        old, new = cache.shape[2], ids.shape[1]
+        np.testing.assert_array_equal(mask, np.ones((len(ids), old + new), "i8"), strict=True)
+        np.testing.assert_array_equal(positions, [range(old, old + new)] * len(ids))
+
+
+@pytest.mark.parametrize("total", ['"past + seq"', "total"])
+@pytest.mark.parametrize(("length", "past"), [(8, 5), (3, 0)])
+def test_a_given_mask_decides_the_cache(total, length, past):
+    feed = fed(decoder(total), values={"input_ids": [[1, 2, 3]], "attention_mask": [[1] * length]})
+    assert feed.values["past_key_values.0.key"].shape == (1, 2, past, 4)
+    assert feed.values["use_cache_branch"].item() is bool(past)
+
+
+def test_names_with_a_meaning():
+    inputs = "float[b,t] audio, int64[b] audio_lengths, int64 sampleRate, bool training,"
+    inputs += "int64[b,t] token_type_ids"
+    audio, lengths, rate, training, types = fed(declaring(inputs)).values.values()
+    assert lengths.tolist() == [audio.shape[1]] * 2
+    assert (rate, training, types.any()) == (16000, False, False)
+
+
+def test_formulas():
+    assert shapes(
+        fed(declaring('float["2*n + 1"] a, float["floor(n/2)"] b'), shapes={"a": (19,)})
+    ) == [(19,), (4,)]
+    for name in ("batch-size", "p2o.DynamicDimension.0", "exit(1) + n", "n ** 9 ** 9 ** 9", "a b"):
+        assert Formula.parse(name, {"n"}) is None
+
+
+def test_every_declared_type_can_be_generated():
+    proto = declaring(
+        "seq(int32[n]) s, optional(seq(float[2])) o,map(string, double) m, seq(map(int64, float)) z"
+    )
+    proto.graph.input.append(helper.make_empty_tensor_value_info("untyped"))
+    proto.graph.input.append(helper.make_sparse_tensor_value_info("sparse", TensorProto.FLOAT, [2]))
+    for code in DTYPES:
+        for shape in ([], [3], [0, "n"], None):
+            proto.graph.input.append(helper.make_tensor_value_info(f"{code} {shape}", code, shape))
+    values = fed(proto).values
+    assert [item.dtype for item in values["s"]] == [np.int32] * 2
+    assert values["o"][0].shape == (2,)
+    assert {(type(k), type(v)) for k, v in values["m"].items()} == {(str, np.float64)}
+    assert {(type(k), type(v)) for k, v in values["z"][0].items()} == {(int, float)}
+    for code, dtype in DTYPES.items():
+        assert (values[f"{code} []"].shape, values[f"{code} []"].dtype) == ((), dtype)
+        assert dtype.kind == "O" or np.isfinite(values[f"{code} [3]"].astype(complex)).all()
+
+
+def test_a_value_depends_on_the_seed_and_not_on_other_inputs():
+    x = fed(declaring("float[9] x")).values["x"]
+    np.testing.assert_array_equal(fed(declaring("float[3] a, float[9] x")).values["x"], x)
+    assert (fed(declaring("float[9] x"), seed=1).values["x"] != x).all()
+
+
+def test_variations_keep_given_values_that_suit_any_size():
+    revision = Revision.of(declaring("float[batch,n] x, int64[1] x_len, float gain, bool fast"))
+    request = InputRequest(values={"x": np.zeros((1, 20), "f4"), "x_len": [20], "gain": 4.0})
+    found = {v.label: make_feed(revision, v.request).values for v in variations(revision, request)}
+    assert {"n=1", "n=2", "n=3", "batch=2", "batch=3", "fast=false"} <= found.keys()
+    assert "batch=1" not in found
+    assert (found["n=3"]["x"].shape, found["batch=3"]["x"].shape) == ((1, 3), (3, 20))
+    for values in found.values():
+        assert (values["gain"], values["x_len"]) == (4, values["x"].shape[1])
