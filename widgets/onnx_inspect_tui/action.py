@@ -1,7 +1,7 @@
 """One thing that the user can do."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 _NAMES = {
@@ -15,28 +15,30 @@ _NAMES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Action:
-    """`keys` are characters or Textual's names of keys. Without any, it is only in the palette.
+    """`shortcut` holds characters or Textual's names of keys. Without any, it is in the palette.
 
-    A command that is no coroutine needs no engine, so it also runs during long work. With `panes`,
-    the keys work only there. The footer shows `hint`, in the panes of `hint_in` if that is given.
+    A command that is no coroutine needs no engine, so it also runs during long work. `hints` gives
+    a word for the footer and the ids of the panes to show it in; no ids means all.
     """
 
-    keys: tuple[str, ...]
+    shortcut: str
     title: str
     command: Callable[[Any], Awaitable[None] | None]
-    hint: str = ""
-    panes: tuple[str, ...] = ()
-    hint_in: tuple[str, ...] = ()
+    hints: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    only_in: str | None = None
+
+    @property
+    def keys(self) -> list[str]:
+        return self.shortcut.split()
 
     @property
     def key_names(self) -> list[str]:
         return [_NAMES.get(key, key) for key in self.keys]
 
     def applies_in(self, pane: str | None) -> bool:
-        return not self.panes or pane in self.panes
+        return self.only_in in (None, pane)
 
-    def is_hinted_in(self, pane: str | None) -> bool:
-        panes = self.hint_in or self.panes
-        return bool(self.hint) and (not panes or pane in panes)
+    def hint_in(self, pane: str | None) -> str | None:
+        return next((word for word, ids in self.hints.items() if not ids or pane in ids), None)

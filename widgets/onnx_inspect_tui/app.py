@@ -45,7 +45,7 @@ class Inspector(App[None], inherit_bindings=False):
         if workspace.is_busy:
             if event.key in ("escape", "ctrl+c"):
                 return workspace.cancel()
-            if event.key in ("q", "ctrl+q"):
+            if event.key == "q" and self.screen is workspace:
                 workspace.cancel()
             elif self._can_run_during_work(action) and action:
                 await self._guarded(lambda: action.command(workspace))
@@ -71,9 +71,9 @@ class Inspector(App[None], inherit_bindings=False):
 
     def _action_for(self, key: events.Key) -> Action | None:
         pane = self.workspace.pane.id
-        typed = key.character if key.is_printable and key.key != "space" else key.key
+        typed = key.character if key.is_printable else key.key
         offered = [a for a in self.workspace.actions if typed in a.keys and a.applies_in(pane)]
-        return min(offered, key=lambda action: not action.panes, default=None)
+        return min(offered, key=lambda action: not action.only_in, default=None)
 
     def _can_run_during_work(self, action: Action | None) -> bool:
         is_next = self.screen is self.workspace and not self.workspace.keyboard.waiting

@@ -1,5 +1,6 @@
 """Questions to the user. A dialog reads its keys from the keyboard, so none can overtake it."""
 
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -11,13 +12,15 @@ from textual.content import Content
 from textual.events import Key
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label
+from textual.widgets.input import Selection
 
+from onnx_inspect.errors import InspectError
 from onnx_inspect.text import printable
 from onnx_inspect_tui.keyboard import Keyboard
 from onnx_inspect_tui.panes.rows import Rows
 from onnx_inspect_tui.style import fit, styled
 
-T = TypeVar("T")
+T = TypeVar("T", covariant=True)
 
 
 class Dismissed(Exception):
@@ -87,14 +90,28 @@ class Dialog(ModalScreen[None]):
             await field.run_action(bound.binding.action)
 
 
-def _field(text: str = "", example: str = "") -> Input:
-    return Input(printable(text), printable(example), compact=True, select_on_focus=False)
-
-
 @dataclass(frozen=True)
 class Field:
+    """A suggestion starts out selected, so that typing replaces it."""
+
     text: str = ""
     example: str = ""
+    is_suggestion: bool = False
+
+    def widget(self) -> Input:
+        widget = Input(
+            printable(self.text), printable(self.example), select_on_focus=False, compact=True
+        )
+        widget.cursor_blink = False
+        return widget
+
+
+def words_of(text: str) -> list[str]:
+    """Split as a shell does, so that a name with a space can go in quotes."""
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise InspectError(f"cannot read {text}: {str(error).lower()}") from None
 
 
 class Form(Dialog):
@@ -102,7 +119,8 @@ class Form(Dialog):
 
     def __init__(self, title: str, fields: Mapping[str, Field], hint: str = "") -> None:
         super().__init__(title, hint)
-        self._inputs = {label: _field(field.text, field.example) for label, field in fields.items()}
+        self._fields = fields
+        self._inputs = {label: field.widget() for label, field in fields.items()}
 
     @property
     def answers(self) -> list[str]:
@@ -115,8 +133,9 @@ class Form(Dialog):
             yield field
 
     def on_mount(self) -> None:
-        for field in self._inputs.values():
-            field.cursor_position = len(field.value)
+        for label, field in self._inputs.items():
+            end = len(field.value)
+            field.selection = Selection(0 if self._fields[label].is_suggestion else end, end)
         self.set_focus(next(iter(self._inputs.values())))
 
     def move(self, distance: int) -> None:
@@ -126,12 +145,10 @@ class Form(Dialog):
 class Picker(Dialog, Generic[T]):
     """A list that narrows to the choices which hold every word typed."""
 
-    def __init__(
-        self, title: str, choices: Sequence[Choice[T]], hint: str = "", example: str = ""
-    ) -> None:
+    def __init__(self, title: str, choices: Sequence[Choice[T]], hint: str = "") -> None:
         super().__init__(title, hint)
         self._choices = [(f"{c.label} {c.note} {c.aliases}".lower(), c) for c in choices]
-        self._field, self._list = _field(example=example or "type to narrow"), _Choices(choices)
+        self._field, self._list = Field(example="type to narrow").widget(), _Choices(choices)
         self._typed = ""
 
     @property
@@ -172,8 +189,14 @@ class Picker(Dialog, Generic[T]):
 
 
 def _rank(typed: str) -> Callable[[Choice[T]], int]:
-    """An exact label or note comes first. The rest keep their order."""
-    return lambda c: 0 if typed == c.label.lower() else 1 if typed in c.note.lower().split() else 2
+    """An exact label comes first, then a label that starts so or a note with that word."""
+    return lambda c: (
+        0
+        if typed == c.label.lower()
+        else 1
+        if typed in c.note.lower().split() or c.label.lower().startswith(typed)
+        else 2
+    )
 
 
 class _Choices(Rows, Generic[T], can_focus=False):

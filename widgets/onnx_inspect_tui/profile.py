@@ -4,12 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx_inspect.analysis.overview import InfoReport
-from onnx_inspect.api.overview import info
 from onnx_inspect.model.graph import Node
 from onnx_inspect.progress import tick
 from onnx_inspect.run.debugger import Debugger
-from onnx_inspect.session import Session
 from onnx_inspect.tensors.statistics import peak
 from onnx_inspect.tensors.values import is_float, tensors_in
 
@@ -25,16 +22,6 @@ class Cost:
 
 
 Profile = tuple[Cost, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Overview:
-    info: InfoReport
-    costs: Profile
-
-
-def overview(session: Session) -> Overview:
-    return Overview(info(session), profile(session.debugger))
 
 
 def profile(debugger: Debugger) -> Profile:

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from onnx_inspect.api.rewriting import has_unexported_changes
 from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.model.graph import Graph, Node
+from onnx_inspect.rewrite.history import Entry
 from onnx_inspect.run.breakpoints import Breakpoint
 from onnx_inspect.run.debugger import Stop
 from onnx_inspect.run.job import Job
@@ -49,6 +51,9 @@ class Snapshot:
     breakpoints: tuple[Breakpoint, ...]
     replaced: tuple[str, ...]
     executions: Mapping[int, Sequence[Execution]]
+    history: tuple[Entry, ...]
+    position: int
+    is_unexported: bool
 
     def execution(self, node: Node, graph: Graph) -> Execution | None:
         """The node's latest, unless that was in an earlier turn of the body that is running."""
@@ -86,6 +91,9 @@ class Photographer:
             tuple(debugger.breakpoints),
             tuple(name for _, name in debugger.overrides),
             self._executions,
+            self._session.history.entries,
+            self._session.history.position,
+            has_unexported_changes(self._session),
         )
 
     def _catch_up(self, tape: list[Step]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.types import ValueType
@@ -13,7 +14,6 @@ from onnx_inspect_tui.graph.atlas import Atlas, Body
 from onnx_inspect_tui.graph.outline import Folds, Outline
 from onnx_inspect_tui.ledger import Ledger
 from onnx_inspect_tui.probe import Probe, Shown, weight_text
-from onnx_inspect_tui.profile import Overview
 from onnx_inspect_tui.snapshot import Execution, Snapshot
 from onnx_inspect_tui.wording import short_type
 
@@ -41,7 +41,7 @@ class State:
         self.types: Types = {}
         self.ledger = Ledger(fed=snapshot.feed.findings)
         self.comparison: Comparison | None = None
-        self.overview: Overview | None = None
+        self.runtime_choice: dict[str, Any] = {}
         self.follow()
 
     @property
@@ -82,8 +82,6 @@ class State:
         is_undone = snapshot.cursor < before.cursor or snapshot.executions is not before.executions
         if is_undone or snapshot.findings != self.ledger.raised:
             self.ledger = replace(self.ledger, raised=snapshot.findings, explained=None)
-        if (snapshot.cursor, snapshot.job) != (before.cursor, before.job) or is_undone:
-            self.overview = None
         if atlas:
             self._change_model(atlas)
         for level in snapshot.stack:

@@ -10,11 +10,25 @@ from onnx_inspect.tensors.values import Value, describe, is_float
 SMALL = 6  # A tensor of so few elements is shown by its values.
 _SHORT_NAMES = {"bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c"}
 _LONG_NAME = re.compile(rf"\b({'|'.join(_SHORT_NAMES)})(?=\d+(?:\[|$|_e))")
+_TOP_LEVEL_COMMA = re.compile(r",(?! )")  # A formula has a space after each of its own.
 
 
 def short_type(description: str) -> str:
     """From "float32[2,3]" to "f32[2,3]"."""
     return _LONG_NAME.sub(lambda match: _SHORT_NAMES[match[1]], description, count=1)
+
+
+def squeezed(description: str, width: int) -> str:
+    """Shorten the longest names of dimensions, so that all axes show."""
+    head, bracket, rest = description.partition("[")
+    if len(description) <= width or "=" in head or not rest.endswith("]"):
+        return description
+    sizes = _TOP_LEVEL_COMMA.split(rest[:-1])
+    for limit in range(max(map(len, sizes)), 1, -1):
+        cut = (s if len(s) <= limit or s.isdigit() else f"{s[: limit - 1]}…" for s in sizes)
+        if len(description := f"{head}{bracket}{','.join(cut)}]") <= width:
+            break
+    return description
 
 
 def number(element: Any, digits: int = 4) -> str:

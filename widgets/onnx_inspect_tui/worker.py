@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from onnx_inspect.progress import Cancelled, watching
+from onnx_inspect.progress import Cancelled, tick, watching
 
 T = TypeVar("T")
 
@@ -54,6 +54,7 @@ class Worker:
                 continue
             try:
                 with watching(self._watch):
+                    tick("Working")  # What was cancelled while it waited does not start.
                     future.set_result(work())
             except (Exception, Cancelled) as error:
                 future.set_exception(error)

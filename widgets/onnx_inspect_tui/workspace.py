@@ -17,7 +17,7 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.ops.validity import check_validity
-from onnx_inspect.progress import Cancelled, tick, watching
+from onnx_inspect.progress import Cancelled, watching
 from onnx_inspect.session import Session
 from onnx_inspect.text import printable
 from onnx_inspect_tui.action import Action
@@ -31,12 +31,13 @@ from onnx_inspect_tui.panes.graph import GraphPane
 from onnx_inspect_tui.panes.help import HelpPane
 from onnx_inspect_tui.panes.node import NodePane
 from onnx_inspect_tui.panes.overview import OverviewPane
-from onnx_inspect_tui.panes.rows import Document, Rows
+from onnx_inspect_tui.panes.results import Result, ResultsPane
+from onnx_inspect_tui.panes.rewrites import RewritesPane
+from onnx_inspect_tui.panes.rows import Document, Fetching, Rows
 from onnx_inspect_tui.panes.run import RunPane
 from onnx_inspect_tui.panes.status import StatusLine
 from onnx_inspect_tui.panes.tensor import TensorPane
 from onnx_inspect_tui.probe import probe, watch
-from onnx_inspect_tui.profile import overview
 from onnx_inspect_tui.snapshot import Photographer, Snapshot
 from onnx_inspect_tui.state import State
 from onnx_inspect_tui.worker import Worker
@@ -67,7 +68,15 @@ class Workspace(Screen[None], inherit_bindings=False):
         self.node, self.tensor = NodePane(state), TensorPane(state)
         self.findings, self.overview = FindingsPane(state), OverviewPane(state)
         self.compare, self.help = ComparePane(state), HelpPane(state, groups)
-        self.reports = (self.findings, self.overview, self.compare, self.help)
+        self.rewrites, self.results = RewritesPane(state), ResultsPane(state)
+        self.reports = (
+            self.findings,
+            self.overview,
+            self.compare,
+            self.help,
+            self.rewrites,
+            self.results,
+        )
         self.report: Document | None = None
         self.is_zoomed = False
         self.survey: asyncio.Task[None] | None = None
@@ -102,6 +111,16 @@ class Workspace(Screen[None], inherit_bindings=False):
             self.report = None
         self._arrange(pane)
         self.set_focus(pane, scroll_visible=False)
+
+    def toggle(self, report: Document) -> None:
+        if self.report is report:
+            self.close_report()
+        else:
+            self.focus_on(report)
+
+    def present(self, title: str, intro: str, results: Sequence[Result]) -> None:
+        self.results.present(title, intro, results)
+        self.focus_on(self.results)
 
     def close_report(self) -> None:
         self.report = None
@@ -205,9 +224,9 @@ class Workspace(Screen[None], inherit_bindings=False):
                 state.watches = await self.read(
                     lambda session: {e: watch(session.debugger, atlas, e) for e in expressions}
                 )
-            if self.report is self.overview and not state.overview:
-                state.overview = await self.read(overview)
-        except Cancelled:
+            if isinstance(report := self.report, Fetching) and report.is_stale:
+                report.take(await self.read(report.fetch))
+        except (Cancelled, Exception):
             self.close_report()  # Or the next key would start the same work again.
             raise
         finally:
@@ -251,7 +270,7 @@ class Workspace(Screen[None], inherit_bindings=False):
         """Find out what can be known without running, the quickest things first."""
 
         async def learn(task: Callable[[], T]) -> T:
-            answer = await self._surveyor.submit(lambda: (tick("Inferring"), task())[1])
+            answer = await self._surveyor.submit(task)
             if revision is not self.state.atlas.revision or not self.is_attached:
                 raise Cancelled
             return answer

@@ -1,20 +1,132 @@
-"""Setting the run against another."""
+"""Setting the run against onnxruntime, saved values or another model."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
 
 from onnx_inspect.api.comparing import compare, providers
-from onnx_inspect_tui.comparison import Comparison, with_runtime
-from onnx_inspect_tui.dialogs import Choice
+from onnx_inspect.api.matching import check_expected, compare_models
+from onnx_inspect.errors import InspectError
+from onnx_inspect.inputs.parsing import parse_inputs, parse_number
+from onnx_inspect.model.graph import Node
+from onnx_inspect.run.debugger import Debugger
+from onnx_inspect.tensors.difference import gaps
+from onnx_inspect.tensors.values import Value, describe
+from onnx_inspect_tui.commands.files import as_path
+from onnx_inspect_tui.commands.navigation import selected
+from onnx_inspect_tui.comparison import Comparison, Gap, with_expected, with_model, with_runtime
+from onnx_inspect_tui.dialogs import Choice, Field, Form, words_of
+from onnx_inspect_tui.probe import Shown
 from onnx_inspect_tui.workspace import Workspace
 
+_SIDES = ("ours", "theirs", "difference")
 
-async def compare_with(workspace: Workspace) -> None:
+
+async def toggle_comparison(workspace: Workspace) -> None:
+    """The comparison at hand or, without one, a new one with the runtime that was last chosen."""
+    if workspace.state.comparison:
+        workspace.toggle(workspace.compare)
+    else:
+        await _with_runtime(workspace, **workspace.state.runtime_choice)
+
+
+async def choose_other_side(workspace: Workspace) -> None:
     names = await workspace.read(lambda session: providers())
-    provider = await workspace.pick(
-        "Compare with", [Choice(n, f"onnxruntime on {n}") for n in names]
-    )
-    report = await workspace.work(lambda session: compare(session, provider=provider))
-    _show(workspace, with_runtime(report))
+    choices: list[Choice[Callable[[Workspace], Awaitable[None]]]] = [
+        *(Choice(partial(_with_runtime, provider=n), f"onnxruntime on {n}") for n in names),
+        Choice(_with_options, "onnxruntime, with options or under another Python…"),
+        Choice(_with_expected, "Values saved from the source framework…"),
+        Choice(_with_model, "Another model…"),
+    ]
+    await (await workspace.pick("Compare with", choices))(workspace)
+
+
+async def next_side(workspace: Workspace) -> None:
+    """Ours, theirs and the difference of the selected node's output, in turn."""
+    state, node = workspace.state, selected(workspace).node
+    if not (comparison := state.comparison) or not (read_theirs := comparison.theirs):
+        raise InspectError("x compares with onnxruntime first")
+    note, port = state.shown.note, state.probe.shown.name
+    side = _SIDES[(_SIDES.index(note) + 1) % 3] if note in _SIDES else "theirs"
+    name = port if port in node.outputs else next(iter(node.outputs or node.inputs), "")
+    gap = comparison.gaps.get(node.id, Gap(None))
+
+    def read(debugger: Debugger) -> Value:
+        if side == "theirs":
+            return read_theirs(name, node.id)
+        ours = _ours(debugger, node, name, gap)
+        return ours if side == "ours" else _apart(ours, read_theirs(name, node.id))
+
+    state.asked = Shown(name, await workspace.read(lambda s: read(s.debugger)), note=side)
+    workspace.focus_on(workspace.tensor)
+
+
+def _ours(debugger: Debugger, node: Node, name: str, gap: Gap) -> Value:
+    """From the same iteration as theirs."""
+    if not gap.path:
+        return debugger.value(name, node)
+    for step in debugger.machine.executions.get(node.id, ()):
+        if step.outputs and step.scope.path == gap.path:
+            return debugger.read(step.outputs[node.outputs.index(name)])
+    raise InspectError(f"their value is from {gap.path[-1]}; c runs ours that far")
+
+
+def _apart(ours: Value, theirs: Value) -> Value:
+    if (
+        isinstance(ours, np.ndarray)
+        and isinstance(theirs, np.ndarray)
+        and ours.shape == theirs.shape
+    ):
+        return gaps(ours, theirs)
+    raise InspectError(f"no difference can be taken of {describe(ours)} and {describe(theirs)}")
+
+
+async def _with_runtime(workspace: Workspace, **choice: Any) -> None:
+    _show(workspace, with_runtime(await workspace.work(lambda s: compare(s, **choice))))
+    workspace.state.runtime_choice = choice
+
+
+async def _with_options(workspace: Workspace) -> None:
+    fields = {
+        "Provider": Field("cpu", is_suggestion=True),
+        "Its options": Field(example="use_tf32=0"),
+        "The Python that has this onnxruntime": Field(example="this one"),
+        "Relative tolerance": Field(example="what rounding explains"),
+        "Absolute tolerance": Field(example="what rounding explains"),
+    }
+    form = Form("Compare with onnxruntime", fields)
+
+    async def accept() -> None:
+        provider, options, python, rtol, atol = form.answers
+        await _with_runtime(
+            workspace,
+            provider=provider,
+            provider_options=parse_inputs(words_of(options)),
+            runtime_python=as_path(python) if python else None,
+            rtol=parse_number(rtol) if rtol else None,
+            atol=parse_number(atol) if atol else None,
+        )
+
+    await workspace.converse(form, accept)
+
+
+async def _with_expected(workspace: Workspace) -> None:
+    async def accept(text: str) -> None:
+        report = await workspace.work(lambda session: check_expected(session, as_path(text)))
+        _show(workspace, with_expected(report, as_path(text).name))
+
+    await workspace.ask("Compare with the values in", accept, Field(example="expected.npz"))
+
+
+async def _with_model(workspace: Workspace) -> None:
+    async def accept(text: str) -> None:
+        report = await workspace.work(lambda session: compare_models(session, as_path(text)))
+        _show(workspace, with_model(report, as_path(text).name, workspace.state.atlas))
+
+    await workspace.ask("Compare with the model", accept, Field(example="model_int8.onnx"))
 
 
 def _show(workspace: Workspace, comparison: Comparison) -> None:

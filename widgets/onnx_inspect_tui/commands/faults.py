@@ -5,8 +5,12 @@ from dataclasses import replace
 from onnx_inspect.api.diagnosing import diagnose, node_of_cause
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
+from onnx_inspect.inputs.request import InputRequest
+from onnx_inspect.run.debugger import Debugger
+from onnx_inspect_tui.commands import stepping
 from onnx_inspect_tui.commands.navigation import go
 from onnx_inspect_tui.dialogs import Choice
+from onnx_inspect_tui.panes.results import Result
 from onnx_inspect_tui.state import Place
 from onnx_inspect_tui.workspace import Workspace
 
@@ -55,4 +59,35 @@ async def sweep(workspace: Workspace) -> None:
     finally:
         state.follow()
     state.ledger = replace(state.ledger, explained=report.findings)
-    workspace.focus_on(workspace.findings)
+    results = [
+        Result(
+            ("works  ", "good")
+            if trial.works
+            else ("fails  ", "fault")
+            if trial.fault
+            else "skipped",
+            trial.label
+            + (
+                f": {trial.fault.title}"
+                if trial.fault
+                else f": {trial.skipped}" * bool(trial.skipped)
+            ),
+            trial.request,
+        )
+        for trial in report.trials
+    ]
+    workspace.present(
+        "Sweep", "enter runs the model on one of these; ! lists the findings.", results
+    )
+
+
+async def run_on(workspace: Workspace, request: InputRequest) -> None:
+    await workspace.work(lambda session: session.request_inputs(request))
+    workspace.close_report()
+    await stepping.run(workspace, Debugger.resume)
+
+
+def as_result(finding: Finding) -> Result:
+    return Result(
+        (finding.title, "fault" if finding.is_fault else "warning"), finding.message, finding
+    )

@@ -4,11 +4,15 @@ from dataclasses import replace
 from inspect import isawaitable
 
 from onnx_inspect.findings import Finding
+from onnx_inspect.inputs.request import InputRequest
+from onnx_inspect.rewrite.result import Match
 from onnx_inspect.run.breakpoints import Breakpoint
 from onnx_inspect_tui.action import Action
-from onnx_inspect_tui.commands import faults, navigation, stepping, values
+from onnx_inspect_tui.commands import faults, navigation, rewriting, stepping, values
+from onnx_inspect_tui.commands.files import confirm
 from onnx_inspect_tui.dialogs import Choice
 from onnx_inspect_tui.panes.node import Attribute
+from onnx_inspect_tui.panes.rewrites import Offer, Position
 from onnx_inspect_tui.panes.rows import Document
 from onnx_inspect_tui.panes.run import Watch
 from onnx_inspect_tui.probe import Shown
@@ -27,12 +31,7 @@ def turn_page(pages: int, workspace: Workspace) -> None:
 
 
 def move_across(distance: int, workspace: Workspace) -> None:
-    if workspace.pane is workspace.tensor:
-        workspace.tensor.move_across(distance)
-    elif workspace.pane is workspace.graph and distance < 0:
-        workspace.graph.fold()
-    elif workspace.pane is workspace.graph:
-        workspace.graph.unfold()
+    workspace.pane.move_across(distance)
 
 
 def next_pane(distance: int, workspace: Workspace) -> None:
@@ -77,6 +76,14 @@ async def enter(workspace: Workspace) -> None:
             del state.watches[expression]
         case Breakpoint() as point:
             await stepping.remove_breakpoints(workspace, [point])
+        case Offer() as offer:
+            await rewriting.apply_pass(workspace, offer)
+        case Match() as match:
+            await rewriting.apply_match(workspace, match)
+        case Position(index):
+            await rewriting.jump(workspace, index)
+        case InputRequest() as request:
+            await faults.run_on(workspace, request)
         case Action() as action:
             workspace.close_report()
             await _perform(workspace, action)
@@ -85,8 +92,8 @@ async def enter(workspace: Workspace) -> None:
         case _ if pane is workspace.graph and workspace.graph.unfold():
             pass
         case _ if pane in (workspace.graph, workspace.node, workspace.tensor):
-            if pane is workspace.graph and (place := state.place) and not place.port:
-                state.select(Place(place.node, next(filter(None, place.node.outputs), None)))
+            if pane is workspace.graph and (at := state.place) and not at.port:
+                state.select(Place(at.node, next(filter(None, at.node.outputs), None)))
                 await workspace.catch_up()
             await values.open_value(workspace)
             workspace.focus_on(workspace.tensor)
@@ -101,15 +108,19 @@ async def palette(workspace: Workspace) -> None:
 
 
 def toggle_help(workspace: Workspace) -> None:
-    _toggle(workspace, workspace.help)
+    workspace.toggle(workspace.help)
 
 
 def toggle_findings(workspace: Workspace) -> None:
-    _toggle(workspace, workspace.findings)
+    workspace.toggle(workspace.findings)
 
 
 def toggle_overview(workspace: Workspace) -> None:
-    _toggle(workspace, workspace.overview)
+    workspace.toggle(workspace.overview)
+
+
+def toggle_rewrites(workspace: Workspace) -> None:
+    workspace.toggle(workspace.rewrites)
 
 
 def copy_node_name(workspace: Workspace) -> None:
@@ -125,24 +136,25 @@ def toggle_theme(workspace: Workspace) -> None:
 
 
 async def reload(workspace: Workspace) -> None:
+    await _spare_rewrites(workspace, "reload")
     await workspace.work(lambda session: session.reload())
     workspace.say("Reloaded. The run starts afresh.")
 
 
 async def leave_program(workspace: Workspace) -> None:
+    await _spare_rewrites(workspace, "quit")
     workspace.app.exit()
+
+
+async def _spare_rewrites(workspace: Workspace, verb: str) -> None:
+    if workspace.state.snapshot.is_unexported:
+        question = f"The rewrites are not exported. {verb.capitalize()} anyway?"
+        await confirm(workspace, question, f"{verb} and lose them", "E exports the model.")
 
 
 async def _perform(workspace: Workspace, action: Action) -> None:
     if isawaitable(pending := action.command(workspace)):
         await pending
-
-
-def _toggle(workspace: Workspace, report: Document) -> None:
-    if workspace.report is report:
-        workspace.close_report()
-    else:
-        workspace.focus_on(report)
 
 
 def _copy(workspace: Workspace, name: str) -> None:

@@ -8,6 +8,7 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Node
 from onnx_inspect.run.breakpoints import Breakpoint
 from onnx_inspect.run.debugger import Debugger, Stop
+from onnx_inspect.session import Session
 from onnx_inspect_tui.dialogs import Choice, Field, Form
 from onnx_inspect_tui.graph.atlas import is_terminal
 from onnx_inspect_tui.workspace import Workspace
@@ -104,7 +105,10 @@ async def edit_breakpoints(workspace: Workspace) -> None:
 
 
 async def remove_breakpoints(workspace: Workspace, points: list[Breakpoint]) -> None:
-    await workspace.work(lambda session: [session.breakpoints.remove(point) for point in points])
+    def remove(session: Session) -> None:
+        session.breakpoints[:] = [point for point in session.breakpoints if point not in points]
+
+    await workspace.work(remove)
 
 
 def selected_operator(workspace: Workspace) -> Node:

@@ -166,7 +166,7 @@ class Atlas:
 def _with_terminals(body: Body) -> Iterator[Node]:
     """Each input just before its first reader, and each output just after its producer."""
     inputs, outputs = dict(body.inputs), dict(body.outputs)
-    before = defaultdict(list)
+    before: defaultdict[Node, list[Node]] = defaultdict(list)
     for node in body.graph.order:
         if not inputs:
             break

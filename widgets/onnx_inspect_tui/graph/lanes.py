@@ -29,6 +29,7 @@ def route(sources: Sequence[Collection[int] | None]) -> list[Junction]:
                 ends[source] = row
     lanes: dict[int, int] = {}
     junctions, busy = [], 0
+    lane: int | None = None
     for row, read in enumerate(sources):
         above, reads, has_stub = busy, 0, False
         for source in read or ():
@@ -38,7 +39,9 @@ def route(sources: Sequence[Collection[int] | None]) -> list[Junction]:
             reads |= 1 << lanes[source]
             if ends[source] == row:
                 busy &= ~(1 << lanes.pop(source))
-        lane = None if read is None else _lowest(above & ~busy or ~busy)
+        # A new line of flow keeps clear of the dot above it, which it would seem to continue.
+        taken = busy | (1 << lane if lane is not None else 0)
+        lane = None if read is None else _lowest(above & ~busy or ~taken)
         room = MOST_LANES - 1 - (_KEPT_FOR_SHORT if ends[row] - row > _SHORT else 0)
         if lane is not None and ends[row] > row and len(lanes) < room:
             lanes[row] = lane

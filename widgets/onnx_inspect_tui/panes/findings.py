@@ -4,7 +4,7 @@ from onnx_inspect.findings import Finding
 from onnx_inspect.text import counted
 from onnx_inspect_tui.panes.rows import Document, Line
 from onnx_inspect_tui.state import State
-from onnx_inspect_tui.style import Part, styled
+from onnx_inspect_tui.style import styled
 
 _MOST = 200
 
@@ -22,12 +22,16 @@ def finding_lines(pane: Document, finding: Finding, *, titled: bool = False) -> 
         label, _, words = detail.partition(" ")
         if label != "Fix:":
             lines += pane.paragraph((f"{label} ", "muted"), words, indent=indent)
-    offers: list[Part] = []
-    if finding.causes:
-        offers += [("g", "key"), " go to the cause  "]
     if finding.fix:
-        offers += [("f", "key"), f" fix with {finding.fix}"]
-    return lines + (pane.paragraph(*offers, indent=indent) if offers else []) + [Line(styled())]
+        lines += pane.paragraph(
+            ("Fix: ", "muted"), ("f", "key"), f" applies {finding.fix}", indent=indent
+        )
+    return [*lines, Line(styled())]
+
+
+def offers_for(finding: Finding) -> list[tuple[str, str]]:
+    """The keys that act on a finding."""
+    return [("g", "go to the cause")] * bool(finding.causes) + [("f", "fix it")] * bool(finding.fix)
 
 
 class FindingsPane(Document):

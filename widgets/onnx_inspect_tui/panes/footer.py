@@ -10,7 +10,9 @@ from textual.widget import Widget
 from onnx_inspect_tui.action import Action
 from onnx_inspect_tui.style import strip, styled
 
-_ALWAYS = 2  # The last hints, help and quit, are never left off.
+# Where the line is too short, these keys go first, and then the others from the right.
+_FIRST_TO_GO = ("s", "tab", ": ctrl+p")
+_KEPT = "?q"
 
 
 class Footer(Widget):
@@ -25,23 +27,25 @@ class Footer(Widget):
             self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        line = styled(*map(_hint, self._offered()))
+        line = styled(*self._hints().values())
         return strip(line, self.size.width, self.app.current_theme, self.rich_style)
 
     def on_click(self, event: events.Click) -> None:
         end = 0
-        for action in self._offered():
-            end += _hint(action).cell_len
+        for action, hint in self._hints().items():
+            end += hint.cell_len
             if event.x < end:
                 self.app.simulate_key(action.keys[0])
                 return
 
-    def _offered(self) -> list[Action]:
-        offered = [action for action in self._actions if action.is_hinted_in(self._pane)]
-        while len(offered) > _ALWAYS and sum(_hint(a).cell_len for a in offered) > self.size.width:
-            del offered[-_ALWAYS - 1]
-        return offered
-
-
-def _hint(action: Action) -> Text:
-    return styled(" ", (action.key_names[0], "key"), f" {action.hint} ")
+    def _hints(self) -> dict[Action, Text]:
+        hints = {
+            action: styled(" ", (action.key_names[0], "key"), f" {word} ")
+            for action in self._actions
+            if (word := action.hint_in(self._pane))
+        }
+        spare = [action for action in hints if action.shortcut[0] not in _KEPT]
+        spare.sort(key=lambda action: action.shortcut in _FIRST_TO_GO)
+        while spare and sum(hint.cell_len for hint in hints.values()) > self.size.width:
+            del hints[spare.pop()]
+        return hints

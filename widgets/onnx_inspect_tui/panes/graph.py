@@ -12,6 +12,7 @@ from onnx_inspect_tui.graph.outline import Row, scopes_of
 from onnx_inspect_tui.panes.rows import Rows
 from onnx_inspect_tui.state import Place, State
 from onnx_inspect_tui.style import Part, fit, styled
+from onnx_inspect_tui.wording import squeezed
 
 MARKS = {
     "▶": "runs next",
@@ -64,7 +65,13 @@ class GraphPane(Rows):
         self.cursor = index
         self.state.select(Place(rows[index].node))
 
-    def fold(self) -> None:
+    def move_across(self, distance: int) -> None:
+        if distance < 0:
+            self._fold()
+        else:
+            self.unfold()
+
+    def _fold(self) -> None:
         """Close the selected node's bodies, or else the innermost scope or body around it."""
         if not (row := self.current):
             return
@@ -108,7 +115,7 @@ class GraphPane(Rows):
         result = self._result(node)
         error = self._error(row)
         room = self.line_width - start.cell_len - error.cell_len - 1
-        op_width, result_width = min(room // 4, 20), min(room // 3, 30)
+        op_width, result_width = min(room // 4, outline.op_width), min(room * 3 // 10, 36)
         name_width = room - op_width - result_width - 2
         if row.scope:
             size = f"  {counted(len(row.members), 'node')}"
@@ -122,7 +129,13 @@ class GraphPane(Rows):
             style = "muted" if is_terminal(node) else "changed" if node.made_by else "op"
             name = fit(node.label, name_width, keep_end=True)
             middle = styled((fit(op, op_width), style), " ", name)
-        return styled(start, middle, " ", (fit(result[0], result_width), result[1]), error)
+        return styled(
+            start,
+            middle,
+            " ",
+            (fit(squeezed(result[0], result_width), result_width), result[1]),
+            error,
+        )
 
     def _heading(self, row: Row) -> str:
         for level in self.state.snapshot.stack:

@@ -7,12 +7,12 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.text import as_text, counted
 from onnx_inspect_tui.graph.atlas import is_terminal
-from onnx_inspect_tui.panes.findings import finding_lines
+from onnx_inspect_tui.panes.findings import finding_lines, offers_for
 from onnx_inspect_tui.panes.rows import Document, Line
 from onnx_inspect_tui.probe import weight_text
 from onnx_inspect_tui.state import Place, State
 from onnx_inspect_tui.style import fit, styled
-from onnx_inspect_tui.wording import duration, number
+from onnx_inspect_tui.wording import duration, number, squeezed
 
 _MOST_ITEMS = 24
 _LONGEST_TEXT = 400
@@ -55,7 +55,10 @@ class NodePane(Document):
             return [Line(styled(("The graph is empty.", "muted")))]
         node = state.place.node
         name = fit(node.label, self.size.width - len(node.op) - 5, keep_end=True).rstrip()
-        self.name_it(f"{node.op} {name}", self._how_it_ran(node))
+        # What can be done about a finding must show even where its text needs scrolling.
+        offers = [offer for f in state.ledger.at(node) for offer in offers_for(f)]
+        keys = " · ".join(dict.fromkeys(f"{key} {words}" for key, words in offers))
+        self.name_it(f"{node.op} {name}", keys or self._how_it_ran(node))
         lines = [line for f in state.ledger.at(node) for line in finding_lines(self, f)]
         captured = [name for name in dict.fromkeys(node.reads) if name not in node.inputs]
         for label, names in (("in", node.inputs), ("uses", captured), ("out", node.outputs)):
@@ -79,7 +82,7 @@ class NodePane(Document):
             (f"{label:5}", "muted"),
             fit(name, room - width, keep_end=True),
             " ",
-            (fit(words, width), "type" if held else "muted"),
+            (fit(squeezed(words, width), width), "type" if held else "muted"),
         )
         return Line(text, Place(node, name))
 

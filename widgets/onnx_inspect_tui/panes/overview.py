@@ -7,12 +7,14 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from onnx_inspect.analysis.overview import InfoReport
+from onnx_inspect.api import overview
 from onnx_inspect.model.graph import Node
+from onnx_inspect.session import Session
 from onnx_inspect.tensors.statistics import shrink
 from onnx_inspect.text import bytes_text, counted
 from onnx_inspect_tui import plots
-from onnx_inspect_tui.panes.rows import Document, Line, heading
-from onnx_inspect_tui.profile import Profile
+from onnx_inspect_tui.panes.rows import Fetching, Line, heading
+from onnx_inspect_tui.profile import Profile, profile
 from onnx_inspect_tui.state import Place, State
 from onnx_inspect_tui.style import fit, styled
 from onnx_inspect_tui.wording import duration, number, short_type
@@ -22,19 +24,20 @@ _MOST_PORTS = 60
 _LONGEST_TEXT = 300
 
 
-class OverviewPane(Document):
+class OverviewPane(Fetching[tuple[InfoReport, Profile]]):
     def __init__(self, state: State) -> None:
         super().__init__(state, "overview")
+        self.name_it("Overview")
 
     @property
-    def sources(self) -> tuple[object, ...]:
-        return (self.state.overview,)
+    def depends_on(self) -> object:
+        return self.state.snapshot
 
-    def write(self) -> list[Line]:
-        self.name_it("Overview")
-        if not (overview := self.state.overview):
-            return []
-        info = overview.info
+    def fetch(self, session: Session) -> tuple[InfoReport, Profile]:
+        return overview.info(session), profile(session.debugger)
+
+    def write_fetched(self, fetched: tuple[InfoReport, Profile]) -> list[Line]:
+        info, costs = fetched
         opsets = ", ".join(f"{domain} {version}" for domain, version in info.opsets.items())
         size = f"{counted(info.parameters, 'parameter')} in {bytes_text(info.weight_bytes)}"
         facts = [("opsets", opsets), ("IR", str(info.ir_version)), ("producer", info.producer)]
@@ -44,7 +47,7 @@ class OverviewPane(Document):
                 lines += self.paragraph((f"{label} ", "muted"), words[:_LONGEST_TEXT])
         counts = "  ".join(f"{op}\N{MULTIPLICATION SIGN}{n:,}" for op, n in info.op_counts.items())
         ops = heading("Operators") + self.paragraph(counts)
-        return lines + self._ports(info) + ops + self._run(overview.costs)
+        return lines + self._ports(info) + ops + self._run(costs)
 
     def _ports(self, info: InfoReport) -> list[Line]:
         main, notes = self.state.atlas.main, self.state.snapshot.feed.notes
@@ -69,6 +72,7 @@ class OverviewPane(Document):
         seconds: dict[Node, float] = {}
         sizes: dict[Node, float] = {}
         peaks: dict[Node, float] = {}
+        costs = tuple(cost for cost in costs if cost.node.id not in self.state.atlas.constants)
         for cost in costs:
             seconds[cost.node] = seconds.get(cost.node, 0) + cost.seconds
             sizes[cost.node] = max(sizes.get(cost.node, 0), cost.size)

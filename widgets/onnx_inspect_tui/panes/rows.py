@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from rich.text import Text
 from textual import events
@@ -10,10 +11,13 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
+from onnx_inspect.session import Session
 from onnx_inspect.text import printable
 from onnx_inspect_tui.keyboard import CLICK
 from onnx_inspect_tui.state import State
 from onnx_inspect_tui.style import Part, strip, style_of, styled, wrapped
+
+T = TypeVar("T")
 
 FAR = 1 << 62  # A move to the very start or end.
 
@@ -33,7 +37,7 @@ class Rows(ScrollView, can_focus=True, inherit_bindings=False):
 
     @property
     def line_width(self) -> int:
-        """The room for a row, between the cursor's mark and the scrollbar."""
+        """The room beside the scrollbar. The cursor's mark takes one cell of it."""
         return max(self.size.width - 1, 1)
 
     @property
@@ -53,6 +57,9 @@ class Rows(ScrollView, can_focus=True, inherit_bindings=False):
     def move(self, distance: int) -> None:
         if self.count:
             self.point_at(max(0, min((self.cursor or 0) + distance, self.count - 1)))
+
+    def move_across(self, distance: int) -> None:
+        """Left or right, where that means something."""
 
     def point_at(self, index: int) -> None:
         self.cursor = index
@@ -77,7 +84,8 @@ class Rows(ScrollView, can_focus=True, inherit_bindings=False):
         if is_cursor:
             base += style_of("cursor" if self.has_focus else "resting", theme)
         mark = ("▌", "op" if self.has_focus else "muted") if is_cursor else " "
-        return strip(styled(mark, self.row(index)), self.size.width, theme, base)
+        line = strip(styled(mark, self.row(index)), self.line_width, theme, base)
+        return line.extend_cell_length(self.size.width, base)
 
     def on_resize(self) -> None:
         self.redraw()
@@ -164,3 +172,38 @@ class Document(Rows):
             self.point_at(min(near, key=lambda i: abs(i - cursor - distance)))
         elif abs(distance) == 1:
             self._scroll(top + distance)
+
+
+class Fetching(Document, Generic[T]):
+    """A pane that needs something from the engine, which is fetched only while the pane shows."""
+
+    fetched: T | None = None
+    _fetched_for: object = None
+
+    @property
+    def depends_on(self) -> object:
+        raise NotImplementedError
+
+    def fetch(self, session: Session) -> T:
+        """Runs on the engine's thread."""
+        raise NotImplementedError
+
+    def write_fetched(self, fetched: T) -> list[Line]:
+        raise NotImplementedError
+
+    @property
+    def is_stale(self) -> bool:
+        return self._fetched_for is not self.depends_on
+
+    @property
+    def sources(self) -> tuple[object, ...]:
+        return id(self.fetched), self._fetched_for
+
+    def take(self, fetched: T) -> None:
+        self.fetched, self._fetched_for = fetched, self.depends_on
+
+    def forget(self) -> None:
+        self._fetched_for = None
+
+    def write(self) -> list[Line]:
+        return [] if self.fetched is None else self.write_fetched(self.fetched)

@@ -27,9 +27,13 @@ class StatusLine(Widget):
         return strip(line, self.size.width, self.app.current_theme, self.rich_style)
 
     def _model(self) -> Text:
-        revision, feed = self.state.snapshot.job.revision, self.state.snapshot.feed
+        snapshot = self.state.snapshot
+        revision, feed = snapshot.job.revision, snapshot.feed
         sizes = [f"{name}={size}" for name, size in feed.dims.items()]
         facts = [
+            f"revision {snapshot.position}" + "*" * snapshot.is_unexported
+            if snapshot.position
+            else "",
             counted(self.state.atlas.node_count, "node"),
             "generated inputs" * bool(feed.generated),
             " ".join(sizes),

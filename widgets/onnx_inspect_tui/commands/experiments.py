@@ -1,0 +1,134 @@
+"""Trying things: replaced values, streaming, float16, saving values, and reproductions."""
+
+import re
+from pathlib import Path
+
+from onnx_inspect.api import experiments, reducing
+from onnx_inspect.api.diagnosing import refuse_source
+from onnx_inspect.errors import InspectError
+from onnx_inspect.inputs.parsing import parse_inputs
+from onnx_inspect.session import Session
+from onnx_inspect.tensors.files import write_npy
+from onnx_inspect.text import counted, listed
+from onnx_inspect_tui.commands import faults
+from onnx_inspect_tui.commands.files import ask_target, beside_model
+from onnx_inspect_tui.commands.values import EXPRESSION_HINT, open_value
+from onnx_inspect_tui.dialogs import Field, Form, words_of
+from onnx_inspect_tui.panes.results import Result
+from onnx_inspect_tui.state import Place
+from onnx_inspect_tui.workspace import Workspace
+
+_PAIRS = "OUTPUT=INPUT pairs, beyond those whose names match"
+
+
+async def replace_value(workspace: Workspace) -> None:
+    name = _open_name(workspace)
+    await workspace.ask(
+        f"Replace {name}",
+        lambda text: workspace.work(lambda s: experiments.replace_value(s, name, text)),
+        Field(example="nan_to_num(_)"),
+        f"An .npy or .pb file, or an expression where _ is the present value.\n{EXPRESSION_HINT}",
+    )
+    workspace.state.asked = None
+    workspace.say(f"Replaced {name}; c goes on from there, and V takes it back.")
+
+
+async def undo_replacement(workspace: Workspace) -> None:
+    await workspace.work(experiments.undo_replacement)
+    workspace.state.asked = None
+
+
+async def carry(workspace: Workspace) -> None:
+    fields = {_PAIRS: Field(example="hn=h0"), "New inputs": Field(example="input_ids=[[42]]")}
+    form = Form("Carry outputs into the next run", fields)
+
+    async def accept() -> dict[str, str]:
+        pairs, inputs = map(_pairs, form.answers)
+        return await workspace.work(lambda session: experiments.carry(session, pairs, inputs))
+
+    used = await workspace.converse(form, accept)
+    workspace.state.follow()
+    workspace.say(f"Carried {listed((f'{a} to {b}' for a, b in used.items()), 3)}")
+
+
+async def check_chunks(workspace: Workspace) -> None:
+    fields = {
+        "Length of a chunk": Field("1", is_suggestion=True),
+        "Dimension to cut along": Field(example="the main input's length"),
+        _PAIRS: Field(example="hn=h0"),
+    }
+    form = Form("Check that chunks equal the whole", fields)
+
+    async def accept() -> None:
+        size, dim, pairs = form.answers
+        if not size.isdecimal():
+            raise InspectError(f"'{size}' is not a length")
+        report = await workspace.read(
+            lambda s: experiments.check_chunks(s, int(size), dim=dim or None, pairs=_pairs(pairs))
+        )
+        results = [Result((name, "bold"), str(gap)) for name, gap in report.differences.items()]
+        verdict = "do not equal" if report.faults else "equal"
+        intro = f"{counted(len(report.lengths), 'chunk')} along {report.dim} {verdict} the whole."
+        workspace.present("Chunks", intro, [*map(faults.as_result, report.findings), *results])
+
+    await workspace.converse(form, accept)
+
+
+async def float16_risks(workspace: Workspace) -> None:
+    found, atlas = await workspace.read(experiments.float16_risks), workspace.state.atlas
+    results = []
+    for risk in found.risks:
+        node = None if risk.node_id is None else atlas.nodes.get(risk.node_id)
+        place = (node, risk.name) if node else atlas.named(risk.name)
+        style = "muted" if risk.inherited else "fault" if risk.fate == "overflows" else "warning"
+        words = f"{risk.name}: {risk}" + ", inherited" * risk.inherited
+        results.append(Result((risk.fate, style), words, place and Place(*place)))
+    intro = f"{len(results):,} of {counted(found.checked, 'tensor')} would not fit in float16."
+    cut_short = f" The run fails at {found.stopped_at}." if found.stopped_at else ""
+    workspace.present("Float16", intro + cut_short, results)
+
+
+async def save_value(workspace: Workspace) -> None:
+    """What is in the tensor pane, be it of another iteration, of the other side or evaluated."""
+    shown = await open_value(workspace)
+
+    async def write(path: Path) -> None:
+        if path.suffix.lower() != ".npy":
+            raise InspectError("the name must end in .npy")
+
+        def save(session: Session) -> None:
+            refuse_source(session, path)
+            write_npy(path, shown.value)
+
+        await workspace.read(save)
+        workspace.say(f"Saved {path}")
+
+    suggestion = re.sub(r"\W+", "_", shown.name).strip("_")[-60:] or "value"
+    await ask_target(workspace, f"Save {shown.name} to", f"{suggestion}.npy", write)
+
+
+async def save_all_values(workspace: Workspace) -> None:
+    async def write(path: Path) -> None:
+        count = await workspace.read(lambda session: experiments.save_values(session, path))
+        workspace.say(f"Saved {counted(count, 'value')} to {path}")
+
+    await ask_target(workspace, "Save all values to", beside_model(workspace, ".values.npz"), write)
+
+
+async def reduce(workspace: Workspace) -> None:
+    async def write(folder: Path) -> None:
+        report = await workspace.read(lambda session: reducing.reduce(session, folder))
+        workspace.say(f"Wrote a reproduction of {counted(report.nodes, 'node')} to {folder}")
+
+    title = "Write the smallest reproduction to the folder"
+    await ask_target(workspace, title, beside_model(workspace, "-reduced"), write)
+
+
+def _open_name(workspace: Workspace) -> str:
+    if not (name := workspace.state.probe.shown.name):
+        raise InspectError("no value is open")
+    return name
+
+
+def _pairs(text: str) -> dict[str, str]:
+    return parse_inputs(words_of(text))

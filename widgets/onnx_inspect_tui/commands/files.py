@@ -1,0 +1,42 @@
+"""Asking where to write, without ever replacing a file unasked."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+from onnx_inspect_tui.dialogs import Choice, Dismissed, Field
+from onnx_inspect_tui.workspace import Workspace
+
+T = TypeVar("T")
+
+
+def as_path(text: str) -> Path:
+    """As a shell would take it: dropping a file on a terminal puts quotes around its name."""
+    return Path(text.strip("'\"")).expanduser()
+
+
+def beside_model(workspace: Workspace, ending: str) -> str:
+    source = workspace.state.snapshot.job.revision.source or Path("model")
+    return str(source.with_name(source.stem + ending))
+
+
+async def confirm(workspace: Workspace, question: str, yes: str, hint: str = "") -> None:
+    """Ends the command unless the answer is yes. `enter` alone means no."""
+    choices = [Choice(False, "No"), Choice(True, f"Yes, {yes}")]
+    if not await workspace.pick(question, choices, hint):
+        raise Dismissed
+
+
+async def ask_target(
+    workspace: Workspace,
+    title: str,
+    suggestion: str,
+    write: Callable[[Path], Awaitable[T]],
+    hint: str = "",
+) -> T:
+    async def accept(text: str) -> T:
+        if (path := as_path(text)).exists():
+            await confirm(workspace, f"{path.name} exists. Replace it?", "replace it")
+        return await write(path)
+
+    return await workspace.ask(title, accept, Field(suggestion, is_suggestion=True), hint)

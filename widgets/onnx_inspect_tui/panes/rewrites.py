@@ -1,0 +1,133 @@
+"""The workbench: the history with its checks, and the passes with their matches."""
+
+from dataclasses import dataclass
+
+from onnx_inspect.api.rewriting import list_passes
+from onnx_inspect.rewrite.history import Entry
+from onnx_inspect.rewrite.result import Match
+from onnx_inspect.rewrite.survey import PassInfo, PassList
+from onnx_inspect.session import Session
+from onnx_inspect.text import counted, listed
+from onnx_inspect_tui.panes.rows import Fetching, Line, heading
+from onnx_inspect_tui.state import State
+from onnx_inspect_tui.style import fit, styled
+
+_MOST_MATCHES = 100
+_MOST_PARTS = 8
+_VERDICTS = {"equal": "good", "within rounding": "good", "unchecked": "warning"}
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A pass, which `enter` applies everywhere."""
+
+    name: str
+    argument: str | None
+
+
+@dataclass(frozen=True)
+class Position:
+    """A revision of the history, which `enter` goes to."""
+
+    index: int
+
+
+class RewritesPane(Fetching[PassList]):
+    def __init__(self, state: State) -> None:
+        super().__init__(state, "rewrites")
+        self._opened: str | None = None
+
+    @property
+    def depends_on(self) -> object:
+        return self.state.snapshot.job.revision
+
+    @property
+    def sources(self) -> tuple[object, ...]:
+        snapshot = self.state.snapshot
+        return super().sources, self._opened, snapshot.history, snapshot.is_unexported
+
+    def fetch(self, session: Session) -> PassList:
+        return list_passes(session)
+
+    def move_across(self, distance: int) -> None:
+        """Open or close the matches of a pass."""
+        if distance > 0 and isinstance(self.subject, Offer):
+            self._opened = self.subject.name
+        elif distance < 0 and self._opened:
+            if isinstance(self.subject, Match):
+                self.point_to(Offer(self._opened, None))
+            self._opened = None
+
+    def redraw(self) -> None:
+        is_new = self.cursor is None
+        super().redraw()
+        if is_new and self.fetched:
+            self.point_to(Offer(self.fetched.passes[0].name, None))
+
+    def write_fetched(self, passes: PassList) -> list[Line]:
+        snapshot = self.state.snapshot
+        self.name_it("Rewrites", "not exported" * snapshot.is_unexported)
+        lines = heading("History", "Constants are not counted")[1:]
+        for index, entry in enumerate(snapshot.history):
+            lines += self._entry(index, entry)
+        idle = [info for info in passes.passes[1:] if info.count == 0 and not info.near_misses]
+        lines += heading("Passes", "with their matches")
+        for info in passes.passes:
+            if info not in idle:
+                lines += self._pass(info)
+        names = ", ".join(info.name for info in idle)
+        return lines + heading("No match") + self.paragraph((names or "none", "muted"))
+
+    def _entry(self, index: int, entry: Entry) -> list[Line]:
+        position, check = self.state.snapshot.position, entry.check
+        style = "fault" if check and check.failure else "changed"
+        verdict = (check.verdict, _VERDICTS.get(check.verdict, style)) if check else ""
+        text = styled(
+            ("▶ " if index == position else "  ", "current"),
+            (fit(f"{index} {entry.title}", self.line_width - 33), "muted" * (index > position)),
+            (f" {counted(entry.nodes, 'node'):>12}  ", "muted"),
+            verdict,
+        )
+        lines = [Line(text, Position(index))]
+        if index == position and check:
+            counts = listed(f"{name} {count:,}" for name, count in entry.counts.items())
+            trials = "; ".join(f"{trial.inputs}: {trial.verdict}" for trial in check.trials)
+            said = [counts, check.summary, trials]
+            for words in filter(None, said):
+                lines += self.paragraph((words, "muted"), indent=4)
+            if check.failure:
+                lines += self.paragraph((f"✗ {check.failure.message}", "fault"), indent=4)
+        return lines
+
+    def _pass(self, info: PassInfo) -> list[Line]:
+        is_open = info.name == self._opened
+        misses = len(info.near_misses)
+        text = styled(
+            ("▾ " if is_open else "▸ ", "muted"),
+            (fit(info.name, 26), "op"),
+            ("" if info.count is None else f"{info.count:,}").rjust(6),
+            (f"  {misses:,} declined" * bool(misses), "warning"),
+            (f"  {info.summary}", "muted"),
+        )
+        lines = [Line(text, Offer(info.name, info.argument))]
+        if not is_open:
+            return lines
+        lines += self.paragraph((info.summary, "muted"), indent=4)
+        for matches in (info.matches, info.near_misses):
+            for match in matches[:_MOST_MATCHES]:
+                lines += self._match(match, info)
+            if len(matches) > _MOST_MATCHES:
+                more = f"and {len(matches) - _MOST_MATCHES:,} more"
+                lines += self.paragraph((more, "muted"), indent=4)
+        return lines
+
+    def _match(self, match: Match, info: PassInfo) -> list[Line]:
+        rule = f"  {match.rule}" * (match.rule != info.name)
+        lines = [Line(styled("    ", (match.label, "bold"), (rule, "muted")), match)]
+        if match.reason:
+            return lines + self.paragraph(("declined: ", "warning"), match.reason, indent=6)
+        for sign, style, parts in (("-", "removed", match.before), ("+", "good", match.after)):
+            more = [f"and {len(parts) - _MOST_PARTS:,} more"] * (len(parts) > _MOST_PARTS)
+            for part in (*parts[:_MOST_PARTS], *more):
+                lines += self.paragraph((f"{sign} {part}", style), indent=6)
+        return lines
