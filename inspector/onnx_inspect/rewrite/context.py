@@ -21,6 +21,8 @@ from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import find_schema
 from onnx_inspect.rewrite.draft import Scope, type_of
+from onnx_inspect.rewrite.facts.known import Facts, Site
+from onnx_inspect.rewrite.facts.prove import facts_of, site_of
 from onnx_inspect.rewrite.splice import Declined, splice
 from onnx_inspect.tensors.values import Tensor
 
@@ -29,8 +31,6 @@ Operand = str | Tensor | np.generic | Weight | None
 Subject = TypeVar("Subject", Node, Weight)
 # What the rules have met in one sweep: a node's id or an initializer's name, by scope and key.
 Seen = dict[tuple[Scope, Hashable], Any]
-
-_LITERALS = {"int": np.int64, "float": np.float32, "string": np.object_}
 
 
 class Context:
@@ -88,22 +88,17 @@ class Context:
     def is_output(self, name: str) -> bool:
         return name in self._scope.owner(name).pinned
 
+    def is_local(self, name: str) -> bool:
+        """Whether a value belongs to the node's own graph, and not to one around it."""
+        return self._scope.owner(name) is self._scope
+
     def uses(self, name: str) -> int:
         """How many nodes read a value, and one more if it is an output."""
         return len(self._scope.owner(name).readers[name]) + self.is_output(name)
 
     def weight(self, name: str) -> Weight | None:
         """The stored tensor behind a constant value, not yet decoded."""
-        owner = self._scope.owner(name)
-        if name in owner.weights:
-            return owner.weights[name] if owner.is_fixed(name) else None
-        if node := self.producer(name, "Constant"):
-            for attribute, value in node.attributes.items():
-                if isinstance(value, Weight):
-                    return value
-                if dtype := _LITERALS.get(attribute.removeprefix("value_").removesuffix("s")):
-                    return Weight.of(name, np.array(value, dtype))
-        return self._weights.get(name)
+        return self._scope.owner(name).weight(name) or self._weights.get(name)
 
     def constant(self, name: str) -> Tensor | None:
         """The value of a Constant, or of an initializer that the caller cannot override."""
@@ -120,6 +115,14 @@ class Context:
         if name in owner.inputs and not owner.outer:
             return ValueType.of(owner.inputs[name].type)
         return owner.draft.inferred.get(owner.base, {}).get(name, ValueType())
+
+    def facts(self, name: str) -> Facts:
+        """What is proved of a value of the graph, where `type` tells what is likely."""
+        return facts_of(self._scope, name)
+
+    def site(self, node: Node) -> Site:
+        """A node with the facts of its inputs."""
+        return site_of(self._scope, node)
 
     def declared(self, name: str) -> ValueType:
         """What the file says of a value, which may be wrong."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
 from onnx import ValueInfoProto
 
 from onnx_inspect.model.function import Function
@@ -18,6 +19,7 @@ from onnx_inspect.model.patch import Patch, declaration
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
+from onnx_inspect.rewrite.facts.known import Facts
 from onnx_inspect.rewrite.names import (
     Names,
     names_used_elsewhere,
@@ -28,6 +30,8 @@ from onnx_inspect.rewrite.names import (
 
 # Before this IR version each initializer must be an input too, and none can be overridden.
 FREE_INITIALIZERS = 4
+
+_LITERALS = {"int": np.int64, "float": np.float32, "string": np.object_}
 
 
 class Scope:
@@ -45,6 +49,7 @@ class Scope:
         self.outputs = list(graph.outputs)
         self.value_info = {info.name: info for info in graph.value_info}
         self.types: dict[str, ValueType] = {}  # Those that patches declared.
+        self.facts: dict[str, Facts] = {}  # Those proved so far.
         self.pinned: set[str] = set()  # Names that must stay, as those of outputs.
         self.broken = _broken_names(graph)
         self._frozen: Graph | None = graph
@@ -81,6 +86,19 @@ class Scope:
         if name in self.broken or (not self.outer and name in self.draft.trained):
             return False
         return name not in self.inputs or self.draft.base.ir_version < FREE_INITIALIZERS
+
+    def weight(self, name: str) -> Weight | None:
+        """The stored tensor behind one of this scope's values, if that is constant."""
+        if name in self.weights:
+            return self.weights[name] if self.is_fixed(name) else None
+        node = self.nodes.get(self.producers.get(name, -1))
+        if node and (node.op, node.domain) == ("Constant", "") and name not in self.broken:
+            for attribute, value in node.attributes.items():
+                if isinstance(value, Weight):
+                    return value
+                if dtype := _LITERALS.get(attribute.removeprefix("value_").removesuffix("s")):
+                    return Weight.of(name, np.array(value, dtype))
+        return None
 
     def apply(self, patch: Patch, place: tuple[int, ...]) -> None:
         homes = self.draft.homes

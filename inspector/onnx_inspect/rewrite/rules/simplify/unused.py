@@ -4,13 +4,13 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.patch import Patch
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.rule import rule, weight_rule
+from onnx_inspect.rewrite.rule import weight_rule
+from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
 
 
-@rule(
+@simplifies(
     "remove-dead-nodes",
     summary="Remove nodes and initializers that no output depends on.",
-    simplify=True,
     priority=2,
 )
 def remove_dead_node(node: Node, at: Context) -> Patch | None:
@@ -22,6 +22,6 @@ def remove_dead_weight(weight: Weight, at: Context) -> Patch | None:
     return None if at.uses(weight.name) else at.replace(weight)
 
 
-@rule("remove-identity", "Identity", summary="Remove Identity nodes.", simplify=True, priority=2)
+@simplifies("remove-identity", "Identity", summary="Remove Identity nodes.", priority=2)
 def remove_identity(node: Node, at: Context) -> Patch:
     return at.replace(node, node.inputs[0])

@@ -1,0 +1,143 @@
+"""Nodes that hand on an input as it is."""
+
+from contextlib import suppress
+
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.patch import Patch
+from onnx_inspect.rewrite.context import Context
+from onnx_inspect.rewrite.facts.known import Unproved
+from onnx_inspect.rewrite.facts.shapes import BROADCASTING, cuts
+from onnx_inspect.rewrite.facts.sizes import broadcast
+from onnx_inspect.rewrite.rules.simplify.patterns import (
+    VIEWS,
+    needing,
+    simplifies,
+    with_constant,
+)
+from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.tensors.values import is_float
+
+_NEUTRAL = {"Add": 0, "Sub": 0, "Or": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": 1}
+# These tell 0 from -0 by more than the sign of a zero.
+_SEE_SIGNS = ("BitCast", "Div", "Pow", "Reciprocal")
+
+
+@simplifies("remove-dropout", "Dropout", summary="Remove Dropout outside training.")
+def remove_dropout(node: Node, at: Context) -> Patch:
+    if at.opset < 7 and not node.attributes.get("is_test"):
+        raise Declined("it is in training mode")
+    for switch in filter(None, node.inputs[2:]):
+        if (training := at.constant(switch)) is None or training.any():
+            raise Declined("it can be in training mode")
+    if any(at.uses(mask) for mask in node.outputs[1:] if mask):
+        raise Declined("its mask is used")
+    return at.replace(node, node.inputs[0])
+
+
+@simplifies(
+    "remove-neutral-operands",
+    *_NEUTRAL,
+    summary="Remove the adding of exactly 0, the multiplying by exactly 1, and the like.",
+)
+def remove_neutral_operand(node: Node, at: Context) -> Patch | None:
+    if not (operands := with_constant(node, at)):
+        return None
+    variable, constant = operands
+    neutral = _NEUTRAL[node.op]
+    if not constant.size or constant.flat[0] != neutral or not (constant == neutral).all():
+        return None
+    facts = at.facts(variable)
+    if constant.ndim and (
+        facts.shape is None or broadcast(facts.shape, constant.shape) != facts.shape
+    ):
+        raise Declined(f"the constant can broadcast '{variable}' to a larger shape")
+    readers = at.readers(node.outputs[0])
+    if neutral == 0 and is_float(constant.dtype) and any(r.op in _SEE_SIGNS for r in readers):
+        raise Declined("adding 0 turns -0 into 0, which its reader can tell apart")
+    return at.replace(node, variable)
+
+
+@simplifies(
+    "remove-constant-where", "Where", summary="Remove a Where that always chooses the same side."
+)
+def remove_constant_where(node: Node, at: Context) -> Patch | None:
+    condition = at.constant(node.inputs[0])
+    if condition is None or condition.any() != condition.all():
+        return None
+    chosen = node.inputs[1 if condition.all() else 2]
+    if not _same_shape(chosen, node.outputs[0], at):
+        raise Declined(f"the other inputs can broadcast '{chosen}' to a larger shape")
+    return at.replace(node, chosen)
+
+
+@simplifies(
+    "remove-idle-layout",
+    *VIEWS,
+    "Expand",
+    "Tile",
+    summary="Remove a Reshape, Expand, Slice, Pad, Split or the like that changes nothing.",
+)
+def remove_idle_reshaping(node: Node, at: Context) -> Patch | None:
+    is_idle = _same_shape(node.inputs[0], node.outputs[0], at)
+    return at.replace(node, node.inputs[0]) if is_idle else None
+
+
+@simplifies("remove-idle-layout", "Slice")
+def remove_whole_slice(node: Node, at: Context) -> Patch | None:
+    site = at.site(node)
+    with suppress(Unproved):
+        if all(cut.is_whole(site.shape(0)[axis]) for axis, cut in cuts(site).items()):
+            return at.replace(node, node.inputs[0])
+    return None
+
+
+@simplifies("remove-idle-layout", "Pad")
+def remove_empty_pad(node: Node, at: Context) -> Patch | None:
+    with needing("its pads"):
+        is_idle = set(at.site(node).integers("pads", 1)) == {0}
+    return at.replace(node, node.inputs[0]) if is_idle else None
+
+
+@simplifies("remove-idle-layout", "Concat", "Split", "Sum", "Mean", "Max", "Min")
+def remove_one_of_one(node: Node, at: Context) -> Patch | None:
+    parts = node.outputs if node.op == "Split" else node.inputs
+    return at.replace(node, node.inputs[0]) if len(parts) == 1 else None
+
+
+@simplifies(
+    "remove-idle-expand",
+    *BROADCASTING,
+    summary="Drop an Expand before an operator that broadcasts as far by itself.",
+)
+def remove_idle_expand(node: Node, at: Context) -> Patch | None:
+    for position, name in enumerate(node.inputs):
+        if expand := at.producer(name, "Expand"):
+            inputs = [*node.inputs[:position], expand.inputs[0], *node.inputs[position + 1 :]]
+            shapes = [shape for n in inputs if (shape := at.facts(n).shape) is not None]
+            if len(shapes) == len(inputs) and broadcast(*shapes) == at.facts(node.outputs[0]).shape:
+                return at.replace(node, *at.copy(node, *inputs))
+    return None
+
+
+@simplifies(
+    "remove-repeats",
+    *("Abs", "Ceil", "Floor", "Neg", "Not", "Relu", "Round", "Sign"),
+    summary="Remove a second Relu, Abs or Round, and both of two Nots or Negs.",
+)
+def remove_repeat(node: Node, at: Context) -> Patch | None:
+    if not (first := at.producer(node.inputs[0], node.op)):
+        return None
+    return at.replace(node, (first if node.op in ("Neg", "Not") else node).inputs[0])
+
+
+@simplifies("remove-repeats", "Where")
+def remove_not_before_where(node: Node, at: Context) -> Patch | None:
+    condition, yes, no = node.inputs
+    if not (negation := at.producer(condition, "Not")):
+        return None
+    return at.replace(node, *at.copy(node, negation.inputs[0], no, yes))
+
+
+def _same_shape(a: str, b: str, at: Context) -> bool:
+    shape = at.facts(a).shape
+    return shape is not None and shape == at.facts(b).shape

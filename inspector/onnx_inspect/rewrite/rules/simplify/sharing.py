@@ -1,0 +1,133 @@
+"""Keeping one of several things that are equal."""
+
+import hashlib
+from collections.abc import Callable, Hashable
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from onnx import SparseTensorProto
+
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.patch import Patch
+from onnx_inspect.model.weight import Weight
+from onnx_inspect.ops.schema import find_schema
+from onnx_inspect.rewrite.context import Context, Subject
+from onnx_inspect.rewrite.facts.elements import SIZE_OPS
+from onnx_inspect.rewrite.rule import weight_rule
+from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
+from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.tensors.values import Tensor
+
+_RANDOM = (
+    *("Bernoulli", "Dropout", "Multinomial"),
+    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
+)
+_COMMUTATIVE = ("Add", "And", "Equal", "Mul", "Or", "Xor")
+# Large weights are read in full only where this many of their elements agree.
+_SAMPLE = 64
+_digests: WeakKeyDictionary[Weight, Hashable] = WeakKeyDictionary()
+
+
+@simplifies(
+    "merge-equal-nodes",
+    summary="Keep one of the nodes that do the same to the same inputs.",
+    priority=1,
+)
+def merge_equal_nodes(node: Node, at: Context) -> Patch | None:
+    def work(node: Node) -> Hashable:
+        operands = [
+            at.facts(name).serialized or name if at.weight(name) else name for name in node.inputs
+        ]
+        inputs = frozenset(operands) if _commutes(node) else tuple(operands)
+        attributes = frozenset(a.SerializeToString() for a in node.proto.attribute)
+        outputs = tuple(map(bool, node.outputs))
+        return node.domain, node.op, node.proto.overload, inputs, attributes, outputs
+
+    if (
+        node.op in ("Constant", "Identity")
+        or node.subgraphs
+        or not (first := _twin(node, at, work))
+    ):
+        return None
+    for part in (node, *(n for graph in at.revision.graphs_under(node) for n in graph.nodes)):
+        if part.op in _RANDOM:
+            raise Declined("each of them can draw random values of its own")
+        opset = at.revision.opsets.get(part.domain, 1)
+        if not (find_schema(part.domain, part.op, opset) or at.revision.function_of(part)):
+            raise Declined(f"{part.op} is not a standard operator, so it may be random or stateful")
+    return at.replace(node, *first.outputs)
+
+
+@simplifies(
+    "merge-equal-sizes",
+    *(op for op in SIZE_OPS if op != "Identity"),
+    summary="Compute once the sizes that are equal in every run.",
+    priority=1,
+)
+def merge_equal_sizes(node: Node, at: Context) -> Patch | None:
+    def value(node: Node) -> Hashable:
+        facts = at.facts(node.outputs[0])
+        return facts.dtype, facts.shape, facts.elements
+
+    if len(node.outputs) != 1 or not at.facts(node.outputs[0]).elements:
+        return None
+    first = _twin(node, at, value)
+    return at.replace(node, *first.outputs) if first else None
+
+
+@simplifies(
+    "merge-equal-constants",
+    "Constant",
+    summary="Keep one of the initializers and Constants that are equal bit for bit.",
+    priority=1,
+)
+def merge_equal_constants(node: Node, at: Context) -> Patch | None:
+    return _merged_constant(node, at)
+
+
+@weight_rule("merge-equal-constants", simplify=True, priority=1)
+def merge_equal_weights(weight: Weight, at: Context) -> Patch | None:
+    return _merged_constant(weight, at)
+
+
+def _commutes(node: Node) -> bool:
+    return node.op in _COMMUTATIVE and not node.domain and "broadcast" not in node.attributes
+
+
+def _twin(node: Node, at: Context, key: Callable[[Node], Hashable]) -> Node | None:
+    """The first node with the same key. It is asked again, as a fusion may have changed it."""
+    own = key(node)
+    first = at.twin(node, own)
+    return first if first and key(first) == own else None
+
+
+def _merged_constant(subject: Subject, at: Context) -> Patch | None:
+    def name_of(holder: Node | Weight) -> str:
+        return holder.name if isinstance(holder, Weight) else holder.outputs[0]
+
+    name = name_of(subject)
+    if not (weight := at.weight(name)) or isinstance(weight.proto, SparseTensorProto):
+        return None
+    sample = weight.array.flat[:: weight.size // _SAMPLE + 1]
+    if not (first := at.twin(subject, (weight.dtype, weight.shape, _content(sample)))):
+        return None
+    other = at.weight(name_of(first))
+    is_equal = sample.size == weight.size or (other and _digest(other) == _digest(weight))
+    if not is_equal and not (first := at.twin(subject, _digest(weight))):
+        return None
+    if at.is_output(name):
+        raise Declined(f"'{name}' is an output, and needs a value of its own")
+    return at.replace(subject, name_of(first))
+
+
+def _digest(weight: Weight) -> Hashable:
+    if weight not in _digests:
+        _digests[weight] = weight.dtype, weight.shape, _content(weight.array.ravel())
+    return _digests[weight]
+
+
+def _content(elements: Tensor) -> Hashable:
+    """By bits, since 0 equals -0 and a NaN equals nothing."""
+    if elements.dtype == object:
+        return tuple(elements)
+    return hashlib.sha256(elements.view(np.uint8).data).digest()
