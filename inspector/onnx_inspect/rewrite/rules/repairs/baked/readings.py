@@ -1,0 +1,156 @@
+"""What the fixed numbers among a node's operands may have stood for when the model was traced."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.weight import Weight
+from onnx_inspect.rewrite.rules.repairs.baked.shapes import SIZE_INPUTS, Known, Operands
+from onnx_inspect.rewrite.rules.repairs.baked.sizes import (
+    Equation,
+    Product,
+    Shape,
+    Size,
+    factored,
+    fixed,
+)
+
+_SCRAMBLING = 3
+_MOST_READINGS = 4096
+_REST = fixed(-1)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Other sizes for some entries of one input or, if it `stretches`, for some of its axes.
+
+    Of the readings that suit the whole model, the least odd one is taken.
+    """
+
+    input: int = 0
+    ties: tuple[tuple[int, Product], ...] = ()
+    equations: frozenset[Equation] = frozenset()
+    oddness: int = 0
+    stretches: bool = False
+
+    def applied(self, operands: Operands) -> Operands:
+        if not self.ties or not (operand := operands[self.input]):
+            return operands
+        sizes = list(operand.shape if self.stretches else operand.entries or ())
+        for position, tie in self.ties:
+            sizes[position] = tie.size
+        changed = Known(operand.dtype, tuple(sizes)) if self.stretches else operand.holding(sizes)
+        return (*operands[: self.input], changed, *operands[self.input + 1 :])
+
+
+LITERAL = Reading()
+
+
+def readings(node: Node, operands: Operands, factors: tuple[Size, ...]) -> Sequence[Reading]:
+    """The literal one first. `factors` are the sizes that vary, as far as the node can see them."""
+    position = SIZE_INPUTS.get(node.op, len(operands))
+    operand = operands[position] if position < len(operands) and not node.domain else None
+    if not operand or not (entries := operand.entries) or not operands[0]:
+        return [LITERAL]
+    if node.op == "Reshape":
+        return _of_target(operands[0].shape, entries, factors)
+    if node.op == "Slice" and not all(size.is_fixed for size in operands[0].entries or ()):
+        return [LITERAL]  # It takes a part of a shape.
+    numbers = {i: e.first for i, e in enumerate(entries) if e.is_fixed and 0 < e.first < 10**9}
+    return [LITERAL, *_of_numbers(position, numbers, factors)]
+
+
+def stretchings(position: int, weight: Weight, factors: tuple[Size, ...]) -> Iterator[Reading]:
+    """A stored tensor that repeats itself along an axis may have been expanded to a traced size."""
+    array = weight.array
+    axes = [a for a in range(array.ndim) if array.size and (array == array.take([0], a)).all()]
+    for reading in _of_numbers(position, {axis: array.shape[axis] for axis in axes}, factors):
+        yield replace(reading, stretches=True)
+
+
+def _of_numbers(input: int, numbers: dict[int, int], factors: Sequence[Size]) -> Iterator[Reading]:
+    choices = itertools.product([None, *factors], repeat=len(numbers))
+    for choice in itertools.islice(choices, 1, _MOST_READINGS):
+        tied = {
+            position: factor for position, factor in zip(numbers, choice, strict=True) if factor
+        }
+        ties = tuple((position, Product(1, (factor,))) for position, factor in tied.items())
+        equations = frozenset(((factor,), numbers[position]) for position, factor in tied.items())
+        yield Reading(input, ties, equations, oddness=len(ties))
+
+
+@lru_cache(maxsize=1024)
+def _of_target(data: Shape, target: Shape, factors: tuple[Size, ...]) -> Sequence[Reading]:
+    """Every way to hand the varying factors of the data to the entries of a Reshape's target."""
+    sizes = [data[i] if e == fixed(0) and i < len(data) else e for i, e in enumerate(target)]
+    axes = [p for size in data if (p := factored(size, factors))]
+    entries = [p for size in sizes if (p := factored(size, factors))]
+    is_plain = all(p.coefficient > 0 or p == Product(-1) for p in (*axes, *entries))
+    if len(axes) < len(data) or len(entries) < len(sizes) or not is_plain:
+        return [LITERAL]
+    spare = Counter(f for p in axes for f in p.factors) - Counter(
+        f for p in entries for f in p.factors
+    )
+    loose = list(spare.elements())
+    takers = [i for i, entry in enumerate(target) if entry != fixed(0)]
+    literal, found = LITERAL, []
+    for homes in itertools.islice(itertools.product(takers, repeat=len(loose)), _MOST_READINGS):
+        gains = {
+            i: tuple(sorted(f for f, h in zip(loose, homes, strict=True) if h == i)) for i in homes
+        }
+        tied = [i for i in sorted(gains) if target[i] != _REST]
+        for result in _filled(axes, entries, gains):
+            oddness = _oddness(axes, result)
+            equations = ((gains[i], entries[i].coefficient // result[i].coefficient) for i in tied)
+            if tied:
+                ties = tuple((i, result[i]) for i in tied)
+                found.append(Reading(1, ties, frozenset(equations), oddness))
+            else:
+                literal = Reading(oddness=oddness)
+    return [literal, *found]
+
+
+def _filled(
+    axes: list[Product], entries: list[Product], gains: dict[int, tuple[Size, ...]]
+) -> Iterator[list[Product]]:
+    """The shapes with as many elements as the data, where each gain stood for a whole number."""
+    total = math.prod(axis.coefficient for axis in axes)
+    options = [
+        _divisors(math.gcd(entry.coefficient, total))
+        if i in gains and entry.coefficient > 0
+        else [entry.coefficient]
+        for i, entry in enumerate(entries)
+    ]
+    for coefficients in itertools.product(*options):
+        rest, left = divmod(total, abs(math.prod(coefficients)))
+        if not left and coefficients.count(-1) in ((0, 1) if rest == 1 else (1,)):
+            yield [
+                Product(rest if c == -1 else c, tuple(sorted(entry.factors + gains.get(i, ()))))
+                for i, (c, entry) in enumerate(zip(coefficients, entries, strict=True))
+            ]
+
+
+def _divisors(number: int) -> list[int]:
+    small = [d for d in range(1, math.isqrt(number) + 1) if number % d == 0]
+    return sorted({*small, *(number // d for d in small)})
+
+
+def _oddness(before: list[Product], after: list[Product]) -> int:
+    """How much a Reshape merges, and above all whether it moves a factor past another."""
+    merges = sum(len(p.factors) - (p.coefficient == 1) for p in after if p.factors)
+    pairs = list(zip(sorted(_places(before)), sorted(_places(after)), strict=False))
+    moves = sum(bool(math.gcd(old[3], new[3]) % math.lcm(old[2], new[2])) for old, new in pairs)
+    swaps = sum(a[1] < b[1] and c[1] > d[1] for (a, c), (b, d) in itertools.permutations(pairs, 2))
+    return merges + _SCRAMBLING * (moves + swaps)
+
+
+def _places(shape: list[Product]) -> Iterator[tuple[Size, int, int, int]]:
+    """Each factor with its axis, and the product of the fixed sizes up to and through that axis."""
+    outer = 1
+    for axis, size in enumerate(shape):
+        yield from ((factor, axis, outer, outer * size.coefficient) for factor in size.factors)
+        outer *= size.coefficient

@@ -1,0 +1,140 @@
+"""A model as one list of steps, with the bodies of If, Loop and Scan laid out in line."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from onnx_inspect.model.graph import Graph, Node
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.types import ValueType
+from onnx_inspect.model.weight import Weight
+from onnx_inspect.rewrite.rules.repairs.baked.shapes import Known, Operands, results
+
+# A value: the graph that defines it, and its name.
+Key = tuple[Graph, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Steps of one `kind` give the same for the same operands. `guards` are conditions of Ifs."""
+
+    node: Node
+    scopes: tuple[Graph, ...]
+    inputs: tuple[Key, ...]
+    outputs: tuple[Key, ...]
+    compute: Callable[[Operands], Operands]
+    kind: Hashable
+    guards: tuple[tuple[Key, bool], ...] = ()
+
+
+class Steps:
+    def __init__(self, revision: Revision) -> None:
+        self.revision = revision
+        self.stored: dict[Key, Weight] = {}
+        self.all = list(self._of_graph((revision.graph,), ()))
+        self.last_read = {
+            key: position
+            for position, step in enumerate(self.all)
+            for key in (*step.inputs, *(condition for condition, _ in step.guards))
+        }
+        self.constants = {key: Known.of(weight) for key, weight in self.stored.items()}
+        if revision.ir_version >= 4:  # The caller may override these, but not their shapes.
+            for name in revision.graph.weights.keys() & revision.graph.input_names:
+                weight = self.stored.pop(key := (revision.graph, name))
+                self.constants[key] = Known(weight.dtype, self.constants[key].shape)
+
+    def _of_graph(
+        self, scopes: tuple[Graph, ...], guards: tuple[tuple[Key, bool], ...]
+    ) -> Iterator[Step]:
+        graph = scopes[0]
+        self.stored |= {(graph, name): weight for name, weight in graph.weights.items()}
+        for node in graph.order:
+            inputs, outputs = _keys(scopes, node.inputs), _keys(scopes, node.outputs)
+            if node.op == "Constant" and isinstance(value := node.attributes.get("value"), Weight):
+                self.stored[outputs[0]] = value
+            elif not node.subgraphs:
+                opset = self.revision.opsets.get(node.domain, 1)
+                attributes = tuple(a.SerializeToString() for a in node.proto.attribute)
+                kind = (node.domain, node.op, attributes, *map(bool, node.inputs), len(outputs))
+                compute = partial(results, node, opset)
+                yield Step(node, scopes, inputs, outputs, compute, kind, guards)
+            elif node.op == "If":
+                for name, branch in node.subgraphs.items():
+                    taken = (inputs[0], name == "then_branch")
+                    yield from self._of_graph((branch, *scopes), (*guards, taken))
+                for name in sorted(node.subgraphs):
+                    branch = node.subgraphs[name]
+                    inputs += _keys((branch, *scopes), branch.output_names)
+                yield Step(node, scopes, inputs, outputs, _after_if, "If", guards)
+            elif node.op in ("Loop", "Scan") and (body := node.subgraphs.get("body")):
+                inner = (body, *scopes)
+                arguments = _keys(inner, body.input_names)
+                enter, leave = partial(_into_body, node, body), partial(_after_body, node)
+                yield Step(node, inner, inputs, arguments, enter, (node, "into"), guards)
+                yield from self._of_graph(inner, guards)
+                ends = (*inputs, *_keys(inner, body.output_names))
+                yield Step(node, scopes, ends, outputs, leave, (node, "after"), guards)
+
+
+def truth(condition: Known | None) -> bool | None:
+    """Where it is known, and the same in both runs."""
+    values = (
+        {*condition.elements[0], *condition.elements[1]}
+        if condition and condition.elements
+        else set()
+    )
+    return bool(values.pop()) if len(values) == 1 else None
+
+
+def _keys(scopes: tuple[Graph, ...], names: tuple[str, ...]) -> tuple[Key, ...]:
+    return tuple(
+        (next((g for g in scopes if name in g.defined), scopes[0]), name) for name in names
+    )
+
+
+def _after_if(operands: Operands) -> Operands:
+    condition, *both = operands
+    otherwise, then = both[: len(both) // 2], both[len(both) // 2 :]
+    if (taken := truth(condition)) is not None:
+        return tuple(then if taken else otherwise)
+    return tuple(map(_common, then, otherwise))
+
+
+def _common(one: Known | None, other: Known | None) -> Known | None:
+    return Known(one.dtype, one.shape) if one and other and one.shape == other.shape else None
+
+
+def _scan_axes(node: Node) -> list[int]:
+    count = node.attributes.get("num_scan_inputs", 0)
+    return list(node.attributes.get("scan_input_axes", [0] * count))
+
+
+def _into_body(node: Node, body: Graph, operands: Operands) -> Operands:
+    """The shapes of the first iteration."""
+    arguments = [_common(operand, operand) for operand in operands]
+    if node.op == "Loop":
+        dtypes = [ValueType.of(info.type).dtype for info in body.inputs[:2]]
+        arguments[:2] = [None if dtype is None else Known(dtype, ()) for dtype in dtypes]
+    axes = _scan_axes(node)
+    for position, axis in enumerate(axes, len(arguments) - len(axes)):
+        if whole := arguments[position]:
+            rest = (
+                size for i, size in enumerate(whole.shape) if axis not in (i, i - len(whole.shape))
+            )
+            arguments[position] = Known(whole.dtype, tuple(rest))
+    return tuple(arguments)
+
+
+def _after_body(node: Node, operands: Operands) -> Operands:
+    """A carried value is known where an iteration leaves its shape alone."""
+    given, returned = operands[: len(node.inputs)], operands[len(node.inputs) :]
+    if node.op == "Loop":
+        return tuple(map(_common, given[2:], returned[1:]))
+    axes = _scan_axes(node)
+    carried = tuple(map(_common, given[: len(given) - len(axes)], returned))
+    scanned = given[len(carried)] if axes else None
+    if not scanned or not scanned.shape or any(node.attributes.get("scan_output_axes", ())):
+        return carried
+    length = scanned.shape[axes[0] % len(scanned.shape)]
+    stacked = (k and Known(k.dtype, (length, *k.shape)) for k in returned[len(carried) :])
+    return (*carried, *stacked)

@@ -1,0 +1,91 @@
+"""Sizes that tracing froze, tied back to the dimensions that they came from."""
+
+import itertools
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.patch import Patch
+from onnx_inspect.rewrite.context import Context, Operand
+from onnx_inspect.rewrite.rule import rule
+from onnx_inspect.rewrite.rules.lowerings.forms import INT64, cast, concat, cut, ints, squeeze
+from onnx_inspect.rewrite.rules.repairs.baked.plan import Plan, plan_ties
+from onnx_inspect.rewrite.rules.repairs.baked.shapes import Known, Operands
+from onnx_inspect.rewrite.rules.repairs.baked.sizes import Product
+from onnx_inspect.rewrite.splice import Declined
+
+
+@rule(
+    "unbake-dims",
+    summary="Tie each size that tracing froze back to the symbolic dimension that it came from.",
+    effect="repairs",
+)
+def unbake_dims(node: Node, at: Context) -> Patch | None:
+    plan = plan_ties(at.revision)
+    if reason := plan.refusals.get(node.id):
+        raise Declined(reason)
+    if node.id not in plan.ties:
+        return None
+    reading, operands = plan.ties[node.id]
+    name, operand = node.inputs[reading.input], operands[reading.input]
+    assert operand
+    sizes = {position: _computed(at, node, operands, tie, plan) for position, tie in reading.ties}
+    inputs: list[Operand] = list(node.inputs)
+    inputs[reading.input] = (_stretched if reading.stretches else _spliced)(
+        at, name, operand, sizes
+    )
+    for dim, size in plan.traced.items():
+        at.was_right_at(dim, size)
+    for output, axes in plan.outputs.items():
+        kind = at.declared(output)
+        shape = tuple(axes.get(axis, size) for axis, size in enumerate(kind.shape or ()))
+        at.declare(output, replace(kind, shape=shape))
+    return at.replace(node, *at.copy(node, *inputs))
+
+
+def _computed(at: Context, node: Node, operands: Operands, tie: Product, plan: Plan) -> str:
+    """A size as a vector of one element, read from the node's own data where that has it."""
+
+    def axis_of(name: str, axis: int) -> str:
+        return at.op("Gather", at.op("Shape", name), ints([axis]))
+
+    if (data := operands[0]) and data.shape.count(tie.size) == 1:
+        return axis_of(node.inputs[0], data.shape.index(tie.size))
+    sources = (plan.sources[factor] for factor in tie.factors)
+    size = reduce(lambda a, b: at.op("Mul", a, b), (axis_of(n, a) for (_, n), a in sources))
+    return size if tie.coefficient == 1 else at.op("Mul", size, ints([tie.coefficient]))
+
+
+def _spliced(at: Context, name: str, known: Known, sizes: dict[int, str]) -> Operand:
+    """An integer tensor with other values at some positions."""
+    tied = {i: s if known.dtype == INT64 else cast(at, s, known.dtype) for i, s in sizes.items()}
+    if not known.shape:
+        return squeeze(at, tied[0], 0)
+    count, values, join = known.shape[0].first, at.constant(name), at.producer(name, "Concat")
+    pieces: list[Operand]
+    if values is not None:
+        pieces = list(values.reshape(-1, 1))
+    elif join and len(join.inputs) == count and all(at.facts(n).shape == (1,) for n in join.inputs):
+        pieces = list(join.inputs)
+    else:
+        pieces = [cut(at, name, 0, position, position + 1) for position in range(count)]
+    return _joined(at, [tied.get(position, piece) for position, piece in enumerate(pieces)])
+
+
+def _stretched(at: Context, name: str, known: Known, sizes: dict[int, str]) -> Operand:
+    """A stored tensor that repeats itself along some axes, repeated another number of times."""
+    values, axes = at.constant(name), range(len(known.shape))
+    assert values is not None
+    once = values[tuple(slice(1 if axis in sizes else None) for axis in axes)]
+    return at.op("Expand", once, _joined(at, [sizes.get(axis, ints([1])) for axis in axes]))
+
+
+def _joined(at: Context, pieces: list[Operand]) -> Operand:
+    """With one constant for each run of them."""
+    merged: list[Operand] = []
+    for is_constant, run in itertools.groupby(pieces, lambda p: isinstance(p, np.ndarray)):
+        group = list(run)
+        merged += [concat(at, 0, *group)] if is_constant else group
+    return concat(at, 0, *merged)

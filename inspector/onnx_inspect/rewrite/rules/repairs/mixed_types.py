@@ -1,0 +1,64 @@
+"""Operands of mixed types, stale Casts, and declarations that are not true."""
+
+from dataclasses import replace
+
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.patch import Patch
+from onnx_inspect.model.weight import Weight
+from onnx_inspect.rewrite.context import Context, Operand
+from onnx_inspect.rewrite.rule import INITIALIZER, Rule, rule
+from onnx_inspect.rewrite.rules.lowerings.forms import cast
+from onnx_inspect.rewrite.rules.repairs.type_plan import Mend, plan_types
+from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.tensors.values import DTYPES, TYPE_CODES, DType, is_float
+
+
+@rule(
+    "repair-types",
+    summary="Mend mixed float or integer types, stale Casts and wrong declared types.",
+    effect="repairs",
+)
+def repair_types(node: Node, at: Context) -> Patch | None:
+    mend = plan_types(at.revision).get(node.id, Mend())
+    if mend.refusal:
+        raise Declined(mend.refusal)
+    if mend == Mend():
+        return None
+    for name, dtype in mend.declarations.items():
+        at.declare(name, replace(at.declared(name), dtype=dtype))
+    if node.op == "Cast" and mend.outputs and _is_float_cast(node, mend.outputs[0]):
+        return at.replace(node, *at.copy(node, *node.inputs, to=TYPE_CODES[mend.outputs[0]]))
+    operands: list[Operand] = list(node.inputs)
+    for position, dtype in mend.inputs.items():
+        operands[position] = _converted(at, node.inputs[position], dtype)
+    results: list[Operand] = list(at.copy(node, *operands) if mend.inputs else node.outputs)
+    for position, dtype in mend.outputs.items():
+        results[position] = cast(at, results[position], dtype)
+    return at.replace(node, *results)
+
+
+def _redeclare_unread(weight: Weight, at: Context) -> Patch | None:
+    declared = at.declared(weight.name)
+    if at.readers(weight.name) or declared.dtype is None or declared.dtype == weight.dtype:
+        return None
+    if at.is_output(weight.name):
+        return at.replace(weight, weight.array.astype(declared.dtype))
+    at.declare(weight.name, replace(declared, dtype=weight.dtype))
+    return at.patch({})
+
+
+redeclare_unread = Rule("repair-types", _redeclare_unread, (INITIALIZER,), "", "repairs")
+
+
+def _converted(at: Context, name: str, dtype: DType) -> Operand:
+    """A value in another type, for one reader. The others keep theirs."""
+    if (values := at.constant(name)) is not None:
+        return values.astype(dtype)
+    if (stale := at.producer(name, "Cast")) and _is_float_cast(stale, dtype):
+        return at.copy(stale, *stale.inputs, to=TYPE_CODES[dtype])[0]
+    return cast(at, name, dtype)
+
+
+def _is_float_cast(node: Node, dtype: DType) -> bool:
+    """Only then can a Cast go straight to another type: one to an integer truncates or wraps."""
+    return is_float(dtype) and is_float(DTYPES[node.attributes["to"]])
