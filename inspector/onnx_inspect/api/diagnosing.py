@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from onnx_inspect.analysis.diagnose import findings
 from onnx_inspect.analysis.diagnose import sweep as sweeping
 from onnx_inspect.analysis.diagnose.sweep import Trial as Trial
-from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report
 from onnx_inspect.model.graph import Node
 from onnx_inspect.session import Session
@@ -73,17 +71,3 @@ def explain(session: Session) -> tuple[Finding, ...]:
 def node_of_cause(session: Session, finding: Finding, cause: str) -> Node | None:
     """The node that a cause names or, for an initializer or an input, a node that reads it."""
     return findings.node_of_cause(session.debugger, finding, cause)
-
-
-def refuse_source(session: Session, *targets: Path) -> None:
-    """Results are never written over the model, its data or its inputs."""
-    revision = session.history.original
-    read = [
-        revision.source,
-        session.request.file,
-        *(revision.files.paths if revision.files else ()),
-    ]
-    sources = {path.resolve() for path in read if path}
-    for target in targets:
-        if target.resolve() in sources:
-            raise InspectError(f"{target} is what this run reads; write somewhere else")

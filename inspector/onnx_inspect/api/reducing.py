@@ -1,25 +1,31 @@
 """Writing the smallest model and inputs that show a fault."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from onnx_inspect.analysis.diagnose import findings
-from onnx_inspect.analysis.diagnose import sweep as sweeping
-from onnx_inspect.analysis.reduce.search import Examine, smallest
-from onnx_inspect.api.diagnosing import refuse_source
+from onnx_inspect.analysis.compare.comparison import compare_job
+from onnx_inspect.analysis.diagnose.findings import diagnose, run_through
+from onnx_inspect.analysis.diagnose.sweep import sweep as run_sweep
+from onnx_inspect.analysis.reduce.search import smallest
+from onnx_inspect.api.experiments import refuse_source
 from onnx_inspect.errors import InspectError
-from onnx_inspect.files import PathLike, replacing
+from onnx_inspect.files import PathLike
 from onnx_inspect.findings import Report
 from onnx_inspect.inputs.feed import make_feed
-from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.save import save
+from onnx_inspect.model.weight import Weight
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.job import Job
+from onnx_inspect.runtime.client import Runtime
 from onnx_inspect.session import Session
 from onnx_inspect.tensors.files import write_npz, write_test_data
 
 _FILES = ("model.onnx", "inputs.npz", "test_data_set_0")
+# Naming the optimizers loads a model many times, which only a small one can afford at each trial.
+_MOST_NODES_TO_BLAME = 40
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class ReduceReport(Report):
     folder: Path
     nodes: int
     original_nodes: int
-    shown_by: str
+    shown_by: Literal["run", "compare"]
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {
@@ -40,36 +46,56 @@ class ReduceReport(Report):
         }
 
 
-def reduce(session: Session, folder: PathLike, *, sweep: bool = False) -> ReduceReport:
+def reduce(
+    session: Session,
+    folder: PathLike,
+    *,
+    sweep: bool = False,
+    provider: str = "cpu",
+    provider_options: Mapping[str, object] | None = None,
+    runtime_python: PathLike | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    timeout: float | None = None,
+) -> ReduceReport:
+    """Write model.onnx, inputs.npz and test_data_set_0 for the first fault of the model.
+
+    That is the first that `diagnose` finds or, if it finds none, `compare`, whose options these
+    are. Without a fault it raises InspectError.
+    """
     folder = Path(folder)
     refuse_source(session, *(folder / name for name in _FILES))
-    debugger = _swept(session) if sweep else Debugger(session.job)
-    examine: Examine = findings.diagnose
-    faults = findings.diagnose(debugger).faults
-    if not faults:
-        raise InspectError("there is no fault to reduce")
-    job, fault = smallest(debugger, faults[0], examine)
+    if folder.exists() and not folder.is_dir():
+        raise InspectError(f"{folder} is a file; name a folder to write the reproduction to")
+    debugger = Debugger(_swept(session) if sweep else session.job)
+    original = _count(session.revision)
+    if faults := diagnose(debugger).faults:
+        job, fault = smallest(debugger, faults[0], diagnose)
+        _write(job, folder)
+        return ReduceReport((fault,), folder, _count(job.revision), original, "run")
+    with Runtime(provider, provider_options, runtime_python) as runtime:
+
+        def examine(job: Job) -> Report:
+            blame = job is debugger.job or _count(job.revision) <= _MOST_NODES_TO_BLAME
+            return compare_job(job, runtime, rtol=rtol, atol=atol, timeout=timeout, blame=blame)
+
+        if not (faults := examine(debugger.job).faults):
+            raise InspectError("there is no fault to reduce: neither run nor compare finds one")
+        job, fault = smallest(debugger, faults[0], examine)
     _write(job, folder)
-    return ReduceReport((fault,), folder, _count(job.revision), _count(session.revision), "run")
+    return ReduceReport((fault,), folder, _count(job.revision), original, "compare")
 
 
-def _swept(session: Session) -> Debugger:
-    """A run at the sizes at which a sweep finds its first fault."""
+def _swept(session: Session) -> Job:
+    """With the inputs at which a sweep finds its first fault."""
     debugger = Debugger(session.job)
-    findings.run_through(debugger)
-    swept = sweeping.sweep(debugger, session.request, session.feed)
-    first = swept.findings[0] if swept.findings else None
-    for trial in (
-        swept.trials[1:] if swept.trials[0].works or swept.trials[0].fault != first else ()
-    ):
-        if (
-            first
-            and trial.fault
-            and (trial.fault.kind, trial.fault.node) == (first.kind, first.node)
-        ):
-            inputs = make_feed(session.revision, trial.request).values
-            return Debugger(Job(session.revision, inputs, session.options))
-    return debugger
+    run_through(debugger)
+    swept = run_sweep(debugger, session.request, session.feed)
+    wanted = [(finding.kind, finding.node) for finding in swept.findings[:1]]
+    failed = (t for t in swept.trials if t.fault and (t.fault.kind, t.fault.node) in wanted)
+    if (trial := next(failed, None)) and trial.changes:
+        return replace(session.job, inputs=make_feed(session.revision, trial.request).values)
+    return session.job
 
 
 def _count(revision: Revision) -> int:
@@ -78,7 +104,9 @@ def _count(revision: Revision) -> int:
 
 def _write(job: Job, folder: Path) -> None:
     model, inputs, test_data = (folder / name for name in _FILES)
-    write_test_data(test_data, job.inputs, job.revision.graph.inputs)
+    graph = job.revision.graph
+    write_test_data(test_data, job.inputs, graph.inputs)
     write_npz(inputs, job.inputs)
-    with replacing(model) as file:
-        file.write(to_proto(job.revision).SerializeToString())
+    # One file is easier to attach.
+    embedded = (Weight.of(w.name, w.array) if w.is_external else w for w in graph.initializers)
+    save(replace(job.revision, graph=replace(graph, initializers=tuple(embedded))), model)

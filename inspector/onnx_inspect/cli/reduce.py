@@ -2,20 +2,24 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from onnx_inspect.cli import compare
 from onnx_inspect.cli.options import PATH, Opener, json_option, session_options
 from onnx_inspect.cli.run import sweep_option
+from onnx_inspect.inputs.parsing import parse_inputs
 from onnx_inspect.text import counted
 
 if TYPE_CHECKING:
     from onnx_inspect.api.reducing import ReduceReport
     from onnx_inspect.cli.output import Blocks
 
+_FROM_COMPARE = ("provider", "provider_options", "runtime_python", "rtol", "atol", "timeout")
 
-@click.command("reduce")
+
+@click.command("reduce", params=[p for p in compare.command.params if p.name in _FROM_COMPARE])
 @session_options
 @click.option(
     "-o",
@@ -28,27 +32,33 @@ if TYPE_CHECKING:
 )
 @sweep_option
 @json_option
-def command(opener: Opener, folder: Path, sweep: bool, as_json: bool) -> int:
+def command(
+    opener: Opener, folder: Path, provider_options: tuple[str, ...], as_json: bool, **others: Any
+) -> int:
     """Write the smallest model and inputs that show the same fault."""
     from onnx_inspect.cli.output import answer
+
+    given = {name: value for name, value in others.items() if value is not None}
 
     def work() -> "ReduceReport":
         from onnx_inspect.api.reducing import reduce
 
-        return reduce(opener(), folder, sweep=sweep)
+        return reduce(opener(), folder, provider_options=parse_inputs(provider_options), **given)
 
-    answer(work, _describe, as_json)
+    flags = [f"--{name.replace('_', '-')}={given[name]}" for name in _FROM_COMPARE if name in given]
+    flags += [f"--provider-option={option}" for option in provider_options]
+    answer(work, lambda report: _describe(report, flags), as_json)
     return 0  # The fault is what was asked for.
 
 
-def _describe(report: "ReduceReport") -> "Blocks":
+def _describe(report: "ReduceReport", compare_flags: list[str]) -> "Blocks":
     from onnx_inspect.cli.output import findings, line
 
     sizes = f"{counted(report.original_nodes, 'node')} to {report.nodes:,}"
     yield line(f"OK: reduced {sizes}, in {report.folder}", "bold green")
     yield from findings(report.findings)
     model, inputs = (str(report.folder / name) for name in ("model.onnx", "inputs.npz"))
+    flags = compare_flags if report.shown_by == "compare" else []
+    again = shlex.join(["onnx-inspect", report.shown_by, model, "--inputs", inputs, *flags])
     yield line("")
-    yield line(
-        f"See it with: onnx-inspect {report.shown_by} {shlex.join([model, '--inputs', inputs])}"
-    )
+    yield line(f"See it with: {again}")

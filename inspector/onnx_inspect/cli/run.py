@@ -39,7 +39,8 @@ def command(
     from onnx_inspect.cli.output import answer
 
     def work() -> "Tried[RunReport]":
-        from onnx_inspect.api.diagnosing import diagnose, refuse_source
+        from onnx_inspect.api.diagnosing import diagnose
+        from onnx_inspect.api.experiments import refuse_source
         from onnx_inspect.tensors.files import write_npz
 
         session = opener()

@@ -233,6 +233,8 @@ def _account(node: Node, inputs: Sequence[Value], birth: _Birth) -> tuple[str, t
         message += f", from {node.op} of {shown}"
     if node.op in ("Softmax", "LogSoftmax") and values[0] == -np.inf:
         message += ": the whole row is masked"
+        if birth.severity == "warning":
+            message += ", and the model then replaces the NaN"
     elif not culprits and np.isinf(output[index]) and all(values.values()) and node.op != "Atanh":
         message += f": {output.dtype} ends at {_number(limits_of(output.dtype).max)}"
     if node.op == "Div" and not values[1]:

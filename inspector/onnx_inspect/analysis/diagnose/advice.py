@@ -1,13 +1,15 @@
 """What to do next about a fault."""
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from onnx_inspect.analysis.diagnose.case import Case
 from onnx_inspect.analysis.diagnose.causes import symbol_of
-from onnx_inspect.analysis.diagnose.leads import Lead, shape_of
-from onnx_inspect.analysis.diagnose.trail import is_constant, is_input
+from onnx_inspect.analysis.diagnose.trail import is_input
 from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.feed import Feed
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.revision import Revision
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import Cell, Step
 
@@ -15,6 +17,8 @@ _BY_KIND = {
     "unsupported": "export the model without this operator, or supply its kernel with --kernels",
     "overflow": "compute it in a wider type, with a Cast before this node",
 }
+_REPAIRS = ("repair-delay", "unbake-dims")
+_REPAIRED: WeakKeyDictionary[Revision, dict[str, set[int]]] = WeakKeyDictionary()
 
 
 def advised(debugger: Debugger, case: Case, feed: Feed | None) -> Finding:
@@ -24,7 +28,7 @@ def advised(debugger: Debugger, case: Case, feed: Feed | None) -> Finding:
     advice = [finding.advice or _BY_KIND.get(finding.kind) or _about_numbers(finding)]
     if feed and feed.generated and finding.kind not in ("invalid", "unsupported"):
         advice.append(feed.caveat(_inputs_behind(debugger, case, step, feed)))
-    fix = finding.fix or _fix(debugger, case, step)
+    fix = _fix(debugger, case, step) if finding.kind in ("error", "shape") else finding.fix
     return replace(finding, advice="; ".join(filter(None, advice)) or None, fix=fix)
 
 
@@ -55,28 +59,24 @@ def _inputs_behind(debugger: Debugger, case: Case, step: Step, feed: Feed) -> li
 
 
 def _fix(debugger: Debugger, case: Case, step: Step) -> str | None:
-    if case.finding.kind not in ("error", "shape"):
+    """A repair is named only if it would change a node on the way from the cause to the fault."""
+    origins = (origin for trail in case.trails for origin in trail.origins)
+    if not any(symbol_of(debugger, origin.lead) for origin in origins):
         return None
     steps = {step}.union(*(trail.steps for trail in case.trails))
-    if any(map(_is_overlong_delay, steps)):
-        return "repair-delay"
-    origins = [origin for trail in case.trails for origin in trail.origins]
-    is_free = any(symbol_of(debugger, origin.lead) for origin in origins)
-    first = [origin.lead for origin in origins if origin.name in case.finding.causes[:1]]
-    is_shaped = any(other.node.op in ("Reshape", "Expand") for other in steps)
-    is_baked = is_free and is_shaped and any(_is_stored_size(debugger, lead) for lead in first)
-    return "unbake-dims" if is_baked else None
+    ids = {other.node.id for other in steps}
+    revision = debugger.job.revision
+    return next((name for name in _REPAIRS if not ids.isdisjoint(_repaired(revision, name))), None)
 
 
-def _is_overlong_delay(step: Step) -> bool:
-    """A Concat of filler and of a Slice that found nothing, the sequence being too short."""
-    slices = [cell for cell in step.inputs if cell.step and cell.step.node.op == "Slice"]
-    cuts_shape = any(c.step and c.step.node.op == "Shape" for s in slices for c in s.sources[:1])
-    is_empty = any(0 in (shape_of(cell) or ()) for cell in slices)
-    return step.node.op == "Concat" and is_empty and not cuts_shape
+def _repaired(revision: Revision, name: str) -> set[int]:
+    """The ids of the nodes at which a repair applies."""
+    # A run without such a fault need not wait for the rules to load.
+    from onnx_inspect.rewrite.rules import built_in_rules
+    from onnx_inspect.rewrite.sweep import find_matches
 
-
-def _is_stored_size(debugger: Debugger, lead: Lead) -> bool:
-    cell = lead.cell
-    is_stored = is_constant(cell) or not (cell.step or is_input(debugger, cell))
-    return lead.aspect == "element" and is_stored and cell.description.startswith("int")
+    known = _REPAIRED.setdefault(revision, {})
+    if name not in known:
+        matches = find_matches(revision, [rule for rule in built_in_rules() if rule.name == name])
+        known[name] = {m.subject.id for m in matches if m.patch and isinstance(m.subject, Node)}
+    return known[name]

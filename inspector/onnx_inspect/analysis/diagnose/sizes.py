@@ -154,6 +154,8 @@ def _concat(site: Site, axis: int) -> Because:
     parts = [site.size(slot, axis) for slot in site.slots]
     if axis != site.attribute("axis") % len(site.result) or len(parts) == 1:
         return copy_of(parts[0])
+    if len(parts) > 2 and all(site.shape(slot)[axis] == 1 for slot in site.slots):
+        return Because(act=f"always joins {len(parts)} parts, as a loop does once it is traced")
     return Because(parts)
 
 

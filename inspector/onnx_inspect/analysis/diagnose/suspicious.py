@@ -15,24 +15,23 @@ from onnx_inspect.run.tape import OMITTED, Cell, Step
 from onnx_inspect.tensors.values import is_float
 from onnx_inspect.text import counted, listed, shape_text
 
+_IN_TRAINING = {
+    "Dropout": "drops values at random",
+    "BatchNormalization": "uses the statistics of the batch, and not the learned ones",
+}
 _EXPORT_AGAIN = "put the model in inference mode, as with model.eval(), and export it again"
 
 
 def training_cases(debugger: Debugger) -> Iterator[Case]:
     """The first Dropout and the first BatchNormalization that trains."""
-    training: dict[str, dict[int, Step]] = {"Dropout": {}, "BatchNormalization": {}}
+    training: dict[str, dict[int, Step]] = {}
     for step in debugger.tape[: debugger.cursor]:
-        if step.node.op in training and _trains(debugger, step):
-            training[step.node.op].setdefault(step.node.id, step)
-    effects = {
-        "Dropout": "drops values at random",
-        "BatchNormalization": "uses the statistics of the batch, and not the learned ones",
-    }
+        if step.node.op in _IN_TRAINING and not step.node.domain and _trains(debugger, step):
+            training.setdefault(step.node.op, {}).setdefault(step.node.id, step)
     for op, steps in training.items():
-        if steps:
-            more = f" ({counted(len(steps) - 1, 'more node')} like it)" if len(steps) > 1 else ""
-            message = f"it is in training mode, so it {effects[op]}{more}"
-            yield _warning(next(iter(steps.values())), message, _EXPORT_AGAIN)
+        more = f" ({counted(len(steps) - 1, 'more node')} like it)" if len(steps) > 1 else ""
+        message = f"it is in training mode, so it {_IN_TRAINING[op]}{more}"
+        yield _warning(next(iter(steps.values())), message, _EXPORT_AGAIN)
 
 
 def _trains(debugger: Debugger, step: Step) -> bool:

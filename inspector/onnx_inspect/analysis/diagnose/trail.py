@@ -27,9 +27,11 @@ class Blame(IntEnum):
 
     STATED = 0  # The number is written in the model, or a node did something that may surprise.
     FED = 1  # An element of an input, or one that a node computed from many.
-    STORED = 2  # The size of a weight, or a constant that only took a part.
-    FREE = 3  # The size of an input.
-    SHRUNK = 4  # A window changed the size, as windows do.
+    STORED = 2  # The size of a weight.
+    PART = 3  # A number that only took a part.
+    FREE = 4  # The size of an input.
+    FACTOR = 5  # The size of a weight that only took a part.
+    SHRUNK = 6  # A window changed the size, as windows do.
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def follow(debugger: Debugger, start: Lead) -> Trail:
             blame = Blame.STATED if because.act else Blame.SHRUNK
             trail.origins.append(Origin(lead, blame, is_same, because.act or because.shrink))
         elif not because.leads and not because.minor:
-            trail.origins.append(Origin(lead, _blame(debugger, lead, is_major), is_same))
+            trail.origins.append(Origin(lead, _blame(debugger, lead, is_major, is_same), is_same))
         onward = [(other, is_major, is_same and because.copied) for other in because.leads]
         onward += [(other, False, False) for other in because.minor]
         unvisited += reversed(onward)
@@ -115,13 +117,15 @@ def copies(lead: Lead, read: Read) -> list[Lead]:
     return chain
 
 
-def _blame(debugger: Debugger, lead: Lead, is_major: bool) -> Blame:
+def _blame(debugger: Debugger, lead: Lead, is_major: bool, is_same: bool) -> Blame:
     cell = lead.cell
     if is_input(debugger, cell):
         return Blame.FED if lead.aspect == "element" else Blame.FREE
     if cell.step and not is_constant(cell):
-        return Blame.FED if is_major else Blame.STORED
-    return Blame.STATED if is_major and lead.aspect in ("element", "type") else Blame.STORED
+        return Blame.FED if is_major and (is_same or lead.aspect != "size") else Blame.PART
+    if lead.aspect in ("element", "type"):
+        return Blame.STATED if is_major else Blame.PART
+    return Blame.STORED if is_same else Blame.FACTOR
 
 
 def _item(site: Site) -> Cell | None:

@@ -137,7 +137,7 @@ def _is_same(found: Finding, fault: Finding) -> bool:
     if found.kind != fault.kind:
         return False
     if fault.optimizers:
-        return not set(found.optimizers).isdisjoint(fault.optimizers)
+        return not found.optimizers or not set(found.optimizers).isdisjoint(fault.optimizers)
     if fault.kind in ("invalid", "runtime") and _gist(found) != _gist(fault):
         return False
     return fault.node in (None, found.node)
