@@ -10,6 +10,7 @@ from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.text import counted, listed
 
 _ROWS = 5
+_VALUE_WIDTH = 24
 
 
 def describe_expected(report: ExpectedReport) -> Blocks:
@@ -37,8 +38,11 @@ def _around_first_difference(report: ExpectedReport) -> list[SavedArray]:
 def _array_row(array: SavedArray) -> tuple[str, ...]:
     how = ", ".join(filter(None, [array.matched_by, array.layout]))
     if array.status == "unmatched":
-        return array.name, "", "", f"unmatched: {array.remark}"
-    return array.name, array.value or "", how, f"{array.status}{_amount(array.difference)}"
+        return array.name, "", "nothing", array.remark or ""
+    value = array.value or ""
+    if len(value) > _VALUE_WIDTH:
+        value = f"\N{HORIZONTAL ELLIPSIS}{value[1 - _VALUE_WIDTH :]}"
+    return array.name, value, how, f"{array.status}{_amount(array.difference)}"
 
 
 def describe_models(report: ModelsReport) -> Blocks:
@@ -46,6 +50,8 @@ def describe_models(report: ModelsReport) -> Blocks:
     clean = "the outputs that were compared agree"
     if statuses == {"equal"}:
         clean = "the outputs that both models have are equal"
+    elif report.precision and "rounding" in statuses:
+        clean = f"the outputs agree as far as rounding to {report.precision} allows"
     yield verdict(report, clean)
     yield from findings(report.findings)
     if report.outputs:

@@ -1,0 +1,208 @@
+"""Judging saved arrays against a run, and finding the earliest that differs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from onnx_inspect.analysis.expected.pairing import UNRELATED, Pair, Pairing, squeezed
+from onnx_inspect.analysis.expected.report import ExpectedReport, SavedArray, Status
+from onnx_inspect.analysis.expected.wording import mismatch, warnings
+from onnx_inspect.analysis.versus.judging import Tolerance, lost_text
+from onnx_inspect.analysis.versus.likeness import is_numbers, is_telling
+from onnx_inspect.analysis.versus.recording import Place, Recording, ancestry
+from onnx_inspect.errors import InspectError
+from onnx_inspect.progress import tick
+from onnx_inspect.run.job import Job
+from onnx_inspect.run.tape import Cell
+from onnx_inspect.tensors.values import Value
+from onnx_inspect.text import listed
+
+# With nothing but its elements to go by, an array agrees with no value farther away than this.
+_CLOSE = 0.05
+
+
+def check(
+    job: Job, saved: Mapping[str, Value], tolerance: Tolerance, generated: Sequence[str] = ()
+) -> ExpectedReport:
+    """A run that fails is checked as far as it got. `generated` names the guessed inputs."""
+    run = Recording.of(job)
+    matching = _Matching(run, saved, tolerance)
+    arrays = matching.arrays()
+    differing = [array for array in arrays if array.status == "differs"]
+    is_checked = any(array.status != "unmatched" for array in arrays)
+    if generated and not run.failure and (differing or not is_checked):
+        raise InspectError(
+            "the saved values cannot be checked on generated inputs; give the "
+            f"{listed((repr(name) for name in generated), 3)} that they were computed from, with "
+            "--inputs FILE.npz"
+        )
+    if not is_checked and not run.failure:
+        raise InspectError(
+            f"no saved array ({listed(map(repr, saved), 3)}) matches a value of the model by name, "
+            f"module path, or shape and value; its outputs are "
+            f"{listed(map(repr, job.revision.graph.output_names), 3)}"
+        )
+    found = warnings(arrays, matching.ambiguous())
+    if differing and not generated:
+        place = matching.pairs[differing[0].name].place
+        found.insert(0, mismatch(differing, place, matching.cleared, arrays))
+    return ExpectedReport(tuple(found), tuple(arrays))
+
+
+class _Matching:
+    """Settles the arrays that agree first, since they tell where the others cannot be."""
+
+    def __init__(self, run: Recording, saved: Mapping[str, Value], tolerance: Tolerance) -> None:
+        self.run, self.saved, self.tolerance = run, saved, tolerance
+        self.outputs = {p for p in map(run.main.get, run.job.revision.graph.output_names) if p}
+        self.pairing = Pairing(run, saved)
+        self.pairs: dict[str, Pair] = {}
+        self.remarks: dict[str, str] = {}
+        self.named: dict[str, list[Pair]] = {}
+        for done, name in enumerate(saved):
+            tick("Matching by name", done, len(saved))
+            self.named[name] = self.pairing.by_name(name)
+        self.has_modules = any(p.how == "module" for pairs in self.named.values() for p in pairs)
+        self.alike: dict[str, list[Pair]] = {}
+        for done, name in enumerate(saved):
+            tick("Matching by value", done, len(saved))
+            self._propose(name)
+        best = (pairs[0] for pairs in (*self.named.values(), *self.alike.values()) if pairs)
+        doubtful = (p.place for p in best if not tolerance.allows(p.difference, p.rounding))
+        self.noise = {} if tolerance.is_given else run.noise(doubtful)
+        self.agreed: set[str] = set()
+        self.cleared: set[Cell] = set()  # What went into a value that agrees.
+        self._agree(saved, self.named)
+        self._agree((name for name in saved if not self.named[name]), self.alike)
+        self._agree([name for name in saved if self._is_fused(name)], self.alike)
+        self._settle_the_rest()
+
+    def _propose(self, name: str) -> None:
+        named = self.named[name]
+        is_sure = named and (named[0].distance < named[0].rounding or not self._may_be_module(name))
+        if not is_sure and _is_varied(self.saved[name]):
+            pairs = self.pairing.by_value(name)
+            self.alike[name] = [pair for pair in pairs if pair.distance < UNRELATED]
+
+    def _agree(self, names: Iterable[str], proposals: Mapping[str, list[Pair]]) -> None:
+        for name in names:
+            for pair in proposals.get(name, [])[:1]:
+                if self._agrees(name, pair):
+                    self.pairs[name] = pair
+                    self.agreed.add(name)
+                    self.remarks.pop(name, None)
+                    if is_telling(pair.saved):
+                        self.cleared |= ancestry([pair.place.cell], self.cleared)
+
+    def _agrees(self, name: str, pair: Pair) -> bool:
+        found, noise = pair.difference, self.noise.get(pair.place)
+        if pair.how == "value" and pair.distance > _CLOSE:
+            return False
+        if not self.tolerance.allows(found, pair.rounding, noise):
+            return False
+        if pair.place in self.outputs and not found.is_zero:
+            value = self.run.read(pair.place)
+            if lost := self.tolerance.lost_channel(pair.saved, value, found.scale):
+                self.remarks[name] = lost_text(lost)
+                return False
+        return True
+
+    def _is_fused(self, name: str) -> bool:
+        """An exporter folds a BatchNorm into its Conv, whose own result is then in no value."""
+        pairs = self.named[name]
+        if name in self.agreed or not pairs or not self._may_be_module(name):
+            return False
+        self.named[name] = [pair for pair in pairs if pair.place.cell not in self.cleared]
+        if pairs[0].distance < UNRELATED and pairs[0].place.cell in self.cleared:
+            self.named[name] = []
+        if not self.named[name]:
+            self.remarks[name] = "probably fused away: later values agree"
+        return not self.named[name]
+
+    def _may_be_module(self, name: str) -> bool:
+        """A module that left no node may share its name with another's value, such as "dropout"."""
+        pair = self.named[name][0]
+        is_inner = pair.place.step and pair.place not in self.outputs
+        return pair.how == "module" or bool(is_inner and self.has_modules and name.isidentifier())
+
+    def _settle_the_rest(self) -> None:
+        rest = [name for name in self.saved if name not in self.agreed]
+        self.pairs |= {name: self.named[name][0] for name in rest if self.named[name]}
+        taken = self.cleared | {self.pairs[name].place.cell for name in self.agreed}
+        rest = [name for name in rest if name not in self.pairs and name in self.alike]
+        for name in rest:
+            closest = self.alike[name][:1]
+            if closest and closest[0].place.cell not in taken and closest[0].place.step:
+                self.pairs[name] = replace(closest[0], how="likeness")
+        taken |= {pair.place.cell for pair in self.pairs.values()}
+        self._by_shape([name for name in rest if name not in self.pairs], taken)
+
+    def _by_shape(self, names: list[str], taken: set[Cell]) -> None:
+        """Where one array and one output, or one value of all, are left with the same sizes."""
+        names = [name for name in names if name not in self.remarks and not self.alike[name]]
+        arrays: defaultdict[tuple[int, ...], list[str]] = defaultdict(list)
+        places: defaultdict[tuple[int, ...], list[Place]] = defaultdict(list)
+        for name in names:
+            arrays[_sizes(self.saved[name])].append(name)
+        for place, value in self.run.values() if names else ():
+            if place.step and place.cell not in taken:
+                places[_sizes(value)].append(place)
+        for sizes, (name, *rivals) in arrays.items():
+            left = [place for place in places[sizes] if place in self.outputs] or places[sizes]
+            if len(left) == 1 and not rivals and (pairs := self.pairing.by_shape(name, left)):
+                self.pairs[name] = pairs[0]
+
+    def arrays(self) -> list[SavedArray]:
+        run = self.run
+        drawn = run.drawn_by(step for step in run.machine.tape if step.is_random)
+        matched = sorted(self.pairs.items(), key=lambda item: item[1].place.time)
+        arrays = []
+        for name, pair in matched:
+            status: Status = "agrees" if name in self.agreed else "differs"
+            if status == "differs" and pair.place.cell in drawn and not pair.difference.clash:
+                status = "random"
+            node = pair.place.step.node if pair.place.step else None
+            arrays.append(
+                SavedArray(
+                    name,
+                    status,
+                    pair.place.name,
+                    node and node.label,
+                    pair.how,
+                    pair.layout,
+                    pair.difference,
+                    self.remarks.get(name),
+                    node and node.id,
+                )
+            )
+        unmatched = (name for name in self.saved if name not in self.pairs)
+        return arrays + [SavedArray(n, "unmatched", remark=self._why(n)) for n in unmatched]
+
+    def _why(self, name: str) -> str:
+        if name in self.remarks:
+            return self.remarks[name]
+        if self.run.failure:
+            return "the run failed before any value matched it"
+        if name not in self.alike:
+            return "its name is unknown, and its elements too plain"
+        return "no value has its name or its elements"
+
+    def ambiguous(self) -> list[str]:
+        """Outputs that agree only when transposed, though their shape fits as it is."""
+        return [
+            name
+            for name, pair in self.pairs.items()
+            if name in self.agreed and pair.layout and pair.place in self.outputs
+            if np.shape(pair.saved) == np.shape(self.saved[name])  # type: ignore[arg-type]
+        ]
+
+
+def _is_varied(value: Value) -> bool:
+    """Zeros, ones and masks would match some value by chance."""
+    return is_telling(value) or (is_numbers(value) and len(np.unique(value)) > 2)
+
+
+def _sizes(value: Value) -> tuple[int, ...]:
+    return tuple(sorted(squeezed(value))) if isinstance(value, np.ndarray) else (0,)

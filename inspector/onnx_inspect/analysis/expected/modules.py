@@ -1,0 +1,79 @@
+"""Which PyTorch modules each node came from, as the exporters note it."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+
+from onnx_inspect.analysis.versus.recording import Place, Recording
+from onnx_inspect.model.graph import Node
+from onnx_inspect.text import as_text
+
+# The hook in the docs adds "#2" for a second call, and "[0]" or "[key]" for one of several results.
+_SAVED_NAME = re.compile(r"(.*?)(#\d+)?(\[[^\]]*\])*", re.DOTALL)
+
+
+class Modules:
+    """The values of each module, by the names under which arrays were saved."""
+
+    def __init__(self, run: Recording, saved: Iterable[str]) -> None:
+        parsed = {name: match for name in saved if (match := _SAVED_NAME.fullmatch(name))}
+        self._paths = {name: match[1] for name, match in parsed.items()}
+        self._repeated = {match[1] for match in parsed.values() if match[2]}
+        known = set(self._paths.values())
+        graphs = run.job.revision.graphs()
+        self._of = {node.id: _modules_of(node, known) for g in graphs for node in g.nodes}
+        self._inside: defaultdict[str, list[Place]] = defaultdict(list)
+        for place in run.places:
+            for module in self._of.get(place.step.node.id, ()) if place.step else ():
+                self._inside[module].append(place)
+        self._saved_prefix, self._model_prefix = _prefixes(known, self._inside.keys())
+
+    def results(self, name: str) -> list[Place]:
+        """The values that leave the module."""
+        path = self._paths[name]
+        if not path.startswith(self._saved_prefix):
+            return []
+        module = self._model_prefix + path.removeprefix(self._saved_prefix)
+        inside = self._inside.get(module, [])
+        if path in self._repeated:  # One call's result may go straight into the next.
+            return inside
+        return [place for place in inside if self._leaves(place, module)]
+
+    def _leaves(self, place: Place, module: str) -> bool:
+        assert place.step
+        graph = place.step.scope.graph
+        readers = graph.consumers.get(place.name, ())
+        is_read_outside = any(module not in self._of.get(node.id, ()) for node in readers)
+        return is_read_outside or not readers or place.name in graph.output_names
+
+
+def _modules_of(node: Node, known: Collection[str]) -> set[str]:
+    for entry in node.proto.metadata_props:
+        if entry.key == "pkg.torch.onnx.name_scopes":  # Whole paths, and last the operator.
+            scopes = re.findall(r"'([^']*)'", as_text(entry.value))[:-1]
+            return {scope.partition("@")[0] for scope in scopes if scope}
+    # TorchScript writes layer1.0.relu as "/layer1/layer1.0/relu/Relu", and "relu_1" the next time.
+    parts: list[str] = []
+    modules = set()
+    for part in filter(None, node.name.split("/")[:-1]):
+        if parts and part.startswith(f"{parts[-1]}."):
+            parts.pop()
+        parts.append(part)
+        modules.add(path := ".".join(parts))
+    if parts and path not in known:
+        modules.add(re.sub(r"_\d+$", "", path))
+    return modules
+
+
+def _prefixes(saved: Collection[str], modules: Collection[str]) -> tuple[str, str]:
+    """What a wrapper around the model put before the paths of one side, if that is beyond doubt."""
+    votes = Counter({("", ""): sum(path in modules for path in saved)})
+    votes.update((prefix, "") for prefix in _surplus(saved, modules))
+    votes.update(("", prefix) for prefix in _surplus(modules, saved))
+    (best, most), *others = votes.most_common(2)
+    return best if most > 1 and all(count < most for _, count in others) else ("", "")
+
+
+def _surplus(longer: Collection[str], shorter: Collection[str]) -> list[str]:
+    cuts = ((path, dot.end()) for path in longer for dot in re.finditer(r"\.", path))
+    return [path[:cut] for path, cut in cuts if path[cut:] in shorter]

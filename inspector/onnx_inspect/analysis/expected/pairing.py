@@ -1,0 +1,114 @@
+"""Finding the values of a run that a saved array may stand for."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx_inspect.analysis.expected.modules import Modules
+from onnx_inspect.analysis.expected.report import How
+from onnx_inspect.analysis.versus.judging import rounding_of
+from onnx_inspect.analysis.versus.likeness import distance, is_numbers
+from onnx_inspect.analysis.versus.recording import Place, Recording
+from onnx_inspect.run.tape import Cell
+from onnx_inspect.tensors.difference import Difference, difference
+from onnx_inspect.tensors.values import Tensor, Value
+
+# Values that are farther apart than this say nothing by which is the closer.
+UNRELATED = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """A value of the run, set against a saved array."""
+
+    place: Place
+    how: How
+    saved: Value  # In the value's layout.
+    layout: str | None
+    difference: Difference
+    distance: float
+    rounding: float
+
+
+class Pairing:
+    """Each method gives its pairs with the likeliest first."""
+
+    def __init__(self, run: Recording, saved: Mapping[str, Value]) -> None:
+        self._run, self._saved = run, saved
+        self._modules = Modules(run, saved)
+        self._named: defaultdict[str, list[Place]] = defaultdict(list)
+        for place in run.places:
+            self._named[place.name].append(place)
+
+    def by_name(self, name: str) -> list[Pair]:
+        """By ONNX's name or by module path. The dynamo exporter's "linear" may well be both."""
+        run, saved = self._run, self._saved[name]
+        graph = run.job.revision.graph
+        named = [run.main[name]] if name in run.main else self._named.get(name, [])
+        if name in graph.weights and not named:
+            named = [Place(name, Cell(name, graph.weights[name].array))]
+        if name not in (*graph.input_names, *graph.output_names):
+            results = self._modules.results(name)
+            if pairs := self._pairs(results, "module", saved):
+                agreeing = [p for p in self._pairs(named, "name", saved) if p.distance < p.rounding]
+                return _ranked(agreeing + pairs)
+        return self._pairs(named, "name", saved) or [
+            self._pair(place, "name", saved, None) for place in named[-1:]
+        ]
+
+    def by_value(self, name: str) -> list[Pair]:
+        saved = self._saved[name]
+        if not is_numbers(saved):
+            return []
+        near = (self._run.lookalikes.near(array) for array, _ in _layouts(saved))
+        return self._pairs(dict.fromkeys(p for places in near for p in places), "value", saved)
+
+    def by_shape(self, name: str, places: Iterable[Place]) -> list[Pair]:
+        return self._pairs(places, "shape", self._saved[name])
+
+    def _pairs(self, places: Iterable[Place], how: How, saved: Value) -> list[Pair]:
+        pairs = (self._closest_layout(place, how, saved) for place in places)
+        return _ranked([pair for pair in pairs if pair])
+
+    def _closest_layout(self, place: Place, how: How, saved: Value) -> Pair | None:
+        value = self._run.read(place)
+        if not isinstance(value, np.ndarray) or not isinstance(saved, np.ndarray):
+            return self._pair(place, how, saved, None) if how == "name" else None
+        if value.size != saved.size:
+            return None
+        pairs = []
+        for array, layout in _layouts(saved):
+            fits = squeezed(array) == squeezed(value)
+            if fits or (how in ("module", "value") and not layout):
+                note = layout or (None if array.shape == value.shape else "reshaped")
+                pair = self._pair(place, how, array.reshape(value.shape), note)
+                if fits or pair.distance < UNRELATED:
+                    pairs.append(pair)
+        return min(pairs, key=lambda pair: min(pair.distance, UNRELATED), default=None)
+
+    def _pair(self, place: Place, how: How, saved: Value, layout: str | None) -> Pair:
+        value = self._run.read(place)
+        found = difference(value, saved, same_type=False)
+        apart = 0.0 if found.is_zero else math.inf
+        if apart and not found.clash and is_numbers(saved) and is_numbers(value):
+            apart = distance(saved, value)
+        return Pair(place, how, saved, layout, found, apart, rounding_of(value, saved))
+
+
+def squeezed(tensor: Tensor) -> tuple[int, ...]:
+    return tuple(size for size in tensor.shape if size != 1)
+
+
+def _layouts(saved: Tensor) -> Iterator[tuple[Tensor, str | None]]:
+    yield saved, None
+    if saved.ndim >= 3:
+        yield np.moveaxis(saved, -1, 1), "saved with channels last"
+        yield np.moveaxis(saved, 1, -1), "saved with channels first"
+
+
+def _ranked(pairs: list[Pair]) -> list[Pair]:
+    """Among equals, one that fits as it is, then the latest, which blames no node too early."""
+    return sorted(pairs, key=lambda p: (min(p.distance, UNRELATED), bool(p.layout), -p.place.time))

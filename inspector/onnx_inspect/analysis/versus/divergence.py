@@ -1,0 +1,146 @@
+"""The first value that diverges.
+
+The second model runs again, and each value that agrees with one of the first model's is replaced by
+it. So rounding never adds up, and what still differs was brought about since the last agreement.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from onnx_inspect.analysis.diagnose.source import source_of
+from onnx_inspect.analysis.versus.follower import Follower, StandIn
+from onnx_inspect.analysis.versus.judging import rounding_of
+from onnx_inspect.analysis.versus.likeness import distance, is_numbers
+from onnx_inspect.analysis.versus.recording import Place, Recording, ancestry
+from onnx_inspect.analysis.versus.report import NodeChange
+from onnx_inspect.analysis.versus.structure import Structure
+from onnx_inspect.findings import Finding
+from onnx_inspect.model.locate import finding_at
+from onnx_inspect.run.job import Job
+from onnx_inspect.run.tape import Cell, Step
+from onnx_inspect.tensors.difference import Difference, difference
+from onnx_inspect.tensors.values import Value
+from onnx_inspect.text import listed
+
+# Beyond a few values that fell on the other side of a rounding boundary.
+_GROSS = 0.02
+_LONGEST_SHAPE = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """A value of the second model, against its twin in the first."""
+
+    place: Place
+    twin: Place
+    difference: Difference
+    agrees: bool
+    is_gross: bool = False
+    is_shape: bool = False
+
+
+class Divergence:
+    def __init__(self, leader: Recording, job: Job, structure: Structure) -> None:
+        self._leader, self._structure = leader, structure
+        self._sightings: list[Sighting] = []
+        self._follower = Follower.behind(leader, job, structure.partners, self._observe)
+        self._follower.finish("Finding the first difference")
+        self._agreed = {seen.place.cell for seen in self._sightings if seen.agrees}
+
+    def _observe(self, place: Place, value: Value, counterpart: Step | None) -> StandIn | None:
+        seen = [self._sight(place, value, twin) for twin in self._twins(place, counterpart)[:1]]
+        if place.is_main and is_numbers(value) and not (seen and seen[0].agrees):
+            near = self._leader.lookalikes.near(value, within=100 * rounding_of(value))
+            alike = (self._sight(place, value, twin) for twin in near)
+            seen = [sighting for sighting in alike if sighting.agrees][:1] or seen
+        self._sightings += seen
+        if seen and seen[0].agrees and not seen[0].difference.is_zero:
+            return partial(self._leader.read, seen[0].twin)
+        return None
+
+    def _twins(self, place: Place, counterpart: Step | None) -> list[Place]:
+        if place.is_main:
+            twin = self._leader.main.get(self._structure.twins.get(place.name, ""))
+            return [twin] if twin else []
+        if not counterpart or not place.step:
+            return []
+        outputs = zip(
+            place.step.node.outputs, counterpart.node.outputs, counterpart.outputs, strict=False
+        )
+        return [
+            Place(twin, cell, counterpart) for name, twin, cell in outputs if name == place.name
+        ]
+
+    def _sight(self, place: Place, value: Value, twin: Place) -> Sighting:
+        reference = self._leader.read(twin)
+        found = difference(reference, value)
+        if found.within(rounding_of(reference, value)):
+            return Sighting(place, twin, found, agrees=True)
+        if not is_numbers(reference) or not is_numbers(value):
+            return Sighting(place, twin, found, agrees=False, is_gross=True)
+        is_gross = bool(found.clash) or distance(reference, value) > _GROSS
+        is_shape = value.dtype == np.int64 and value.ndim <= 1 and value.size <= _LONGEST_SHAPE
+        return Sighting(place, twin, found, False, is_gross, is_shape)
+
+    def first(self, outputs: Mapping[str, str]) -> Sighting | None:
+        """Where these outputs, given with their names in the first model, begin to differ."""
+        follower, ends = self._follower, []
+        for name, twin in outputs.items():
+            if cell := follower.lookup(follower.root, name):
+                place = Place(name, cell, cell.step)
+                ends.append(self._sight(place, follower.store.read(cell), self._leader.main[twin]))
+        if wrong := [end for end in ends if not end.agrees]:
+            trail = ancestry((end.place.cell for end in wrong), self._agreed, shapes=True)
+            origins = [s for s in self._sightings if not s.agrees and s.place.cell in trail]
+            # [2,-1] and [2,12] may be one shape. If they are not, its reader differs too.
+            return min([*origins, wrong[0]], key=lambda sighting: sighting.is_shape)
+        # The difference is the sum of steps that each pass for rounding.
+        trail = ancestry(end.place.cell for end in ends)
+        slight = [s for s in self._sightings if s.place.cell in trail and s.difference.absolute]
+        largest = max(slight, key=lambda s: (not s.is_shape, s.difference.relative), default=None)
+        return largest and Sighting(largest.place, largest.twin, largest.difference, largest.agrees)
+
+    def finding(self, seen: Sighting, consequence: str) -> Finding:
+        place, twin = seen.place, seen.twin
+        alias = "" if place.name == twin.name else f" ('{place.name}' in the second model)"
+        message = f"'{twin.name}'{alias} is the first value that diverges: {seen.difference}"
+        changes = self._changes_before(seen)
+        weights = self._structure.weights_of
+        causes = [
+            name
+            for change in changes
+            for name in (*weights.get(change.other_id or -1, ()), change.node or change.other or "")
+        ]
+        details = {
+            "causes": tuple(dict.fromkeys(causes))[:3],
+            "explanation": listed(map(_change_text, changes), 3) or None,
+        }
+        message = f"{message}; {consequence}"
+        if not twin.step:
+            return Finding("mismatch", message, **details)  # type: ignore[arg-type]
+        node, path = twin.step.node, twin.step.scope.path
+        return finding_at(node, "mismatch", message, path=path, source=source_of(node), **details)
+
+    def _changes_before(self, seen: Sighting) -> list[NodeChange]:
+        """Those between the last values that agree and this one, its own first."""
+        agreed_twins = {s.twin.cell for s in self._sightings if s.agrees}
+        ours = _nodes(seen.place, self._agreed)
+        theirs = _nodes(seen.twin, agreed_twins)
+        changes = [c for c in self._structure.changes if c.other_id in ours or c.node_id in theirs]
+        own = seen.place.step.node.id if seen.place.step else None
+        return sorted(changes, key=lambda change: change.other_id != own)
+
+
+def _nodes(place: Place, agreed: set[Cell]) -> set[int]:
+    cells = ancestry([place.cell], agreed - {place.cell}, shapes=True)
+    steps = [place.step, *(cell.step for cell in cells)]
+    return {step.node.id for step in steps if step}
+
+
+def _change_text(change: NodeChange) -> str:
+    if change.change == "changed":
+        return f"at {change.op} {change.node}, {'; '.join(change.details)}"
+    return f"{change.op} {change.node or change.other} was {change.change}"

@@ -1,0 +1,221 @@
+"""Comparing two models: their structure, then their outputs, then where those part."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from onnx_inspect.analysis.versus import ports
+from onnx_inspect.analysis.versus.divergence import Divergence
+from onnx_inspect.analysis.versus.follower import Follower
+from onnx_inspect.analysis.versus.judging import Tolerance, lost_text, rounding_of
+from onnx_inspect.analysis.versus.layers import Layers, worth_keeping
+from onnx_inspect.analysis.versus.precision import ROUNDING, precisions_of
+from onnx_inspect.analysis.versus.recording import Recording
+from onnx_inspect.analysis.versus.report import LayerLoss, ModelsReport, OutputPair, Precision
+from onnx_inspect.analysis.versus.structure import Structure
+from onnx_inspect.errors import InspectError
+from onnx_inspect.findings import Finding, faults_first
+from onnx_inspect.run.job import Job
+from onnx_inspect.run.tape import Step
+from onnx_inspect.tensors.difference import difference
+from onnx_inspect.text import counted, listed
+
+
+def compare(
+    first: Job, second: Job, inputs: Mapping[str, str], tolerance: Tolerance
+) -> ModelsReport:
+    """`inputs` gives, for the second model's inputs, those of the first with the same values."""
+    ours, theirs = first.revision.graph, second.revision.graph
+    structure = Structure(first.revision, second.revision, inputs)
+    outputs = ports.pair_outputs(ours, theirs, structure.twins)
+    if not outputs:
+        raise InspectError(
+            f"the models have no output in common: the first gives "
+            f"{listed(map(repr, ours.output_names), 4) or 'none'}, and the second "
+            f"{listed(map(repr, theirs.output_names), 4) or 'none'}"
+        )
+    required = ([info.name for info in graph.required_inputs] for graph in (ours, theirs))
+    warnings = (
+        *ports.unpaired("input", next(required), next(required), inputs),
+        *ports.unpaired("output", ours.output_names, theirs.output_names, outputs),
+    )
+    notes = (*ports.renamed("inputs", inputs), *ports.renamed("outputs", outputs))
+    if (before := first.revision.opsets.get("")) != (after := second.revision.opsets.get("")):
+        notes += (f"the opset was {before}, and is {after}",)
+    report = _Runs(first, second, structure, inputs, outputs, tolerance).report()
+    return replace(
+        report,
+        findings=faults_first((*report.findings, *warnings)),
+        same_nodes=structure.same,
+        nodes=tuple(structure.changes),
+        weights=tuple(structure.weights.values()),
+        notes=(*report.notes, *notes),
+    )
+
+
+class _Runs:
+    def __init__(
+        self,
+        first: Job,
+        second: Job,
+        structure: Structure,
+        inputs: Mapping[str, str],
+        outputs: Mapping[str, str],
+        tolerance: Tolerance,
+    ) -> None:
+        self.structure, self.tolerance = structure, tolerance
+        self.inputs, self.outputs = inputs, outputs
+        self.first = Recording.of(first)
+        self.follower = Follower.behind(self.first, second, structure.partners)
+        self.second = Recording(self.follower)
+        ours, theirs = precisions_of(first.revision), precisions_of(second.revision)
+        self.precision: Precision | None = max(
+            ours ^ theirs, key=ROUNDING.__getitem__, default=None
+        )
+        self.is_first_coarse = self.precision in ours
+
+    def report(self) -> ModelsReport:
+        if failure := self._failure():
+            return ModelsReport((failure,))
+        random = self._random_outputs()
+        pairs = [self._judged(name, name in random) for name in self.outputs]
+        report = self._rank(pairs) if self.precision else self._locate(pairs)
+        if unchecked := [pair.name for pair in pairs if pair.status == "random"]:
+            message = (
+                f"{listed(map(repr, unchecked), 4)} went unchecked, since the models draw random "
+                "numbers in different nodes"
+            )
+            report = replace(
+                report, findings=(*report.findings, Finding("suspicious", message, "warning"))
+            )
+        return report
+
+    def _failure(self) -> Finding | None:
+        """One model that gives values, and one that gives none, differ."""
+        runs = {"first": self.first, "second": self.second}
+        failed = {which: run.failure.findings[0] for which, run in runs.items() if run.failure}
+        if len(failed) == 2 or any(finding.kind == "unsupported" for finding in failed.values()):
+            reasons = (f"the {w} fails at {f.op} {f.node}: {f.message}" for w, f in failed.items())
+            raise InspectError(f"the models' values cannot be compared; {'; '.join(reasons)}")
+        for which, finding in failed.items():
+            return replace(
+                finding,
+                kind="mismatch",
+                message=f"only the {which} model fails on these inputs: {finding.message}",
+                advice=f"onnx-inspect run on the {which} model explains why",
+                node_id=finding.node_id if which == "first" else None,
+            )
+        for which, run in runs.items():
+            if lacking := [n for n in run.job.revision.graph.output_names if n not in run.main]:
+                raise InspectError(f"nothing defines the {which} model's output '{lacking[0]}'")
+        return None
+
+    def _random_outputs(self) -> set[str]:
+        """If only one model draws where the other does not, that is a true difference."""
+        drawing = [step for step in self.follower.tape if step.is_random]
+        followed = {step: self.follower.counterpart(step) for step in drawing}
+        same: dict[Step, Step] = {s: c for s, c in followed.items() if c and c.node.op == s.node.op}
+        theirs = [step for step in drawing if step not in same or not same[step].is_random]
+        ours = {step for step in self.first.machine.tape if step.is_random} - set(same.values())
+        drawn, drawn_first = self.second.drawn_by(theirs), self.first.drawn_by(ours)
+        return {
+            name
+            for name, twin in self.outputs.items()
+            if self.second.main[name].cell in drawn and self.first.main[twin].cell in drawn_first
+        }
+
+    def _judged(self, name: str, is_random: bool) -> OutputPair:
+        twin = self.outputs[name]
+        values = self.first.read(self.first.main[twin]), self.second.read(self.second.main[name])
+        found = difference(*values, same_type=False)
+        if found.is_zero:
+            return OutputPair(twin, name, "equal", found)
+        if is_random and not found.clash:
+            return OutputPair(twin, name, "random", found)
+        reference, other = values[::-1] if self.is_first_coarse else values
+        lost = self.tolerance.lost_channel(reference, other, found.scale)
+        rounding = ROUNDING[self.precision] if self.precision else rounding_of(*values)
+        if lost or not self.tolerance.allows(found, rounding):
+            return OutputPair(twin, name, "differs", found, lost=lost)
+        return OutputPair(twin, name, "tolerated" if self.tolerance.is_given else "rounding", found)
+
+    def _locate(self, pairs: list[OutputPair]) -> ModelsReport:
+        if not (differing := _differing(pairs)):
+            return ModelsReport((), outputs=tuple(pairs))
+        divergence = Divergence(self.first, self.second.job, self.structure)
+        seen = divergence.first({pair.other: pair.name for pair in differing})
+        # A quantized model's noise floor is so high that it would excuse a wrong weight.
+        if not self.tolerance.is_given and not (seen and seen.is_gross):
+            noise = self.first.noise(self.first.main[pair.name] for pair in differing)
+            pairs = [replace(p, noise=noise.get(self.first.main[p.name])) for p in pairs]
+            pairs = [replace(p, status="rounding") if self._is_noise(p) else p for p in pairs]
+            if not (differing := _differing(pairs)):
+                return ModelsReport((), outputs=tuple(pairs))
+            seen = divergence.first({pair.other: pair.name for pair in differing})
+        consequence = _consequence(differing)
+        found = divergence.finding(seen, consequence) if seen else Finding("mismatch", consequence)
+        return ModelsReport((found,), outputs=tuple(pairs))
+
+    def _is_noise(self, pair: OutputPair) -> bool:
+        is_measured = pair.noise and not (pair.lost and pair.lost.zeroed)
+        return bool(is_measured) and self.tolerance.allows(pair.difference, 0.0, pair.noise)
+
+    def _rank(self, pairs: list[OutputPair]) -> ModelsReport:
+        precise, coarse, structure = self.first, self.second, self.structure
+        if self.is_first_coarse:
+            precise, coarse = coarse, precise
+            inputs = {first: second for second, first in self.inputs.items()}
+            structure = Structure(precise.job.revision, coarse.job.revision, inputs)
+        by_channel = {pair.difference.size for pair in pairs if pair.lost}
+        with np.errstate(all="ignore"):
+            layers = Layers(precise, coarse, structure).ranked(by_channel)
+        nodes = {node.label: node for node in precise.job.revision.graph.nodes}
+        worst = worth_keeping(layers)
+        notes = []
+        if nameless := sum(not nodes[layer.node].name for layer in worst):
+            notes.append(
+                f"{counted(nameless, 'node')} to keep in float32 cannot be listed without a name; "
+                "name the nodes before converting the model"
+            )
+        findings = [self._loss(differing, layers)] if (differing := _differing(pairs)) else []
+        if findings and layers and not self.is_first_coarse:
+            findings = [replace(findings[0], node_id=nodes[layers[0].node].id)]
+        return ModelsReport(
+            tuple(findings),
+            outputs=tuple(pairs),
+            precision=self.precision,
+            layers=tuple(layers),
+            keep_float32=tuple(layer.node for layer in worst if nodes[layer.node].name),
+            notes=tuple(notes),
+        )
+
+    def _loss(self, differing: list[OutputPair], layers: list[LayerLoss]) -> Finding:
+        message = _consequence(differing)
+        if not differing[0].lost:
+            message += f": {differing[0].difference}"
+        if not layers:
+            return Finding("mismatch", message)
+        worst = layers[0]
+        amount = "it overflows" if np.isinf(worst.error) else f"{worst.error:.1%} of its value"
+        return Finding(
+            "mismatch",
+            message,
+            node=worst.node,
+            op=worst.op,
+            causes=tuple(layer.node for layer in layers[:3]),
+            explanation=f"this node loses most in {self.precision}: {amount}",
+            advice="keep the worst layers in float32, or accept the loss with --rtol",
+        )
+
+
+def _differing(pairs: list[OutputPair]) -> list[OutputPair]:
+    return sorted((p for p in pairs if p.status == "differs"), key=lambda pair: not pair.lost)
+
+
+def _consequence(differing: list[OutputPair]) -> str:
+    if lost := differing[0].lost:
+        return f"in the output '{differing[0].name}', {lost_text(lost)}"
+    if len(differing) == 1:
+        return f"the output '{differing[0].name}' differs"
+    return f"the outputs {listed((repr(pair.name) for pair in differing), 3)} differ"

@@ -1,0 +1,71 @@
+"""Pairing the inputs and the outputs of two models. Each mapping leads from second to first."""
+
+from collections.abc import Mapping, Sequence
+
+from onnx import ValueInfoProto
+
+from onnx_inspect.findings import Finding
+from onnx_inspect.model.graph import Graph
+from onnx_inspect.model.types import ValueType
+from onnx_inspect.tensors.values import is_float
+from onnx_inspect.text import listed
+
+
+def pair_inputs(first: Graph, second: Graph) -> dict[str, str]:
+    """By name, and the rest in order among those of one kind."""
+    pairs = {name: name for name in second.input_names if name in first.input_names}
+    return pairs | _in_order(first.required_inputs, second.required_inputs, pairs)
+
+
+def pair_outputs(first: Graph, second: Graph, twins: Mapping[str, str]) -> dict[str, str]:
+    """By name, then by the nodes that compute them, and the rest in order."""
+    pairs = {name: name for name in second.output_names if name in first.output_names}
+    left = set(first.output_names) - pairs.keys()
+    pairs |= {n: twins[n] for n in second.output_names if n not in pairs and twins.get(n) in left}
+    ours = [name for name in first.output_names if name not in set(pairs.values())]
+    theirs = [name for name in second.output_names if name not in pairs]
+    return pairs | (dict(zip(theirs, ours, strict=True)) if len(ours) == len(theirs) else {})
+
+
+def _in_order(
+    first: Sequence[ValueInfoProto], second: Sequence[ValueInfoProto], pairs: Mapping[str, str]
+) -> dict[str, str]:
+    ours, theirs = (
+        sorted((i for i in s if i.name not in pairs), key=_kind) for s in (first, second)
+    )
+    if len(ours) != len(theirs):
+        return {}
+    return {b.name: a.name for a, b in zip(ours, theirs, strict=True)}
+
+
+def _kind(info: ValueInfoProto) -> tuple[bool, int]:
+    declared = ValueType.of(info.type)
+    return declared.dtype is not None and is_float(declared.dtype), len(declared.shape or ())
+
+
+def renamed(role: str, pairs: Mapping[str, str]) -> list[str]:
+    """A note on the pairs that no name vouches for."""
+    moved = [f"'{first}' as '{second}'" for second, first in pairs.items() if first != second]
+    return [f"{role} with other names were paired: {listed(moved, 3)}"] if moved else []
+
+
+def unpaired(
+    role: str, first: Sequence[str], second: Sequence[str], pairs: Mapping[str, str]
+) -> list[Finding]:
+    paired = set(pairs.values())
+    alone = {
+        "first": [name for name in first if name not in paired],
+        "second": [name for name in second if name not in pairs],
+    }
+    fate = {("input", "second"): ", which got generated values", ("input", "first"): ""}
+    return [
+        Finding(
+            "suspicious",
+            f"only the {which} model has the {role}{'s' * (len(names) > 1)} "
+            f"{listed(map(repr, names), 4)}{fate.get((role, which), ', which went unchecked')}",
+            "warning",
+            causes=tuple(names[:3]),
+        )
+        for which, names in alone.items()
+        if names
+    ]

@@ -1,0 +1,76 @@
+"""Telling a quantized or half-precision model, and reading its integers as what they stand for."""
+
+import re
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+from onnx import TensorProto
+
+from onnx_inspect.analysis.versus.judging import rounding_in
+from onnx_inspect.analysis.versus.report import Precision
+from onnx_inspect.analysis.versus.side import Side
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.tensors.values import DType, Tensor, is_integer
+
+# Eight steps of the type, as a share of a tensor's scale.
+ROUNDING: dict[Precision, float] = {
+    "integers": 8 / 256,
+    "float16": rounding_in(np.dtype(np.float16)),
+    "bfloat16": rounding_in(np.dtype(ml_dtypes.bfloat16)),
+}
+
+_QUANTIZED = re.compile(r"[qQ]uantize|^Q[A-Z]|Integer|NBits")
+# These take each quantized input with its scale and zero point after it.
+_TAKES_SCALES = re.compile(r"DequantizeLinear|QLinear|QGemm")
+_KEEPS_SCALE = {
+    *("Flatten", "Gather", "MaxPool", "Pad", "Reshape", "Resize", "Slice", "Split"),
+    *("Squeeze", "Transpose", "Unsqueeze"),
+}
+_HALVES: dict[int, Precision] = {TensorProto.FLOAT16: "float16", TensorProto.BFLOAT16: "bfloat16"}
+
+
+def precisions_of(revision: Revision) -> set[Precision]:
+    nodes = [node for graph in revision.graphs() for node in graph.nodes]
+    codes = {weight.type_code for weight in revision.weights()}
+    codes |= {node.attributes.get("to", 0) for node in nodes if node.op == "Cast"}
+    codes |= {info.type.tensor_type.elem_type for info in revision.graph.inputs}
+    found = {name for code, name in _HALVES.items() if code in codes}
+    return found | {"integers"} if any(_QUANTIZED.search(node.op) for node in nodes) else found
+
+
+@dataclass(frozen=True)
+class Scale:
+    step: float
+    zero: float
+
+    def real(self, stored: Tensor) -> Tensor:
+        return (stored.astype(np.float32) - np.float32(self.zero)) * np.float32(self.step)
+
+    def stored(self, real: Tensor, dtype: DType) -> Tensor:
+        steps = real.astype(np.float32) / np.float32(self.step)
+        if not is_integer(dtype):
+            return steps.astype(dtype)
+        limits = ml_dtypes.iinfo(dtype)
+        return np.asarray(np.clip(np.rint(steps) + self.zero, limits.min, limits.max), dtype)
+
+
+def scales_of(side: Side) -> dict[str, Scale]:
+    """The values that are quantized with one constant scale, which their readers tell."""
+
+    def scalar(name: str) -> float | None:
+        constant = side.constant(name)
+        is_number = constant and constant.array.size == 1 and constant.array.dtype.kind not in "OU"
+        return float(constant.array.reshape(-1)[0]) if constant and is_number else None
+
+    scales: dict[str, Scale] = {}
+    for node in reversed(side.nodes):
+        if _TAKES_SCALES.match(node.op):
+            inputs = (*node.inputs, "", "")
+            for name, step, zero in zip(inputs, inputs[1:], inputs[2:], strict=False):
+                size, offset = scalar(step), scalar(zero) if zero else 0.0
+                if name and size and offset is not None and not side.constant(name):
+                    scales[name] = Scale(size, offset)
+        elif node.op in _KEEPS_SCALE and node.outputs[0] in scales:
+            scales[node.inputs[0]] = scales[node.outputs[0]]
+    return scales

@@ -1,0 +1,113 @@
+"""A finished run, as the values that it computed."""
+
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from onnx import ValueInfoProto
+
+from onnx_inspect.analysis.versus.likeness import Lookalikes
+from onnx_inspect.progress import tick
+from onnx_inspect.run.job import Job
+from onnx_inspect.run.machine import Machine
+from onnx_inspect.run.noise import noise_floor
+from onnx_inspect.run.tape import Cell, Step
+from onnx_inspect.tensors.difference import Difference
+from onnx_inspect.tensors.values import Value
+
+_SHAPE_READERS = {"Shape", "Size"}
+# How many of the first inputs decide what runs in a body.
+_DECIDERS = {"If": 1, "Loop": 2}
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A value under one of its names, in one execution. Inputs have no step."""
+
+    name: str
+    cell: Cell
+    step: Step | None = None
+
+    @property
+    def time(self) -> int:
+        return self.step.number if self.step else -1
+
+    @property
+    def is_main(self) -> bool:
+        return not self.step or not self.step.scope.caller
+
+
+class Recording:
+    """Runs a machine to its end, or to its failure."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.job = machine, machine.job
+        self.failure = machine.finish()
+        self.places = [Place(name, machine.root.bindings[name]) for name in self.job.inputs]
+        self.places += [
+            Place(name, cell, step)
+            for step in machine.tape
+            for name, cell in zip(step.node.outputs, step.outputs, strict=False)
+            if name
+        ]
+        self.main = {place.name: place for place in self.places if place.is_main}
+        for name in self.job.revision.graph.output_names:
+            if name not in self.main and (weight := machine.lookup(machine.root, name)):
+                self.main[name] = Place(name, weight)
+
+    @classmethod
+    def of(cls, job: Job) -> "Recording":
+        return cls(Machine.start(job, {}))
+
+    def read(self, place: Place) -> Value:
+        return self.machine.store.read(place.cell)
+
+    @cached_property
+    def lookalikes(self) -> Lookalikes[Place]:
+        return Lookalikes(self.values())
+
+    def values(self) -> Iterator[tuple[Place, Value]]:
+        """Those of the main graph, in running order, which recomputes least."""
+        for done, place in enumerate(self.main.values()):
+            tick("Matching values", done, len(self.main))
+            yield place, self.read(place)
+
+    def noise(self, places: Iterable[Place]) -> dict[Place, Difference]:
+        """The noise floor of any values of the main graph."""
+        wanted = {place.name: place for place in places if place.is_main}
+        if not wanted:
+            return {}
+        job, revision = self.job, self.job.revision
+        graph = replace(revision.graph, outputs=tuple(ValueInfoProto(name=n) for n in wanted))
+        exposed = replace(job, revision=replace(revision, graph=graph))
+        floors = noise_floor(exposed, {name: self.read(place) for name, place in wanted.items()})
+        return {place: floors[name] for name, place in wanted.items()}
+
+    def drawn_by(self, steps: Iterable[Step]) -> set[Cell]:
+        """The values that depend on these steps' outputs."""
+        drawn = {cell for step in steps for cell in step.outputs}
+        for place in self.places if drawn else ():
+            if not drawn.isdisjoint(_sources(place.cell)):
+                drawn.add(place.cell)
+        return drawn
+
+
+def ancestry(cells: Iterable[Cell], known: Container[Cell] = (), shapes: bool = False) -> set[Cell]:
+    """These cells and all whose elements, or `shapes` too, went into them, short of the `known`."""
+    found = {cell for cell in cells if cell not in known}
+    unvisited = list(found)
+    while unvisited:
+        for source in _sources(unvisited.pop(), shapes):
+            if source not in found and source not in known:
+                found.add(source)
+                unvisited.append(source)
+    return found
+
+
+def _sources(cell: Cell, shapes: bool = False) -> Iterable[Cell]:
+    if not (step := cell.step):
+        return cell.sources
+    if step.node.op in _SHAPE_READERS and not shapes:
+        return ()
+    caller = step.frame.caller
+    return (*cell.sources, *(caller.inputs[: _DECIDERS.get(caller.node.op, 0)] if caller else ()))

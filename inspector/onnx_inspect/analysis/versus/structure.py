@@ -1,0 +1,120 @@
+"""The nodes and weights that differ between two models, in bodies and functions too."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from itertools import zip_longest
+
+import numpy as np
+
+from onnx_inspect.analysis.versus.alignment import Alignment
+from onnx_inspect.analysis.versus.report import NodeChange, WeightChange
+from onnx_inspect.analysis.versus.side import Constant, Side, attributes_of
+from onnx_inspect.model.graph import Graph, Node
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.tensors.difference import difference
+from onnx_inspect.tensors.values import Tensor, describe
+
+_LONGEST_ATTRIBUTE = 40
+
+
+class Structure:
+    """`inputs`, `twins` and `partners` lead from the second model to the first."""
+
+    def __init__(self, first: Revision, second: Revision, inputs: Mapping[str, str]) -> None:
+        self.same = 0
+        self.changes: list[NodeChange] = []
+        self.weights: dict[tuple[Constant, Constant], WeightChange] = {}
+        self.weights_of: dict[int, list[str]] = {}  # The changed ones, by the second's node id.
+        self.partners: dict[int, Node] = {}  # By node id.
+        self._compared: set[tuple[Graph, Graph]] = set()
+        main = Alignment(Side(first, first.graph), Side(second, second.graph), inputs)
+        self.twins: Mapping[str, str] = main.twins
+        self._add(main)
+
+    def _add(self, alignment: Alignment) -> None:
+        twinned = {alignment.first.root(name) for name in alignment.twins.maps[0].values()}
+        twinned.update(alignment.first.graph.input_names)
+        for node in alignment.second.nodes:
+            if not (partner := alignment.partners.get(node)):
+                self.changes.append(
+                    NodeChange("added", node.op, other=node.label, other_id=node.id)
+                )
+                continue
+            self.partners[node.id] = partner
+            details = (
+                *_own_changes(partner, node),
+                *self._input_changes(alignment, partner, node, twinned),
+            )
+            if details:
+                names = partner.op, partner.label, node.label
+                self.changes.append(NodeChange("changed", *names, details, partner.id, node.id))
+            self.same += not details
+            self._add_bodies(alignment, partner, node)
+        self.changes += [
+            NodeChange("removed", node.op, node.label, node_id=node.id)
+            for node in alignment.first.nodes
+            if node not in alignment.paired
+        ]
+
+    def _add_bodies(self, outer: Alignment, partner: Node, node: Node) -> None:
+        others = outer.second.bodies(node)
+        for name, body in outer.first.bodies(partner).items():
+            if not (other := others.get(name)) or (body, other) in self._compared:
+                continue
+            self._compared.add((body, other))
+            inputs = ChainMap(dict(zip(other.input_names, body.input_names, strict=False)))
+            if name:  # A function's body, which has no name, sees nothing outside it.
+                inputs.maps.append(outer.twins)
+            first = Side(outer.first.revision, body, outer.first if name else None)
+            second = Side(outer.second.revision, other, outer.second if name else None)
+            self._add(Alignment(first, second, inputs))
+
+    def _input_changes(
+        self, alignment: Alignment, partner: Node, node: Node, twinned: set[str]
+    ) -> Iterator[str]:
+        first, second = alignment.first, alignment.second
+        for old, new in zip_longest(partner.inputs, node.inputs, fillvalue=""):
+            weight, other = first.constant(old), second.constant(new)
+            if weight and other:
+                if weight.digest != other.digest:
+                    yield self._weight_change(weight, other, node)
+            elif not old or not new:
+                if old or new:
+                    yield f"reads '{new}' too" if new else f"no longer reads '{old}'"
+            elif weight or other:
+                yield f"reads '{new}' in place of '{old}'"
+            # A node that was added or removed before this one is a change of its own.
+            elif first.root(old) in twinned:
+                twin = alignment.twins.get(second.root(new), old)
+                if first.root(twin) != first.root(old):
+                    yield f"reads '{new}' in place of '{old}'"
+
+    def _weight_change(self, weight: Constant, other: Constant, reader: Node) -> str:
+        if (weight, other) not in self.weights:
+            message = _how_it_changed(weight.array, other.array)
+            self.weights[weight, other] = WeightChange(weight.name, other.name, message)
+        self.weights_of.setdefault(reader.id, []).append(weight.name)
+        return f"'{weight.name}' {self.weights[weight, other].message}"
+
+
+def _own_changes(old: Node, new: Node) -> Iterator[str]:
+    if (old.domain, old.op) != (new.domain, new.op):
+        yield f"became {'.'.join(filter(None, [new.domain, new.op]))}"
+        return
+    before, after = attributes_of(old), attributes_of(new)
+    for name in before | after:
+        values = before.get(name, "unset"), after.get(name, "unset")
+        if values[0] != values[1]:
+            is_short = all(isinstance(v, str) and len(v) <= _LONGEST_ATTRIBUTE for v in values)
+            yield f"{name} was {values[0]}, is {values[1]}" if is_short else f"{name} differs"
+
+
+def _how_it_changed(old: Tensor, new: Tensor) -> str:
+    if old.ndim > 1 and old.dtype == new.dtype:
+        swapped = (old.T, old.swapaxes(-1, -2), old.swapaxes(0, 1))
+        if any(np.array_equal(each, new) for each in swapped):
+            return "is transposed"
+    if describe(old) != describe(new):
+        return f"was {describe(old)}, is {describe(new)}"
+    found = difference(old, new)
+    return "differs in the sign of a zero or a NaN" if found.is_zero else f"differs: {found}"
