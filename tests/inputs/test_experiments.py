@@ -117,6 +117,15 @@ def test_chunks_show_a_state_that_forgets():
         experiments.check_chunks(session, 7)
 
 
+def test_a_guess_stays_one_in_the_next_run():
+    session = open_model(parse(SUMS), dims={"time": 4})
+    x, state = session.value("x"), session.value("stateN")
+    experiments.carry(session)
+    assert session.feed.generated == ("x",)
+    np.testing.assert_array_equal(session.value("x"), x)
+    np.testing.assert_array_equal(session.value("state"), state)
+
+
 def test_chosen_pairs(chain):
     with pytest.raises(InspectError, match="say which to carry"):
         experiments.carry(chain)

@@ -205,6 +205,12 @@ def test_every_declared_type_can_be_generated():
         assert dtype.kind == "O" or np.isfinite(values[f"{code} [3]"].astype(complex)).all()
 
 
+def test_a_cycle_through_branches_ends():
+    branches = "<then_branch = p () => ({0}) {{}}, else_branch = q () => ({0}) {{}}>"
+    nodes = f"y = If(c) {branches.format('x')} x = If(c) {branches.format('y')}"
+    assert shapes(fed(parse(f"g (int64[2] x, bool c) => (y) {{ {nodes} }}"))) == [(2,), ()]
+
+
 def test_a_value_depends_on_the_seed_and_not_on_other_inputs():
     x = fed(declaring("float[9] x")).values["x"]
     np.testing.assert_array_equal(fed(declaring("float[3] a, float[9] x")).values["x"], x)

@@ -101,13 +101,17 @@ def carry(
     and `past_key_values.0.key`. `inputs` are the next run's new values; the others stay, but a
     decoder's mask grows and its positions go on.
     """
-    layout, request = Layout(session.revision), session.request
+    layout, request, feed = Layout(session.revision), session.request, session.feed
     pairs = pairs_of(layout, pairs)
     state = carried(layout, pairs, {name: session.value(name) for name in pairs})
     new = InputRequest(values=inputs or {}, image=request.image)
     changed = state | read_given(session.revision.graph, new).values
-    values = continued(layout, session.feed.values, changed)
-    session.request_inputs(InputRequest(values=values, seed=request.seed, image=request.image))
+    values = continued(layout, feed.values, changed)
+    # What was generated is generated again, the same, so that a report still calls it a guess.
+    same = (name for name in feed.generated if values.get(name) is feed.values[name])
+    shapes = {name: v.shape for name in same if isinstance(v := values.get(name), np.ndarray)}
+    given = {name: value for name, value in values.items() if name not in shapes}
+    session.request_inputs(replace(request, file=None, values=given, dims={}, shapes=shapes))
     return pairs
 
 

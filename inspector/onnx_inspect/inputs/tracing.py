@@ -18,7 +18,7 @@ from onnx_inspect.tensors.values import Tensor
 State = TypeVar("State")
 
 # What an input must be shows near it, so huge graphs need not be walked or inferred whole.
-_MOST_USES = 2_000
+_MOST_VALUES = 2_000
 _MOST_NODES_TO_INFER = 10_000
 _MOST_COPIES = 32
 _COPIES = frozenset({"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"})
@@ -35,23 +35,25 @@ class Scope:
     _bodies: dict[Node, list["Scope"]] = field(default_factory=dict)
 
     def uses(self, name: str) -> Iterator["Use"]:
-        """The readers of a value, inside bodies too, and past the end of a branch or function."""
+        """The nodes of this graph that read a value. A call of a function is no use of it."""
         for node in self.graph.consumers.get(name, ()):
-            slots = [slot for slot, read in enumerate(node.inputs) if read == name]
-            bodies = self._bodies_of(node)
-            if node.subgraphs or not bodies:
-                yield from (Use(self, node, slot) for slot in slots)
-            for body in bodies:
+            if not self.revision.function_of(node):
+                yield from (
+                    Use(self, node, i) for i, read in enumerate(node.inputs) if read == name
+                )
+
+    def aliases(self, name: str) -> Iterator[tuple["Scope", str]]:
+        """The same value inside a body, and past the end of a branch or function."""
+        for node in self.graph.consumers.get(name, ()):
+            for body in self._bodies_of(node):
                 if node.subgraphs and name not in body.graph.defined:
-                    yield from body.uses(name)
-                arguments = body.graph.input_names
-                for slot in slots:
-                    if slot < len(arguments) and (node.op != "Loop" or slot):
-                        yield from body.uses(arguments[slot])
+                    yield body, name
+                passed = list(zip(node.inputs, body.graph.input_names, strict=False))
+                first = int(node.op == "Loop")  # Its body gets the iteration, not the trip count.
+                yield from ((body, argument) for read, argument in passed[first:] if read == name)
         if self.outer and self.caller and self.caller.op not in ("Loop", "Scan"):
-            for result, output in zip(self.graph.output_names, self.caller.outputs, strict=False):
-                if result == name and output not in self.caller.reads:
-                    yield from self.outer.uses(output)
+            results = zip(self.graph.output_names, self.caller.outputs, strict=False)
+            yield from ((self.outer, output) for result, output in results if result == name)
 
     def origin(self, name: str) -> tuple["Scope", str]:
         """Where a value is defined, looking through copies and function arguments."""
@@ -145,14 +147,14 @@ def follow(
 ) -> Iterator[tuple[Use, State]]:
     """Each use, nearest first. The walk goes on past a node where `passed` gives a new state."""
     waiting = deque([(scope, name, state)])
-    seen: set[Use] = set()
-    while waiting:
+    seen: set[tuple[Scope, str]] = set()
+    while waiting and len(seen) < _MOST_VALUES:
         scope, name, state = waiting.popleft()
+        if (scope, name) in seen:
+            continue
+        seen.add((scope, name))
+        waiting.extendleft((*alias, state) for alias in scope.aliases(name))
         for use in scope.uses(name):
-            if len(seen) == _MOST_USES:
-                return
-            if use not in seen:
-                seen.add(use)
-                yield use, state
-                if (after := passed(use, state)) is not None:
-                    waiting.extend((use.scope, out, after) for out in use.node.outputs if out)
+            yield use, state
+            if (after := passed(use, state)) is not None:
+                waiting.extend((scope, output, after) for output in use.node.outputs if output)
