@@ -134,7 +134,7 @@ class Session:
             raise InspectError("this model was not opened from a file")
         revision = load(source)
         self._start(revision, self.request)
-        self.history = History(revision)
+        self.history = History(revision, self.history.rules)
         self.breakpoints[:] = [replace(point, node_id=None) for point in self.breakpoints]
 
 
