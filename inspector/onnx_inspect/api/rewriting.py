@@ -5,6 +5,7 @@ Each step is checked and added to `session.history`. A node is given as itself o
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ import numpy as np
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike, load_plugins
+from onnx_inspect.findings import faults_first
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.save import is_same_file, save
+from onnx_inspect.model.save import check_target, is_same_file, save
 from onnx_inspect.rewrite.action import Action, ApplyPass, Edit
 from onnx_inspect.rewrite.address import address_of
 from onnx_inspect.rewrite.check import Checker
@@ -151,11 +153,18 @@ def export(
     revision, target = session.revision, Path(path)
     if not force and (failures := standing_failures(session.history)):
         raise InspectError(f"{failures[0].message}; undo that step, or force the export")
-    if not overwrite and revision.source and is_same_file(target, revision.source):
-        raise InspectError(f"{path} is the source; choose another name, or ask to overwrite it")
+    check_export(session, target, overwrite=overwrite)
     written = save(revision, target)
     session.history.exported = revision
     return written
+
+
+def check_export(session: Session, path: PathLike, *, overwrite: bool = False) -> None:
+    """Refuse a path that `export` would refuse, before any work is done."""
+    source = session.revision.source
+    if not overwrite and source and is_same_file(Path(path), source):
+        raise InspectError(f"{path} is the source; choose another name, or ask to overwrite it")
+    check_target(session.revision, Path(path))
 
 
 def has_unexported_changes(session: Session) -> bool:
@@ -169,7 +178,9 @@ def _take(
     for action in actions:  # A slip in the last name should not cost the steps before it.
         if isinstance(action, ApplyPass):
             find_pass(passes, action.name)
-    return take_steps(session.history, actions, _checker(session, check), expected=expected)
+    about_inputs = session.feed.findings if check else ()
+    report = take_steps(session.history, actions, _checker(session, check), expected=expected)
+    return replace(report, findings=faults_first((*report.findings, *about_inputs)))
 
 
 def _checker(session: Session, runs: bool = True) -> Checker:

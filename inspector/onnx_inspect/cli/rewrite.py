@@ -60,6 +60,8 @@ def command(
     def work() -> "RewriteReport":
         assert target
         session = opened()
+        # To name the source after -o is to ask for it to be replaced.
+        rewriting.check_export(session, target, overwrite=True)
         if recipe:
             report = rewriting.replay_recipe(session, recipe, check=not no_check)
         else:
@@ -69,7 +71,6 @@ def command(
             rewriting.save_recipe(session, save_recipe)
         if report.failures and not force:
             return report
-        # To name the source after -o is to ask for it to be replaced.
         return replace(
             report, written=rewriting.export(session, target, force=True, overwrite=True)
         )

@@ -10,8 +10,9 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import onnx
 from google.protobuf.message import Message
@@ -23,8 +24,7 @@ from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.progress import tick
-from onnx_inspect.tensors.values import PACKED_BITS
-from onnx_inspect.text import as_text
+from onnx_inspect.tensors.values import DTYPES, PACKED_BITS
 
 # Protobuf holds 2 GiB. The rest is left for the graph.
 _MOST_EMBEDDED = 2**31 - 2**27
@@ -33,85 +33,94 @@ _SMALL = 1024
 # Runtimes can map a tensor that starts at a multiple of this; it is worth the gap from 1 MiB on.
 _ALIGNMENT, _ALIGNED_FROM = 1 << 16, 1 << 20
 _PIECE = 1 << 26
+_FIRST_BYTE = ModelProto.IR_VERSION_FIELD_NUMBER << 3
 _PENDING = "\0"  # The location of what this export has written, until the file has a name.
 
 
 def save(revision: Revision, path: Path) -> tuple[Path, ...]:
-    """Returns the files written. There is a data file if the source has one, or past 2 GB."""
-    form = onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower())
-    if form == "onnxtxt":
-        raise InspectError(f"{path.suffix} cannot hold all of a model; use .onnx or .textproto")
-    if path.is_dir():
-        raise InspectError(f"{path} is a folder; give the name of a file, such as {path}/out.onnx")
-    in_use = revision.files.paths if revision.files else []
-    if any(is_same_file(path, data) for data in in_use):
-        raise InspectError(f"{path} is the data file of the source; choose another name")
-    serializer = onnx.serialization.registry.get(form or "protobuf")
-    is_large = sum(map(_bytes_of, revision.weights())) > _MOST_EMBEDDED
-    if not in_use and not is_large:
-        with replacing(path) as file:
-            file.write(serializer.serialize_proto(to_proto(revision)))
-        return (path,)
-    data = next(name for name in _data_names(path) if not os.path.lexists(name))
-    superseded = [name for name in _data_files_of(path) if name != data]
-    try:
+    """Returns the files written. There is a data file if the model has one, or past 2 GB."""
+    check_target(revision, path)
+    superseded = _data_files_of(path)
+    total = sum(_bytes_of(weight) or 0 for weight in revision.weights())
+    is_large = total > _MOST_EMBEDDED
+    written = [path]
+    if is_large or any(weight.is_external for weight in revision.weights()):
+        data = next(name for name in _data_names(path) if not os.path.lexists(name))
         with replacing(data) as file:
-            model = to_proto(revision, _DataWriter(file, revision, is_large))
-        _settle_locations(model, revision, data.name)
+            model = to_proto(revision, partial(_store, file, is_large, total))
+        written.append(data)
+    else:
+        model = to_proto(revision)
+    try:
+        if written[1:] or (revision.files and revision.proto.training_info):
+            _settle_locations(model, revision, written[-1].name)
+        serializer = onnx.serialization.registry.get(_form_of(path))
         with replacing(path) as file:
             file.write(serializer.serialize_proto(model))
     except BaseException:
-        data.unlink(missing_ok=True)
+        for data in written[1:]:
+            data.unlink()
         raise
     for old in superseded:
         with suppress(OSError):
             if not any(_mentions(other, old.name) for other in _models_beside(path, revision)):
                 old.unlink()
-    return path, data
+    return tuple(written)
+
+
+def check_target(revision: Revision, path: Path) -> None:
+    """Refuse a path that `save` cannot write to."""
+    if _form_of(path) == "onnxtxt":
+        raise InspectError(f"{path.suffix} cannot hold all of a model; use .onnx or .textproto")
+    if path.is_dir():
+        raise InspectError(f"{path} is a folder; name a file, such as {path / 'out.onnx'}")
+    if not path.parent.is_dir():
+        raise InspectError(f"cannot write {path}: the folder {path.parent} does not exist")
+    if path.exists() and not path.is_file():
+        raise InspectError(f"{path} is not a regular file; name one to write the model to")
+    if revision.files and any(is_same_file(path, data) for data in revision.files.paths):
+        raise InspectError(f"{path} is the data file of the source; choose another name")
 
 
 def is_same_file(first: Path, second: Path) -> bool:
     return first.exists() and second.exists() and first.samefile(second)
 
 
-class _DataWriter:
-    """A store for `to_proto`. What the source embeds stays embedded, unless the model is large."""
-
-    def __init__(self, file: BinaryIO, revision: Revision, is_large: bool) -> None:
-        self._file, self._is_large = file, is_large
-        self._total = sum(map(_bytes_of, revision.weights()))
-
-    def __call__(self, weight: Weight) -> TensorProto | None:
-        is_new = weight.files is None
-        moves = (self._is_large or is_new) and _bytes_of(weight) >= _SMALL
-        if weight.dtype.kind == "O" or not (weight.is_external or moves):
-            return None
-        stored = weight.to_proto()
-        assert isinstance(stored, TensorProto)
-        if weight.is_external and weight.files:
-            content = weight.files.bytes_of(stored)[: _bytes_of(weight)]
-        elif stored.HasField("raw_data"):
-            content = memoryview(stored.raw_data)
-        else:
-            content = memoryview(numpy_helper.from_array(weight.array).raw_data)
-        if len(content) >= _ALIGNED_FROM:
-            self._file.write(bytes(-self._file.tell() % _ALIGNMENT))
-        tensor = TensorProto(data_type=stored.data_type, dims=stored.dims)
-        tensor.data_location = TensorProto.EXTERNAL
-        tensor.metadata_props.extend(stored.metadata_props)
-        if stored.HasField("doc_string"):
-            tensor.doc_string = as_text(stored.doc_string)
-        place = {"location": _PENDING, "offset": self._file.tell(), "length": len(content)}
-        for key, value in place.items():
-            tensor.external_data.add(key=key, value=str(value))
-        for start in range(0, len(content), _PIECE):
-            tick("Writing", self._file.tell(), self._total)
-            self._file.write(content[start : start + _PIECE])
-        return tensor
+def _form_of(path: Path) -> str:
+    registry = onnx.serialization.registry
+    return registry.get_format_from_file_extension(path.suffix.lower()) or "protobuf"
 
 
-def _bytes_of(weight: Weight) -> int:
-    return -(-weight.size * PACKED_BITS.get(weight.dtype, 8 * weight.dtype.itemsize) // 8)
+def _store(file: BinaryIO, is_large: bool, total: int, weight: Weight) -> TensorProto | None:
+    """Write a tensor to the data file. What the source embeds stays so, unless it cannot."""
+    is_new = weight.files is None
+    if not weight.is_external and not ((is_large or is_new) and (_bytes_of(weight) or 0) >= _SMALL):
+        return None
+    tensor = TensorProto()
+    tensor.CopyFrom(cast(TensorProto, weight.to_proto()))
+    if weight.is_external and weight.files:
+        content = weight.files.bytes_of(tensor)[: _bytes_of(weight)]
+    else:
+        content = memoryview(tensor.raw_data or numpy_helper.from_array(weight.array).raw_data)
+    for field in tensor.DESCRIPTOR.fields:
+        if field.name.endswith("_data"):
+            tensor.ClearField(field.name)
+    if len(content) >= _ALIGNED_FROM:
+        file.write(bytes(-file.tell() % _ALIGNMENT))
+    tensor.data_location = TensorProto.EXTERNAL
+    for key, value in {"location": _PENDING, "offset": file.tell(), "length": len(content)}.items():
+        tensor.external_data.add(key=key, value=str(value))
+    for start in range(0, len(content), _PIECE):
+        tick("Writing", file.tell(), total)
+        file.write(content[start : start + _PIECE])
+    return tensor
+
+
+def _bytes_of(weight: Weight) -> int | None:
+    """None for strings, and for element types that are newer than this onnx."""
+    if (dtype := DTYPES.get(weight.type_code)) is None or dtype.kind == "O":
+        return None
+    return -(-weight.size * PACKED_BITS.get(dtype, 8 * dtype.itemsize) // 8)
 
 
 def _settle_locations(model: ModelProto, revision: Revision, location: str) -> None:
@@ -162,4 +171,5 @@ def _mentions(model: Path, name: str) -> bool:
     if not 0 < model.stat().st_size < 2**31:
         return False
     with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return data.find(os.fsencode(name)) >= 0
+        is_model = data[0] == _FIRST_BYTE or _form_of(model) != "protobuf"
+        return is_model and data.find(os.fsencode(name)) >= 0

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from onnx_inspect.errors import InspectError
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite import edits, ports
-from onnx_inspect.rewrite.address import NoMatch, node_at
+from onnx_inspect.rewrite.address import node_at
 from onnx_inspect.rewrite.passes import Pass, find_pass
 from onnx_inspect.rewrite.result import Match, Rewritten
 from onnx_inspect.rewrite.sweep import apply_one
@@ -56,7 +57,9 @@ class ApplyPass:
         result = apply_one(revision, found.rules, is_chosen)
         if not result.applied:
             reason = next((f": {match.reason}" for match in result.declined), "")
-            raise NoMatch(f"{self.name} does not match at {self.node or self.initializer}{reason}")
+            raise InspectError(
+                f"{self.name} does not match at {self.node or self.initializer}{reason}"
+            )
         return result
 
 

@@ -5,10 +5,6 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
 
 
-class NoMatch(InspectError):
-    """The model lacks what a step refers to."""
-
-
 def address_of(revision: Revision, node: Node) -> str:
     """The node's name if no other has it, or else its first output, as in "-> y"."""
     nodes = list(revision.graph.walk())
@@ -27,12 +23,12 @@ def node_at(revision: Revision, address: str) -> Node:
     nodes = list(revision.graph.walk())
     found = [node for node in nodes if address in (node.label, _by_output(node))]
     if len(found) > 1:
-        raise NoMatch(f"{len(found)} nodes are called '{address}'")
+        raise InspectError(f"{len(found)} nodes are called '{address}'")
     output, _, number = address.rpartition(" #")
     twins = (node for node in nodes if _by_output(node) == output)
     if found := found or [node for i, node in enumerate(twins, 1) if str(i) == number]:
         return found[0]
-    raise NoMatch(f"no node is called '{address}'")
+    raise InspectError(f"no node is called '{address}'")
 
 
 def _by_output(node: Node) -> str:

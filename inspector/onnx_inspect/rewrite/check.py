@@ -19,7 +19,7 @@ from onnx_inspect.rewrite.verdict import Check, Trial, Verdict
 from onnx_inspect.run.job import Job, Options
 from onnx_inspect.tensors.difference import difference
 from onnx_inspect.tensors.values import Value
-from onnx_inspect.text import counted
+from onnx_inspect.text import counted, listed
 
 Intent = Effect | Literal["edits"]
 _WORST_FIRST: tuple[Verdict, ...] = ("different", "within rounding", "equal", "unchecked")
@@ -31,6 +31,7 @@ class _Outcome:
     case: Case
     old: Run
     new: Run
+    is_mended: bool = False
 
 
 class Checker:
@@ -62,6 +63,8 @@ class Checker:
                 break
         trials, last = tuple(outcome.trial for outcome in outcomes), outcomes[-1]
         remaining = remaining or tuple(_unsound(outcomes, intent))
+        if intent == "edits" and not remaining:
+            remaining = tuple(self._try_freed(before, done.revision, outcomes[0].case))
         if last.trial.verdict == "different":
             harm = f"on {last.case.label}, {last.trial.detail}"
             if intent == "edits":
@@ -123,41 +126,50 @@ class Checker:
         inputs = make_feed(after, case.request, replace(case.feed, values=given)).values
         new = self._runs[after, case.label] = run(Job(after, inputs, self._options))
         shared = {name: was[name] for name in after.graph.output_names if was[name] in old.outputs}
+        verdict: Verdict = "unchecked"
         if old.failure:
-            verdict, detail = _against_declared(new, case)
-        elif not _includes(given, inputs):
-            verdict, detail = "unchecked", "the new model takes other inputs"
+            return _against_declared(case, old, new)
+        if not _includes(given, inputs):
+            detail = "the new model takes other inputs"
         elif new.failure:
             verdict = "unchecked" if new.failure.kind == "unsupported" else "different"
-            detail = f"the new model fails: {_said(new.failure)}"
+            detail = f"the new model fails at {_said(new.failure)}"
         else:
             verdict, detail = judge(old, new, shared)
-            if verdict == "different" and intent == "repairs":
-                verdict, detail = self._excused(old, new, case, done) or (verdict, detail)
+        if verdict == "different" and intent == "repairs" and self._was_wrong(case, old, new, done):
+            return _against_declared(case, old, new)
         return _Outcome(Trial(case.label, verdict, detail), case, old, new)
 
-    def _excused(
-        self, old: Run, new: Run, case: Case, done: Rewritten
-    ) -> tuple[Verdict, str] | None:
+    def _try_freed(self, before: Revision, after: Revision, current: Case) -> Iterator[Finding]:
+        """Run the new model alone at other sizes of the dimensions that an edit has freed."""
+        if before.graph.inputs == after.graph.inputs:
+            return
+        feed = make_feed(after, current.request, current.feed)
+        others = OtherCases(after, replace(current, feed=feed))
+        for case in others.apart(feed.dims.keys() - current.feed.dims.keys()):
+            if failure := run(Job(after, case.feed.values, self._options)).failure:
+                message = f"on {case.label}, {failure.message}"
+                yield replace(failure, message=message, severity="warning", fix="unbake-dims")
+                return
+
+    def _was_wrong(self, case: Case, old: Run, new: Run, done: Rewritten) -> bool:
         """A repair may change results where the original is wrong, and nowhere else."""
         dims = case.feed.dims
-        is_wrong = old.misfit(dims) or any(f.is_fault for f in self.validity(old.job.revision))
+        if old.misfit(dims) or any(found.is_fault for found in self.validity(old.job.revision)):
+            return True
         # Outputs of the right shape can still be wrong, where a frozen size happens to fit.
         is_reshaped = any(new.kinds.get(name, kind) != kind for name, kind in old.kinds.items())
         must_hold = done.right_at and all(dims.get(d) == n for d, n in done.right_at.items())
-        if is_wrong or (is_reshaped and not must_hold and not new.misfit(dims)):
-            return _against_declared(new, case)
-        return None
+        return is_reshaped and not (must_hold or new.failure or new.misfit(dims))
 
 
-def _against_declared(new: Run, case: Case) -> tuple[Verdict, str]:
-    if new.failure:
-        return "unchecked", f"both models fail; the new one at {_said(new.failure)}"
-    misfit = new.misfit(case.feed.dims)
-    return (
-        "unchecked",
-        f"the original is wrong here; {misfit or 'the new outputs fit their shapes'}",
-    )
+def _against_declared(case: Case, old: Run, new: Run) -> _Outcome:
+    """Where the original gives no right result, there is only the declaration to go by."""
+    flaw = f"it fails at {_said(new.failure)}" if new.failure else new.misfit(case.feed.dims)
+    original = "does not run" if old.failure else "is wrong"
+    state = f"in the new model, {flaw}" if flaw else "the new outputs have their declared shapes"
+    trial = Trial(case.label, "unchecked", f"the original {original} here; {state}")
+    return _Outcome(trial, case, old, new, is_mended=not flaw)
 
 
 def _passed(done: Rewritten, outcomes: list[_Outcome]) -> Check:
@@ -166,12 +178,14 @@ def _passed(done: Rewritten, outcomes: list[_Outcome]) -> Check:
         return Check("unchecked", outcomes[0].trial.detail, unchecked=done.applied)
     exercised = {None, *(node for outcome in compared for node in outcome.old.exercised)}
     unchecked = tuple(match for match in done.applied if match.origin not in exercised)
-    unseen = f"{counted(len(unchecked), 'match', 'matches')} saw only empty values or no run"
+    unseen = f"{counted(len(unchecked), 'match', 'matches')} never ran, or only on empty values"
     if len(unchecked) == len(done.applied):
         return Check("unchecked", unseen, unchecked=unchecked)
     verdict = min((outcome.trial.verdict for outcome in compared), key=_WORST_FIRST.index)
-    summary = f"on {counted(len(compared), 'set')} of inputs" + (f"; {unseen}" if unchecked else "")
-    return Check(verdict, summary, unchecked=unchecked)
+    notes = [f"on {counted(len(compared), 'set')} of inputs"]
+    if mended := [outcome.case.label for outcome in outcomes if outcome.is_mended]:
+        notes.append(f"mended for {listed(mended, 3)}")
+    return Check(verdict, "; ".join(notes + [unseen] * bool(unchecked)), unchecked=unchecked)
 
 
 def _failed(harm: str, guilty: Applied, trials: tuple[Trial, ...], intent: Intent) -> Check:

@@ -15,7 +15,7 @@ from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import find_schema
-from onnx_inspect.rewrite.address import NoMatch, node_at
+from onnx_inspect.rewrite.address import node_at
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.draft import Draft, Scope
 from onnx_inspect.rewrite.names import names_used_elsewhere, node_names, value_names
@@ -31,7 +31,7 @@ def set_attribute(revision: Revision, node: str, name: str, value: Any) -> Rewri
     target = node_at(revision, node)
     typed = None if value is None else _attribute_value(revision, target, name, value)
     if value is None and name not in target.attributes:
-        raise NoMatch(f"{target.label} has no attribute '{name}'")
+        raise InspectError(f"{target.label} has no attribute '{name}'")
     changed = with_attributes(target, {name: typed})
     return _patched(revision, target, lambda scope: Patch(rewired=(changed,)))
 
@@ -43,7 +43,7 @@ def set_constant(revision: Revision, name: str, value: Any) -> Rewritten:
     producer = graph.producers.get(name)
     old = graph.weights.get(name) or (producer and Context(scope, producer, "", {}).weight(name))
     if not old:
-        raise NoMatch(f"'{name}' is neither an initializer nor the output of a Constant")
+        raise InspectError(f"'{name}' is neither an initializer nor the output of a Constant")
     array = _tensor(value, old.dtype, name)
     if producer:
         changed = with_attributes(producer, dict.fromkeys(producer.attributes) | {"value": array})
@@ -84,7 +84,7 @@ def bypass(revision: Revision, node: str, input: int = 0) -> Rewritten:
     """The readers of the node's first output get one of its inputs instead."""
     target = node_at(revision, node)
     if not 0 <= input < len(target.inputs) or not target.inputs[input]:
-        raise NoMatch(f"{target.label} has no input {input}")
+        raise InspectError(f"{target.label} has no input {input}")
 
     def patch(scope: Scope) -> Patch:
         return Context(scope, target, BY_HAND, {}).replace(target, target.inputs[input])
@@ -118,12 +118,12 @@ def reconnect(revision: Revision, node: str, input: int, value: str) -> Rewritte
     """Make an input read another value. An empty name leaves an optional input out."""
     target = node_at(revision, node)
     if not 0 <= input <= len(target.inputs):
-        raise NoMatch(f"{target.label} has no input {input}")
+        raise InspectError(f"{target.label} has no input {input}")
 
     def patch(scope: Scope) -> Patch:
         owner = scope.owner(value)
         if value and not owner.defines(value):
-            raise NoMatch(f"{target.label} can see no value '{value}'")
+            raise InspectError(f"{target.label} can see no value '{value}'")
         reader, inner = target.id, scope
         while inner is not owner and inner.outer:
             reader, inner = scope.draft.holders[inner], inner.outer
@@ -153,9 +153,9 @@ def _graph_of(revision: Revision, name: str) -> Graph:
     """The main graph if it defines the value, or else the one subgraph that does."""
     homes = [graph for graph in revision.graph.graphs() if name in graph.defined]
     if not homes:
-        raise NoMatch(f"no value is called '{name}'")
+        raise InspectError(f"no value is called '{name}'")
     if len(homes) > 1 and homes[0] is not revision.graph:
-        raise NoMatch(f"{len(homes)} subgraphs have a value '{name}'")
+        raise InspectError(f"{len(homes)} subgraphs have a value '{name}'")
     return homes[0]
 
 
@@ -166,7 +166,7 @@ def _attribute_value(revision: Revision, node: Node, name: str, value: Any) -> A
         schema.attribute_types if schema else {}
     )
     if schema and name not in kinds:
-        raise NoMatch(f"{node.op} has no attribute '{name}'; it has {listed(kinds) or 'none'}")
+        raise InspectError(f"{node.op} has no attribute '{name}'; it has {listed(kinds) or 'none'}")
     kind = AttributeProto.AttributeType.Name(kinds[name]).lower() if name in kinds else None
     if kind == "tensor":
         old = node.attributes.get(name)

@@ -11,7 +11,6 @@ from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.patch import declaration, renamed_info
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import Size, ValueType
-from onnx_inspect.rewrite.address import NoMatch
 from onnx_inspect.rewrite.result import BY_HAND, Applied, Rewritten
 from onnx_inspect.rewrite.structure import with_subgraphs
 from onnx_inspect.text import listed
@@ -20,7 +19,7 @@ from onnx_inspect.text import listed
 def mark_output(revision: Revision, value: str) -> Rewritten:
     graph = revision.graph
     if value in graph.output_names:
-        raise NoMatch(f"'{value}' is an output already")
+        raise InspectError(f"'{value}' is an output already")
     graph = replace(
         graph,
         outputs=(*graph.outputs, _port(revision, value)),
@@ -62,7 +61,7 @@ def cut(revision: Revision, inputs: Sequence[str] = (), outputs: Sequence[str] =
 def fix_dimension(revision: Revision, name: str, size: int) -> Rewritten:
     """Give a symbolic dimension one size, wherever the model declares it."""
     if name not in _symbols(revision.graph):
-        raise NoMatch(f"no input has a dimension '{name}'")
+        raise InspectError(f"no input has a dimension '{name}'")
     _check_size(size)
 
     def fixed(info: ValueInfoProto) -> ValueInfoProto:
@@ -85,10 +84,10 @@ def set_dimension(revision: Revision, input: str, axis: int, size: int | str) ->
     """Fix one axis of an input with a number, or free it with a name."""
     graph = revision.graph
     if not (info := next((i for i in graph.required_inputs if i.name == input), None)):
-        raise NoMatch(f"no input is called '{input}'")
+        raise InspectError(f"no input is called '{input}'")
     rank = len(ValueType.of(info.type).shape or ())
     if not -rank <= axis < rank:
-        raise NoMatch(f"'{input}' is {ValueType.of(info.type)}, and has no axis {axis}")
+        raise InspectError(f"'{input}' is {ValueType.of(info.type)}, and has no axis {axis}")
     _check_size(size)
 
     def undeclared(graph: Graph) -> Graph:
@@ -134,7 +133,7 @@ def _port(revision: Revision, name: str) -> ValueInfoProto:
         return graph.declared[name]
     if name not in graph.defined:
         is_nested = any(name in inner.defined for inner in revision.graphs())
-        raise NoMatch(
+        raise InspectError(
             f"'{name}' is inside a subgraph" if is_nested else f"no value is called '{name}'"
         )
     kinds = [infer_types(revision, trust_declared=t)[graph].get(name) for t in (False, True)]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -74,11 +74,16 @@ def run(job: Job, also: Iterable[str] = ()) -> Run:
             outputs[name] = machine.store.read(cell)
         else:
             failure = Finding("invalid", f"nothing defines the output '{name}'")
-    kinds, exercised, draws = {}, set(), set()
-    for step in reversed(machine.tape):
+    kinds: dict[str, str] = {}
+    exercised, draws, fixed = set(), set(), set()
+    for step in machine.tape:
+        # A value that no input bears on has shown all that it can, even if it is empty.
+        sources = (c.step in fixed if c.step else c.name not in job.inputs for c in step.inputs)
+        if not step.node.subgraphs and all(sources):
+            fixed.add(step)
         for name, cell in zip(step.node.outputs, step.outputs, strict=False):
-            kinds[name] = cell.description
-            if name and not _EMPTY_AXIS.search(kinds[name]):
+            kinds.setdefault(name, kind := cell.description)
+            if name and (step in fixed or not _EMPTY_AXIS.search(kind)):
                 exercised.add(step.node.id)
         if step.is_random:
             draws.add((*step.scope.seed, step.node.outputs[0]))
@@ -108,11 +113,12 @@ class OtherCases:
         changes = [mixed] if mixed == smallest else [mixed, smallest]
         return list(self._cases([*(self._with(c) for c in changes if c), *self._flags]))
 
-    def apart(self) -> Iterator[Case]:
+    def apart(self, only: Container[str] | None = None) -> Iterator[Case]:
         """One size at a time, each dimension's first choice before any second one."""
         ranked = [
             (rank, dim, size)
             for dim, sizes in self._sizes.items()
+            if only is None or dim in only
             for rank, size in enumerate(dict.fromkeys(sizes))
         ]
         chosen = sorted(ranked, key=lambda entry: entry[0])[:_MOST_VARIATIONS]

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report, faults_first
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.ops.validity import check_validity
 from onnx_inspect.rewrite.action import Action, ApplyPass
-from onnx_inspect.rewrite.address import NoMatch
 from onnx_inspect.rewrite.check import Checker
 from onnx_inspect.rewrite.history import Entry, History
 from onnx_inspect.rewrite.passes import SIMPLIFY, all_passes, find_pass
@@ -66,7 +66,9 @@ def take_steps(
     for number, action in enumerate(actions, 1):
         try:
             steps.append(take_step(history, action, checker))
-        except NoMatch as refusal:
+        except InspectError as refusal:
+            if not expected:
+                raise
             message = f"step {number} ({action}) was skipped: {refusal}"
             findings.append(Finding("suspicious", message, "warning"))
             steps.append(Entry(history.current, action))

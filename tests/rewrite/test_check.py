@@ -1,0 +1,183 @@
+"""The check must catch rules that are wrong, and say no more than it saw."""
+
+import numpy as np
+import pytest
+
+import onnx_inspect
+from onnx_inspect.api import rewriting
+from onnx_inspect.errors import InspectError
+from onnx_inspect.model.types import ValueType
+from onnx_inspect.rewrite.rule import rule
+from oracle import parse
+
+
+def checked(text, function, *ops, effect="keeps", inputs=None, **options):
+    session = onnx_inspect.open(parse(text), inputs, **options)
+    rewriting.add_passes(session, rule("mine", *ops, effect=effect)(function))
+    report = rewriting.rewrite(session, "mine")
+    return session, report, report.steps[0].check
+
+
+def skip(node, at):
+    return at.replace(node, node.inputs[0])
+
+
+def test_an_exact_rewrite_is_equal_at_several_sizes():
+    text = "g (float[n,m] x) => (float[n,m] y) { a = Relu(x) b = Abs(a) y = Neg(b) }"
+    _, report, check = checked(text, skip, "Abs")
+    assert (check.verdict, report.findings) == ("equal", ())
+    assert len(check.trials) > 1
+
+
+def test_another_rounding_is_within_rounding():
+    def by_reciprocal(node, at):
+        return at.replace(node, at.op("Mul", node.inputs[0], 1 / at.constant(node.inputs[1])))
+
+    text = "g (float[99] x) => (float[99] y) <float w = {3}> { y = Div(x, w) }"
+    assert checked(text, by_reciprocal, "Div")[2].verdict == "within rounding"
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(1, "within rounding"), (1.0001, "different")])
+def test_the_noise_floor_excuses_amplified_rounding_and_no_more(error, verdict):
+    def by_reciprocal(node, at):
+        return at.replace(node, at.op("Mul", node.inputs[0], np.float32(error / 0.0003)))
+
+    text = "g (float[99] x) => (float[99] y) <float w = {0.0003}> { a = Div(x, w) y = Sin(a) }"
+    assert checked(text, by_reciprocal, "Div")[2].verdict == verdict
+
+
+def test_a_rule_that_holds_only_at_the_current_size_is_caught():
+    def freeze(node, at):
+        return at.replace(node, np.array([4]))
+
+    text = """g (float[n] x) => (float[n] y) {
+        [size] s = Shape(x)  f = Cast<to = 1>(s)  y = Div(x, f) }"""
+    _, report, check = checked(text, freeze, "Shape", dims={"n": 4})
+    assert [trial.verdict for trial in check.trials] == ["equal", "different"]
+    assert [(f.kind, f.node) for f in report.faults] == [("mismatch", "size")]
+
+
+@pytest.mark.parametrize("guilty", [0, 5, 11])
+def test_the_guilty_match_is_named_and_the_export_refused(guilty, tmp_path):
+    terms = ["tiny" if i == guilty else "zero" for i in range(12)]
+    adds = " ".join(f"[add{i}] v{i + 1} = Add(v{i}, {term})" for i, term in enumerate(terms))
+    text = f"""g (float[2] v0) => (float[2] y) <float zero = {{0}}, float tiny = {{1e-12}}> {{
+        {adds} y = Log(v12) }}"""
+    session, report, check = checked(text, skip, "Add", inputs={"v0": np.float32([0, 1])})
+    assert (check.verdict, check.guilty.label) == ("different", f"add{guilty}")
+    assert report.faults[0].node == f"add{guilty}"
+    with pytest.raises(InspectError, match="undo that step, or force"):
+        rewriting.export(session, tmp_path / "out.onnx")
+    assert not list(tmp_path.iterdir())
+    assert rewriting.export(session, tmp_path / "out.onnx", force=True)[0].exists()
+    rewriting.undo(session)
+    rewriting.export(session, tmp_path / "original.onnx")
+
+
+def test_a_match_that_makes_the_graph_invalid_is_named():
+    def mix(node, at):
+        one = np.float64(1) if node.name == "second" else np.float32(1)
+        return at.replace(node, at.op("Mul", at.op("Relu", *node.inputs), one))
+
+    text = """g (float[2] x) => (float[2] y) {
+        [first] a = Relu(x)  [second] b = Relu(a)  [third] y = Relu(b) }"""
+    check = checked(text, mix, "Relu")[2]
+    assert check.guilty.label == "second"
+    assert "becomes invalid" in check.failure.message
+
+
+def test_only_a_repair_may_change_the_interface():
+    def expose(node, at):
+        at.add_output("extra", "x", at.type("x"))
+        return at.replace(node, at.op("Abs", "x"))
+
+    text = "g (float[2] x) => (float[2] y) { y = Abs(x) }"
+    assert "inputs or outputs change" in checked(text, expose, "Abs")[2].failure.message
+    assert checked(text, expose, "Abs", effect="repairs")[2].verdict == "equal"
+
+
+def test_a_match_in_a_branch_that_never_runs_is_unchecked():
+    text = """g (float[2] x) => (float[2] y) <bool c = {1}> {
+        y = If(c) <then_branch = t () => (float[2] r) { r = Relu(x) },
+                   else_branch = e () => (float[2] s) { [hidden] a = Abs(x)  s = Neg(a) }> }"""
+    check = checked(text, skip, "Abs")[2]
+    assert (check.verdict, [match.label for match in check.unchecked]) == ("unchecked", ["hidden"])
+
+
+def test_the_other_value_of_a_flag_is_tried():
+    text = """g (float[9] x, bool c) => (float[9] y) {
+        y = If(c) <then_branch = t () => (float[9] r) { r = Relu(x) },
+                   else_branch = e () => (float[9] s) { a = Abs(x)  s = Neg(a) }> }"""
+    assert checked(text, skip, "Abs", inputs={"c": True})[2].verdict == "different"
+
+
+def test_a_match_that_sees_only_empty_values_is_unchecked():
+    text = """g (float[0] e, float[2] x) => (float[2] y) {
+        [void] a = Abs(e)  b = Abs(x)  [full] c = Abs(b)  y = Concat<axis = 0>(a, c) }"""
+    check = checked(text, lambda node, at: skip(node, at) if node.name else None, "Abs")[2]
+    assert (check.verdict, [match.label for match in check.unchecked]) == ("equal", ["void"])
+
+
+def test_outputs_that_are_all_nan_prove_nothing():
+    text = """g (float[2] x) => (float[2] y) <float zero = {0}> {
+        a = Abs(x)  nan = Div(zero, zero)  y = Add(a, nan) }"""
+    assert checked(text, skip, "Abs")[2].verdict == "unchecked"
+
+
+def test_merged_random_draws_are_caught():
+    text = """g (float[9] x) => (float[9] y) {
+        a = RandomUniformLike(x)  [again] b = RandomUniformLike(x)  y = Sub(a, b) }"""
+
+    def merge(node, at):
+        return at.replace(node, "a") if node.name else None
+
+    assert checked(text, merge, "RandomUniformLike")[2].verdict == "different"
+
+
+def test_a_renamed_random_draw_is_no_false_alarm():
+    text = "g (float[9] x) => (float[9] y) { a = RandomUniformLike(x)  y = Identity(a) }"
+    _, report, check = checked(text, skip, "Identity")
+    assert check.verdict != "different"
+    assert not report.faults
+
+
+BAKED = """g (float[n,4] x) => (float[n,4] y) <int64[2] s = {5, 4}> { y = Reshape(x, s) }"""
+
+
+def repair_by(op):
+    def repair(node, at):
+        at.was_right_at("n", 5)
+        return at.replace(node, at.op(op, node.inputs[0]))
+
+    return repair
+
+
+def test_a_repair_is_compared_where_the_original_is_right():
+    _, report, check = checked(BAKED, repair_by("Identity"), "Reshape", effect="repairs")
+    assert (check.verdict, report.findings) == ("equal", ())
+    assert "mended for current inputs" in check.summary
+    assert checked(BAKED, repair_by("Neg"), "Reshape", effect="repairs")[2].verdict == "different"
+
+
+def test_a_repair_that_leaves_a_wrong_shape_is_a_fault():
+    def first_rows(node, at):
+        return at.replace(node, at.op("Slice", "x", np.array([0]), np.array([5])))
+
+    _, report, _ = checked(BAKED, first_rows, "Reshape", effect="repairs", dims={"n": 7})
+    assert [fault.kind for fault in report.faults] == ["shape"]
+
+
+def test_a_new_input_is_fed_the_value_that_it_stands_for():
+    def expose(node, at):
+        fed = at.add_input("offset", ValueType(np.dtype("f"), ()), was="w")
+        return at.replace(node, at.op("Add", "x", fed))
+
+    text = "g (float[2] x) => (float[2] y) <float w = {3}> { y = Add(x, w) }"
+    assert checked(text, expose, "Add", effect="repairs")[2].verdict == "equal"
+
+
+def test_a_model_that_does_not_run_is_unchecked_and_no_fault_of_the_pass():
+    text = """g (float[2] x) => (float y) <int64 i = {7}> { a = Abs(x)  y = Gather(a, i) }"""
+    _, report, check = checked(text, skip, "Abs")
+    assert (check.verdict, report.faults) == ("unchecked", ())
+    assert "index 7" in report.findings[0].message
