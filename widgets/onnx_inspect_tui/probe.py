@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 
@@ -41,9 +42,17 @@ def port_names(node: Node) -> list[str]:
     return list(dict.fromkeys(filter(None, (*node.reads, *node.outputs))))
 
 
-def probe(debugger: Debugger, body: Body, node: Node, port: str | None) -> Probe:
-    frame, names = _frame_of(debugger, body, node), port_names(node)
-    found = {name: held for name in names if (held := _held(debugger, body, frame, name))}
+def probe(
+    debugger: Debugger, frame: Frame | None, body: Body, node: Node, port: str | None
+) -> Probe:
+    """`frame` is that of the node's body or, if the body has not run, of one around it."""
+    names, proto = port_names(node), frame.graph.proto if frame else None
+    unborn = [at.graph for at in takewhile(lambda at: at.graph.proto is not proto, body.scopes())]
+    found = {}
+    for name in names:
+        is_unborn = any(name in graph.defined for graph in unborn)
+        if held := _held(debugger, body, None if is_unborn else frame, name):
+            found[name] = held
     name = port or _most_telling(node, found) or next(reversed(names), "")
     held = found.get(name)
     if held is None:
@@ -53,8 +62,8 @@ def probe(debugger: Debugger, body: Body, node: Node, port: str | None) -> Probe
     elif held.evicted:
         shown = Shown(name, absent="Dropped to stay within the memory budget.")
     else:
-        iteration = frame.iteration if frame else None
-        shown = Shown(name, held.value, note="" if iteration is None else f"iteration {iteration}")
+        turns = [f.iteration for f in frame.stack() if f.iteration is not None] if frame else []
+        shown = Shown(name, held.value, note=f"iteration {turns[-1]}" if turns else "")
     return Probe({name: _text(held) for name, held in found.items()}, shown)
 
 
@@ -102,19 +111,7 @@ def as_value(result: object) -> Value:
     return np.asarray(result)
 
 
-def _frame_of(debugger: Debugger, body: Body, node: Node) -> Frame | None:
-    """The body's execution that is under way or, failing that, its latest."""
-    for frame in reversed(debugger.frame.stack()):
-        if frame.graph.proto is body.graph.proto:
-            return frame
-    steps = map(debugger.last_step, (node, *body.graph.order[:1]))
-    return next((step.scope for step in steps if step), None)
-
-
 def _held(debugger: Debugger, body: Body, frame: Frame | None, name: str) -> Cell | Weight | None:
-    if frame is None and body.outer and name not in body.graph.defined:
-        outer = _frame_of(debugger, body.outer, body.outer.nodes[0])
-        return _held(debugger, body.outer, outer, name)
     for scope in frame.scopes() if frame else ():
         cell = scope.bindings.get(name)
         if cell and (cell.step is None or cell.step.number < debugger.cursor):

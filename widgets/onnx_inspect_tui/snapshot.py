@@ -20,6 +20,7 @@ from onnx_inspect_tui.wording import brief, short_type
 
 class Execution(NamedTuple):
     number: int
+    previous: int  # The number of the same node's execution before, or -1.
     engine: Engine
     seconds: float
     result: str
@@ -55,12 +56,11 @@ class Snapshot:
     position: int
     is_unexported: bool
 
-    def execution(self, node: Node, graph: Graph) -> Execution | None:
-        """The node's latest, unless that was in an earlier turn of the body that is running."""
+    def latest(self, node: Node, after: int, before: int) -> Execution | None:
+        """The node's last execution between two steps."""
         executions = self.executions.get(node.id, ())
-        count = bisect_left(executions, self.cursor, key=lambda execution: execution.number)
-        since = max((at.since for at in self.stack if at.graph.proto is graph.proto), default=0)
-        return executions[count - 1] if count and executions[count - 1].number >= since else None
+        count = bisect_left(executions, before, key=lambda execution: execution.number)
+        return executions[count - 1] if count and executions[count - 1].number > after else None
 
 
 class Photographer:
@@ -102,10 +102,9 @@ class Photographer:
             known, self._executions = 0, {}
         for step in tape[known:]:
             if step.outputs:
-                execution = Execution(
-                    step.number, step.engine, step.seconds, cell_text(step.outputs[0])
-                )
-                self._executions.setdefault(step.node.id, []).append(execution)
+                own = self._executions.setdefault(step.node.id, [])
+                previous, result = own[-1].number if own else -1, cell_text(step.outputs[0])
+                own.append(Execution(step.number, previous, step.engine, step.seconds, result))
         self._newest = tape[-1] if tape else None
 
 

@@ -12,6 +12,7 @@ from onnx_inspect.run.breakpoints import Breakpoint
 from onnx_inspect_tui.comparison import Comparison
 from onnx_inspect_tui.graph.atlas import Atlas, Body
 from onnx_inspect_tui.graph.outline import Folds, Outline
+from onnx_inspect_tui.graph.visits import execution_of
 from onnx_inspect_tui.ledger import Ledger
 from onnx_inspect_tui.probe import Probe, Shown, weight_text
 from onnx_inspect_tui.snapshot import Execution, Snapshot
@@ -60,7 +61,7 @@ class State:
         ]
 
     def execution(self, node: Node) -> Execution | None:
-        return self.snapshot.execution(node, self.atlas.home[node.id].graph)
+        return execution_of(self.snapshot, self.atlas, node)
 
     def expected(self, body: Body, name: str) -> str:
         """What is known of a value without running: its inferred or its declared type."""

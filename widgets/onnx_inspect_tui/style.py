@@ -1,11 +1,11 @@
 """The two themes, and text in their named styles. All text passes through `styled`."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.style import Style
-from rich.text import Text
+from rich.text import Span, Text
 from rich.theme import Theme as RichTheme
 from textual.strip import Strip
 from textual.theme import Theme
@@ -75,17 +75,21 @@ def wrapped(text: Text, width: int, indent: int = 0) -> list[Text]:
     return [styled(" " * indent, line) for line in lines]
 
 
-def strip(text: Text, width: int, theme: Theme, base: Style) -> Strip:
-    """One line, cut or padded to the width."""
-    if text.cell_len > width:
-        text = text.copy()
-        text.truncate(width, overflow="ellipsis")
-    line = Strip(text.render(_console(theme.dark)))
-    return line.adjust_cell_length(width).apply_style(base)
+def strip(text: Text, room: int, width: int, theme: Theme, base: Style) -> Strip:
+    """One line, cut to the room and padded to the width."""
+    return _strip(text.plain, tuple(text.spans), text.style, room, width, theme.dark, base)
 
 
-def style_of(name: str, theme: Theme) -> Style:
-    return _console(theme.dark).get_style(name)
+@lru_cache(maxsize=1024)  # Scrolling draws the same lines again.
+def _strip(
+    plain: str, spans: tuple[Span, ...], fill: str, room: int, width: int, dark: bool, base: Style
+) -> Strip:
+    console = _console(dark)
+    text = Text(plain, base + console.get_style(fill or "none"), spans=list(spans))
+    text.truncate(room, overflow="ellipsis")
+    text.pad_right(width - text.cell_len)
+    text.stylize_before(text.style)  # Rich leaves out the style of a text that has no spans.
+    return Strip(text.render(console), width)
 
 
 @cache

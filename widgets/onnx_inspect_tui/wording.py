@@ -7,7 +7,7 @@ import numpy as np
 
 from onnx_inspect.tensors.values import Value, describe, is_float
 
-SMALL = 6  # A tensor of so few elements is shown by its values.
+SMALL = 6
 _SHORT_NAMES = {"bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c"}
 _LONG_NAME = re.compile(rf"\b({'|'.join(_SHORT_NAMES)})(?=\d+(?:\[|$|_e))")
 _TOP_LEVEL_COMMA = re.compile(r",(?! )")  # A formula has a space after each of its own.
@@ -41,7 +41,10 @@ def number(element: Any, digits: int = 4) -> str:
 
 
 def is_small(value: Value) -> bool:
-    return isinstance(value, np.ndarray) and value.ndim <= 1 and 0 < value.size <= SMALL
+    """A single number, or what looks like a shape."""
+    if not isinstance(value, np.ndarray) or value.ndim > 1:
+        return False
+    return value.size == 1 or (0 < value.size <= SMALL and value.dtype.kind in "iub")
 
 
 def brief(value: Value) -> str:

@@ -23,6 +23,7 @@ from onnx_inspect.text import printable
 from onnx_inspect_tui.action import Action
 from onnx_inspect_tui.dialogs import Choice, Dialog, Field, Form, Picker
 from onnx_inspect_tui.graph.atlas import Atlas
+from onnx_inspect_tui.graph.visits import frame_finder
 from onnx_inspect_tui.keyboard import Keyboard
 from onnx_inspect_tui.panes.compare import ComparePane
 from onnx_inspect_tui.panes.findings import FindingsPane
@@ -159,7 +160,7 @@ class Workspace(Screen[None], inherit_bindings=False):
         try:
             while not (await asyncio.wait([future], timeout=_PATIENCE))[0]:
                 self.status.progress = self.engine.progress
-                self.status.refresh()
+                self.status.repaint()
                 waiting = self.keyboard.waiting
                 is_due = time.monotonic() - started > _EARLY_ESCAPE
                 if is_due and waiting and waiting[0].key in ("escape", "ctrl+c"):
@@ -216,8 +217,9 @@ class Workspace(Screen[None], inherit_bindings=False):
         try:
             if place and self._probed != (wanted := (snapshot, place)):
                 self._probed, body = wanted, atlas.home[place.node.id]
+                find = frame_finder(snapshot, atlas, body)
                 state.probe = await self.read(
-                    lambda session: probe(session.debugger, body, place.node, place.port)
+                    lambda s: probe(s.debugger, find(s.debugger), body, place.node, place.port)
                 )
             if state.watches and self._watched != (watched := (snapshot, *state.watches)):
                 self._watched, expressions = watched, list(state.watches)
@@ -240,7 +242,7 @@ class Workspace(Screen[None], inherit_bindings=False):
         shown: list[Pane] = [self.report] if self.report else [self.node, self.tensor]
         for pane in (self.graph, self.run, *shown):
             pane.redraw()
-        self.status.refresh()
+        self.status.repaint()
         self.footer.follow(self.pane.id)
 
     def on_resize(self) -> None:

@@ -1,16 +1,19 @@
 """`onnx-inspect debug`."""
 
+import gc
 import sys
+from pathlib import Path
 
 import click
 
 from onnx_inspect.cli import run
-from onnx_inspect.cli.options import Opener, session_options
+from onnx_inspect.cli.options import PATH, Opener, session_options
 
 
 @click.command("debug")
 @session_options
-def command(opener: Opener) -> int:
+@click.option("--rules", type=PATH, multiple=True, help="A Python file with your own passes.")
+def command(opener: Opener, rules: tuple[Path, ...]) -> int:
     """Open a model in the debugger. Without a terminal, do what `run` does."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         return _run_instead(opener)
@@ -18,9 +21,17 @@ def command(opener: Opener) -> int:
 
     # The file is opened first, so that a message about it stays in the terminal.
     with Console(stderr=True).status("Opening"):
+        # The model lives as long as the process, and collections that walk it would stall keys.
+        gc.disable()
+        from onnx_inspect.api.rewriting import add_passes
         from onnx_inspect_tui.app import Inspector
 
-        app = Inspector(opener())
+        session = opener()
+        if rules:
+            add_passes(session, *rules)
+        app = Inspector(session)
+        gc.freeze()
+        gc.enable()
     app.run()
     return app.return_code or 0
 

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from onnx_inspect.api import experiments, reducing
-from onnx_inspect.api.diagnosing import refuse_source
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs.parsing import parse_inputs
 from onnx_inspect.session import Session
@@ -97,7 +96,7 @@ async def save_value(workspace: Workspace) -> None:
             raise InspectError("the name must end in .npy")
 
         def save(session: Session) -> None:
-            refuse_source(session, path)
+            experiments.refuse_source(session, path)
             write_npy(path, shown.value)
 
         await workspace.read(save)

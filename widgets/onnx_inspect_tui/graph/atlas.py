@@ -64,7 +64,7 @@ class Atlas:
     def holders(self, node: Node) -> list[Node]:
         """The nodes whose bodies lie around this one, innermost first."""
         found: list[Node] = []
-        while (holder := self.home[node.id].holder) and holder not in found:
+        while holder := self.home[node.id].holder:
             found.append(node := holder)
         return found
 
@@ -77,8 +77,11 @@ class Atlas:
         self.claim(caller)
 
     def claim(self, caller: Node) -> None:
+        """Show a function's body under this call, unless the call lies inside it."""
+        around = {self.home[node.id] for node in (caller, *self.holders(caller))}
         for body in self.bodies.get(caller.id, ()):
-            body.holder = self.nodes[caller.id]
+            if body not in around:
+                body.holder = self.nodes[caller.id]
 
     def readers(self, node: Node, name: str) -> list[Node]:
         """The nodes that read the value which `node` knows by this name, in subgraphs too."""

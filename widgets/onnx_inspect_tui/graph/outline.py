@@ -57,7 +57,7 @@ class Outline:
 
     def is_open(self, node: Node) -> bool:
         following = self.row_of[node.id] + 1
-        return following < len(self.rows) and self.rows[following].heading is not None
+        return following < len(self.rows) and self.rows[following].node.id == node.id
 
     def shows(self, node: Node) -> bool:
         """On a row of its own, under the call that it is known by."""

@@ -4,18 +4,17 @@ from collections.abc import Sequence
 
 from rich.text import Text
 from textual import events
-from textual.strip import Strip
-from textual.widget import Widget
 
 from onnx_inspect_tui.action import Action
-from onnx_inspect_tui.style import strip, styled
+from onnx_inspect_tui.panes.canvas import Canvas
+from onnx_inspect_tui.style import styled
 
 # Where the line is too short, these keys go first, and then the others from the right.
 _FIRST_TO_GO = ("s", "tab", ": ctrl+p")
 _KEPT = "?q"
 
 
-class Footer(Widget):
+class Footer(Canvas):
     def __init__(self, actions: Sequence[Action]) -> None:
         super().__init__(id="footer")
         self._actions = actions
@@ -26,9 +25,8 @@ class Footer(Widget):
             self._pane = pane
             self.refresh()
 
-    def render_line(self, y: int) -> Strip:
-        line = styled(*self._hints().values())
-        return strip(line, self.size.width, self.app.current_theme, self.rich_style)
+    def line(self, y: int) -> Text:
+        return styled(*self._hints().values())
 
     def on_click(self, event: events.Click) -> None:
         end = 0

@@ -12,7 +12,7 @@ from onnx_inspect_tui.graph.outline import Row, scopes_of
 from onnx_inspect_tui.panes.rows import Rows
 from onnx_inspect_tui.state import Place, State
 from onnx_inspect_tui.style import Part, fit, styled
-from onnx_inspect_tui.wording import squeezed
+from onnx_inspect_tui.wording import brief, squeezed
 
 MARKS = {
     "▶": "runs next",
@@ -168,6 +168,11 @@ class GraphPane(Rows):
         if faults := [finding for finding in state.ledger.at(node) if finding.is_fault]:
             return faults[0].kind, "fault"
         name = next(iter(node.outputs or node.inputs), "")
+        if is_terminal(node) and isinstance(source := body.source(name), Node):
+            if source is state.atlas.main.inputs.get(name) and name not in state.snapshot.replaced:
+                return brief(state.snapshot.feed.values.get(name)), "type"
+            if source.outputs[0] == name and (execution := state.execution(source)):
+                return execution.result, "type"
         return state.expected(body, name), "muted"
 
     def _error(self, row: Row) -> Text:

@@ -6,26 +6,23 @@ from typing import Generic, TypeVar
 
 from rich.text import Text
 from textual import events
-from textual.content import Content
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
-from textual.strip import Strip
 
 from onnx_inspect.session import Session
-from onnx_inspect.text import printable
 from onnx_inspect_tui.keyboard import CLICK
+from onnx_inspect_tui.panes.canvas import Canvas
 from onnx_inspect_tui.state import State
-from onnx_inspect_tui.style import Part, strip, style_of, styled, wrapped
+from onnx_inspect_tui.style import Part, styled, wrapped
 
 T = TypeVar("T")
 
 FAR = 1 << 62  # A move to the very start or end.
 
 
-class Rows(ScrollView, can_focus=True, inherit_bindings=False):
+class Rows(Canvas, ScrollView, can_focus=True, inherit_bindings=False):
     """Subclasses give `count` and `row`."""
 
-    ALLOW_SELECT = False
     cursor: int | None = None
 
     @property
@@ -46,13 +43,7 @@ class Rows(ScrollView, can_focus=True, inherit_bindings=False):
 
     def redraw(self) -> None:
         self.virtual_size = Size(0, self.count)
-        self.refresh()
-
-    def name_it(self, title: str, note: str = "") -> None:
-        self.border_title, self.border_subtitle = (
-            Content(printable(title)),
-            Content(printable(note)),
-        )
+        self.repaint()
 
     def move(self, distance: int) -> None:
         if self.count:
@@ -64,7 +55,7 @@ class Rows(ScrollView, can_focus=True, inherit_bindings=False):
     def point_at(self, index: int) -> None:
         self.cursor = index
         self.show(index)
-        self.refresh()
+        self.repaint()
 
     def show(self, index: int) -> None:
         """Scroll a little to keep a row off the edges, or centre one that is far away."""
@@ -76,16 +67,13 @@ class Rows(ScrollView, can_focus=True, inherit_bindings=False):
     def _scroll(self, top: int) -> None:
         self.scroll_to(y=top, animate=False, force=True, immediate=True)
 
-    def render_line(self, y: int) -> Strip:
-        index, theme, base = self.scroll_offset.y + y, self.app.current_theme, self.rich_style
-        if index >= self.count:
-            return Strip.blank(self.size.width, base)
-        is_cursor = index == self.cursor
-        if is_cursor:
-            base += style_of("cursor" if self.has_focus else "resting", theme)
-        mark = ("▌", "op" if self.has_focus else "muted") if is_cursor else " "
-        line = strip(styled(mark, self.row(index)), self.line_width, theme, base)
-        return line.extend_cell_length(self.size.width, base)
+    def line(self, y: int) -> Text:
+        index = self.scroll_offset.y + y
+        if index != self.cursor or index >= self.count:
+            return styled(" ", self.row(index)) if index < self.count else styled()
+        line = styled(("▌", "op" if self.has_focus else "muted"), self.row(index))
+        line.style = "cursor" if self.has_focus else "resting"
+        return line
 
     def on_resize(self) -> None:
         self.redraw()

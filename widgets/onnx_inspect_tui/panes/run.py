@@ -15,11 +15,13 @@ class Watch:
 class RunPane(Document):
     def __init__(self, state: State) -> None:
         super().__init__(state, "run")
+        self._height: int | None = None
 
     def redraw(self) -> None:
         super().redraw()
-        self.display = bool(self.count)
-        self.styles.height = self.count + 2
+        if self.count != self._height:
+            self._height = self.count
+            self.display, self.styles.height = bool(self.count), self.count + 2
 
     def write(self) -> list[Line]:
         state, snapshot = self.state, self.state.snapshot

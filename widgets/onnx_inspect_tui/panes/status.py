@@ -1,30 +1,28 @@
 """The top line: the model and its inputs, and where the run stands."""
 
 from rich.text import Text
-from textual.strip import Strip
-from textual.widget import Widget
 
 from onnx_inspect.text import counted
+from onnx_inspect_tui.panes.canvas import Canvas
 from onnx_inspect_tui.state import State
-from onnx_inspect_tui.style import strip, styled
+from onnx_inspect_tui.style import styled
 from onnx_inspect_tui.worker import Progress
 
 _BAR = 10
 
 
-class StatusLine(Widget):
+class StatusLine(Canvas):
     progress: Progress | None = None  # Of work that takes long enough to show.
 
     def __init__(self, state: State) -> None:
         super().__init__(id="status")
         self.state = state
 
-    def render_line(self, y: int) -> Strip:
+    def line(self, y: int) -> Text:
         right = self._working(self.progress) if self.progress else self._position()
         left = self._model()
         left.truncate(max(self.size.width - right.cell_len - 2, 1), overflow="ellipsis", pad=True)
-        line = styled(left, " ", right)
-        return strip(line, self.size.width, self.app.current_theme, self.rich_style)
+        return styled(left, " ", right)
 
     def _model(self) -> Text:
         snapshot = self.state.snapshot

@@ -8,17 +8,16 @@ from functools import reduce
 from rich.text import Text
 from textual import events
 from textual.content import Content
-from textual.strip import Strip
 from textual.style import Style
-from textual.widget import Widget
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.tensors.statistics import Statistics, is_numeric, statistics
 from onnx_inspect.tensors.values import describe
 from onnx_inspect_tui.keyboard import CLICK
+from onnx_inspect_tui.panes.canvas import Canvas
 from onnx_inspect_tui.probe import Shown
 from onnx_inspect_tui.state import State
-from onnx_inspect_tui.style import Part, fit, strip, styled, wrapped
+from onnx_inspect_tui.style import Part, fit, styled, wrapped
 from onnx_inspect_tui.tensor.grid import Grid
 from onnx_inspect_tui.tensor.lens import Lens, View, subscripted
 from onnx_inspect_tui.tensor.pictures import PICTURES, channel_axis
@@ -28,10 +27,8 @@ from onnx_inspect_tui.worker import Worker
 MODES = ("Values", *PICTURES)
 
 
-class TensorPane(Widget, can_focus=True):
+class TensorPane(Canvas, can_focus=True):
     """Whatever reads a whole tensor runs on the pane's own thread, and the newest request wins."""
-
-    ALLOW_SELECT = False
 
     def __init__(self, state: State) -> None:
         super().__init__(id="tensor", classes="pane")
@@ -79,7 +76,7 @@ class TensorPane(Widget, can_focus=True):
         name = shown.name + "".join(f"[{part}]" for part in self.lens.subscripts)
         note = f" · {shown.note}" if shown.note else ""
         title = fit(name or "Value", width - len(note) - 2, keep_end=True).rstrip()
-        self.border_title, self.border_subtitle = Content(title + note), self._tabs()
+        self.name_it(title + note, self._tabs())
         if shown.absent is not None:
             offer: list[Part] = [("enter", "key"), " computes it."] if shown.name else []
             self._lines = wrapped(styled((f"{shown.absent} ", "muted"), *offer), width)
@@ -87,7 +84,7 @@ class TensorPane(Widget, can_focus=True):
             header = self._header(width)
             self._header_height = len(header)
             self._lines = header + self._body(width, max(self.size.height - len(header), 2))
-        self.refresh()
+        self.repaint()
 
     def _focus_on(self, shown: Shown) -> None:
         before, subscripts = self._source
@@ -113,7 +110,10 @@ class TensorPane(Widget, can_focus=True):
         return Content("  ").join(tab(key, mode) for key, mode in enumerate(MODES, 1))
 
     def _header(self, width: int) -> list[Text]:
-        view, summary = self.view, self.summary or Statistics(0)
+        view, summary = (
+            self.view,
+            self.summary if self.summary and self.summary.count > 1 else Statistics(0),
+        )
         first = styled((short_type(describe(view.value)), "type"))
         if view.tensor.size and not view.holds_values:
             first.append_text(styled("  ", (self._position(), "muted")))
@@ -142,7 +142,7 @@ class TensorPane(Widget, can_focus=True):
         view = self.view
         if self.mode == "Values":
             digits = 17 if view.tensor.dtype.char in "dD" else 9
-            return f"{list(view.index)} = {number(view.tensor[view.index], digits)}"
+            return f"{list(view.index) or ''} = {number(view.tensor[view.index], digits)}"
         axes = {"Heatmap": view.axes, "Line": view.axes[-1:]}.get(self.mode)
         picks = (":" if axes is None or a in axes else str(i) for a, i in enumerate(view.index))
         return f"[{', '.join(picks)}]"
@@ -186,9 +186,8 @@ class TensorPane(Widget, can_focus=True):
 
         self.drawing.add_done_callback(finish)
 
-    def render_line(self, y: int) -> Strip:
-        line = styled(" ", self._lines[y]) if y < len(self._lines) else styled()
-        return strip(line, self.size.width, self.app.current_theme, self.rich_style)
+    def line(self, y: int) -> Text:
+        return styled(" ", self._lines[y]) if y < len(self._lines) else styled()
 
     def on_resize(self) -> None:
         self.redraw()
