@@ -152,6 +152,8 @@ def _positions(at: Context, name: str, rank: int, axes: Sequence[int]) -> dict[i
 )
 def lower_compress(node: Node, at: Context) -> Patch:
     data, condition = node.inputs
+    if (rank := at.facts(condition).rank) not in (None, 1):
+        raise Declined(f"the condition has rank {rank}, where Compress takes a vector")
     if (axis := node.attributes.get("axis")) is None:
         data, axis = at.op("Reshape", data, ints([-1])), 0
     chosen = squeeze(at, at.op("NonZero", condition), 0)

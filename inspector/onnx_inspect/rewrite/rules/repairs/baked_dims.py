@@ -10,7 +10,15 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.patch import Patch
 from onnx_inspect.rewrite.context import Context, Operand
 from onnx_inspect.rewrite.rule import rule
-from onnx_inspect.rewrite.rules.lowerings.forms import INT64, cast, concat, cut, ints, squeeze
+from onnx_inspect.rewrite.rules.lowerings.forms import (
+    INT64,
+    cast,
+    concat,
+    cut,
+    ints,
+    squeeze,
+    unsqueeze,
+)
 from onnx_inspect.rewrite.rules.repairs.baked.plan import Plan, plan_ties
 from onnx_inspect.rewrite.rules.repairs.baked.shapes import Known, Operands
 from onnx_inspect.rewrite.rules.repairs.baked.sizes import Product
@@ -33,9 +41,8 @@ def unbake_dims(node: Node, at: Context) -> Patch | None:
     assert operand
     sizes = {position: _computed(at, node, operands, tie, plan) for position, tie in reading.ties}
     inputs: list[Operand] = list(node.inputs)
-    inputs[reading.input] = (_stretched if reading.stretches else _spliced)(
-        at, name, operand, sizes
-    )
+    build = {"entry": _spliced, "axis": _stretched, "count": _counted}[reading.place]
+    inputs[reading.input] = build(at, name, operand, sizes)
     for dim, size in plan.traced.items():
         at.was_right_at(dim, size)
     for output, axes in plan.outputs.items():
@@ -80,6 +87,16 @@ def _stretched(at: Context, name: str, known: Known, sizes: dict[int, str]) -> O
     assert values is not None
     once = values[tuple(slice(1 if axis in sizes else None) for axis in axes)]
     return at.op("Expand", once, _joined(at, [sizes.get(axis, ints([1])) for axis in axes]))
+
+
+def _counted(at: Context, name: str, known: Known, sizes: dict[int, str]) -> Operand:
+    """Stored positions, up to another size."""
+    if at.opset < 11:
+        raise Declined(f"'{name}' should be a Range, which needs opset 11; use convert-opset first")
+    [(axis, size)] = sizes.items()
+    positions = at.op("Range", ints(0), squeeze(at, size, 0), ints(1))
+    typed = positions if known.dtype == INT64 else cast(at, positions, known.dtype)
+    return unsqueeze(at, typed, *(other for other in range(len(known.shape)) if other != axis))
 
 
 def _joined(at: Context, pieces: list[Operand]) -> Operand:

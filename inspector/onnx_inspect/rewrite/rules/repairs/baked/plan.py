@@ -131,6 +131,6 @@ def _told(probe: _Probe, story: Story, reading: Reading) -> str:
     def spelled(tie: Product) -> str:
         return "*".join([*map(named, tie.factors), *[str(tie.coefficient)] * (tie.coefficient > 1)])
 
-    noun = "axis" if reading.stretches else "entry"
+    noun = "entry" if reading.place == "entry" else "axis"
     ties = (f"{noun} {position} is {spelled(tie)}" for position, tie in reading.ties)
     return " and ".join(ties) or "it stays as it is"

@@ -6,6 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Literal
+
+import numpy as np
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
@@ -19,6 +22,8 @@ from onnx_inspect.rewrite.rules.repairs.baked.sizes import (
     fixed,
 )
 
+# The input in which each operator may take stored positions.
+POSITION_INPUTS = {"Gather": 1, "Cast": 0, "Expand": 0, "Unsqueeze": 0, "Less": 0}
 _SCRAMBLING = 3
 _MOST_READINGS = 4096
 _REST = fixed(-1)
@@ -26,24 +31,26 @@ _REST = fixed(-1)
 
 @dataclass(frozen=True)
 class Reading:
-    """Other sizes for some entries of one input or, if it `stretches`, for some of its axes.
+    """Other sizes for some places of one input.
 
-    Of the readings that suit the whole model, the least odd one is taken.
+    A place is an "entry" of a shape, an "axis" along which a stored tensor repeats itself, or the
+    axis along which it is a "count" from 0. Of the readings that suit the whole model, the least odd one is taken.
     """
 
     input: int = 0
     ties: tuple[tuple[int, Product], ...] = ()
     equations: frozenset[Equation] = frozenset()
     oddness: int = 0
-    stretches: bool = False
+    place: Literal["entry", "axis", "count"] = "entry"
 
     def applied(self, operands: Operands) -> Operands:
         if not self.ties or not (operand := operands[self.input]):
             return operands
-        sizes = list(operand.shape if self.stretches else operand.entries or ())
+        is_entry = self.place == "entry"
+        sizes = list(operand.entries or () if is_entry else operand.shape)
         for position, tie in self.ties:
             sizes[position] = tie.size
-        changed = Known(operand.dtype, tuple(sizes)) if self.stretches else operand.holding(sizes)
+        changed = operand.holding(sizes) if is_entry else Known(operand.dtype, tuple(sizes))
         return (*operands[: self.input], changed, *operands[self.input + 1 :])
 
 
@@ -69,7 +76,15 @@ def stretchings(position: int, weight: Weight, factors: tuple[Size, ...]) -> Ite
     array = weight.array
     axes = [a for a in range(array.ndim) if array.size and (array == array.take([0], a)).all()]
     for reading in _of_numbers(position, {axis: array.shape[axis] for axis in axes}, factors):
-        yield replace(reading, stretches=True)
+        yield replace(reading, place="axis")
+
+
+def countings(position: int, weight: Weight, factors: tuple[Size, ...]) -> Iterator[Reading]:
+    """Stored positions, 0 to n - 1, may have been a Range up to a traced size."""
+    size = weight.size
+    if size > 1 and size in weight.shape and np.array_equal(weight.array.flat, range(size)):
+        for reading in _of_numbers(position, {weight.shape.index(size): size}, factors):
+            yield replace(reading, place="count")
 
 
 def _of_numbers(input: int, numbers: dict[int, int], factors: Sequence[Size]) -> Iterator[Reading]:

@@ -9,7 +9,9 @@ from onnx_inspect.model.types import ValueType
 from onnx_inspect.progress import tick
 from onnx_inspect.rewrite.rules.repairs.baked.readings import (
     LITERAL,
+    POSITION_INPUTS,
     Reading,
+    countings,
     readings,
     stretchings,
 )
@@ -129,9 +131,11 @@ class Search:
             size for size, ((home, _), _) in story.sources.items() if home in step.scopes
         )
         yield from readings(step.node, operands, factors)
-        if self._computed(step, operands) is None:
-            for position, key in enumerate(step.inputs):
-                if _may_stretch(step, position) and (weight := self.steps.stored.get(key)):
+        for position, key in enumerate(step.inputs):
+            if weight := self.steps.stored.get(key):
+                if POSITION_INPUTS.get(step.node.op) == position:
+                    yield from countings(position, weight, factors)
+                if _may_stretch(step, position) and self._computed(step, operands) is None:
                     yield from stretchings(position, weight, factors)
 
     def _computed(self, step: Step, operands: Operands) -> Operands | None:

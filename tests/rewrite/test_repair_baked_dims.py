@@ -1,0 +1,175 @@
+import numpy as np
+import pytest
+
+from oracle import assert_same, parse, run_onnxruntime
+from rewriting import (
+    assert_declines,
+    assert_rewrites,
+    assert_untouched,
+    random_feed,
+    rewritten,
+)
+
+PASS = "unbake-dims"
+SIZES = [(1, 1), (3, 7), (2, 4)]
+AXES = "int64[1] a0 = {0}, int64[1] a1 = {1}, int64[1] a2 = {2}"
+HEAD = "g (float[batch,seq,8] x) => (float[batch,seq,8] y)"
+
+
+def with_sizes(nodes, **sizes):
+    """A graph in which b and s are vectors of one size: these numbers, or else those of x."""
+    axes = {"b": "a0", "s": "a1"}
+    found = (
+        f"{name} = Constant<value = int64[1] {{{sizes[name]}}}>()"
+        if name in sizes
+        else f"dims_{name} = Shape(x)  {name} = Gather(dims_{name}, {axis})"
+        for name, axis in axes.items()
+    )
+    table = ", ".join(str(i % 7 / 4) for i in range(64))
+    return f"""{HEAD} <{AXES}, int64[1] n1 = {{1}}, int64[1] n2 = {{2}}, int64[1] n4 = {{4}},
+        int64[1] n8 = {{8}}, int64[1] rest = {{-1}}, int64 zero = {{0}}, int64 one = {{1}},
+        float[8,8] table = {{{table}}}> {{ {" ".join(found)} {nodes} }}"""
+
+
+def shaped(result, op, data, *entries):
+    return (
+        f"{result}_to = Concat<axis = 0>({', '.join(entries)})  {result} = {op}({data}{result}_to) "
+    )
+
+
+ATTENTION = (
+    "heads = Mul(b, n2)  rows = Mul(b, s) "
+    + shaped("split", "Reshape", "x, ", "b", "s", "n2", "n4")
+    + "turned = Transpose<perm = [0, 2, 1, 3]>(split) "
+    + shaped("q", "Reshape", "turned, ", "heads", "s", "n4")
+    + "k = Transpose<perm = [0, 2, 1]>(q)  p = MatMul(q, k)  w = Softmax<axis = 2>(p) "
+    + "v = MatMul(w, q) "
+    + shaped("apart", "Reshape", "v, ", "b", "n2", "s", "n4")
+    + "back = Transpose<perm = [0, 2, 1, 3]>(apart) "
+    + shaped("flat", "Reshape", "back, ", "rows", "n8")
+    + "out = MatMul(flat, table) "
+    + shaped("y", "Reshape", "out, ", "b", "s", "n8")
+)
+MODELS = {
+    "attention": ATTENTION,
+    "attention with -1": shaped("split", "Reshape", "x, ", "b", "rest", "n2", "n4")
+    + "w = Softmax<axis = 1>(split) "
+    + shaped("joined", "Reshape", "w, ", "b", "rest", "n8")
+    + "y = Add(joined, x)",
+    "a table of positions": "part = Slice(table, a0, s, a0)  y = Add(x, part)",
+    "a Range of positions": "n = Squeeze(s, a0)  at = Range(zero, n, one) "
+    "part = Gather(table, at)  y = Add(x, part)",
+    "a class token": "row = Slice(table, a0, a1, a0) "
+    + shaped("token", "Expand", "row, ", "b", "n1", "n8")
+    + "all = Concat<axis = 1>(token, x)  y = Slice(all, a0, rest, a1)",
+    "padding": shaped("zeros", "ConstantOfShape", "", "b", "s", "n2")
+    + "all = Concat<axis = 2>(zeros, x)  y = Slice(all, a0, n8, a2)",
+    "a branch": f"""c = Constant<value = bool {{1}}>()  y = If(c) <
+        then_branch = t () => (float[batch,seq,8] r) {{ {ATTENTION.replace(" y = ", " r = ")} }},
+        else_branch = e () => (float[batch,seq,8] u) {{ u = Neg(x) }}>""",
+    "a Loop": f"""y = Loop(one, , x) <body = l (int64 i, bool c, float[batch,seq,8] z)
+        => (bool go, float[batch,seq,8] r) {{ go = Identity(c)
+        {ATTENTION.replace(" y = ", " r = ").replace("(x, ", "(z, ")} }}>""",
+}
+
+
+def assert_same_at_all_sizes(repaired, sound):
+    for batch, seq in SIZES:
+        feed = random_feed(sound, batch=batch, seq=seq)
+        assert_same(run_onnxruntime(repaired, feed), run_onnxruntime(sound, feed))
+
+
+def test_the_batch_is_read_from_the_data_and_a_head_count_of_the_same_size_stays():
+    head = "g (float[batch,6] x) => (float[batch,2,3] y)"
+    before = "<int64[3] to = {2, 2, 3}> { y = Reshape(x, to) }"
+    after = f"""<{AXES}, int64[2] heads = {{2, 3}}> {{ dims = Shape(x)  b = Gather(dims, a0)
+        to = Concat<axis = 0>(b, heads)  y = Reshape(x, to) }}"""
+    assert_rewrites(
+        PASS, head + before, head + after, feed=random_feed(parse(head + before), batch=2)
+    )
+
+
+def test_a_shared_target_stays_for_the_reader_that_needs_it():
+    head = f"""g (float[batch,2,2] x, float[4] w) => (float[batch,4] y)
+        <{AXES}, int64[2] to = {{1, -1}}, int64[1] rest = {{-1}}>"""
+    tail = "row = Reshape(w, to)  y = Add(flat, row) }"
+    after = "dims = Shape(x)  b = Gather(dims, a0)  new = Concat<axis = 0>(b, rest) "
+    assert_rewrites(
+        PASS,
+        head + "{ flat = Reshape(x, to) " + tail,
+        head + "{" + after + "flat = Reshape(x, new) " + tail,
+        same_results=False,
+    )
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_traced_model_gives_the_sound_results_at_every_size(name):
+    sound, rng = parse(with_sizes(MODELS[name])), np.random.default_rng(len(name))
+    assert_untouched(PASS, sound)
+    # These sizes are also the head count and the head size.
+    for sizes in ({"b": 1}, {"s": rng.choice([2, 4, 5])}, {"b": 2, "s": rng.choice([2, 4])}):
+        assert_same_at_all_sizes(rewritten(PASS, with_sizes(MODELS[name], **sizes)), sound)
+
+
+@pytest.mark.parametrize("opset", [9, 11, 13])
+def test_old_opsets(opset):
+    repaired = rewritten(PASS, with_sizes(ATTENTION, b=1, s=5), opset)
+    assert_same_at_all_sizes(repaired, parse(with_sizes(ATTENTION), opset))
+
+
+def test_stored_zeros_and_positions_grow():
+    def model(zeros, positions):
+        nodes = f"""{zeros} {positions}  all = Concat<axis = 2>(zeros, x)
+            part = Gather(table, at)  moved = Slice(all, a0, n8, a2)  y = Add(moved, part)"""
+        return parse(with_sizes(nodes))
+
+    traced = model(
+        "zeros = Constant<value = float[1,3,1] {0, 0, 0}>()",
+        "at = Constant<value = int64[1,3] {0, 1, 2}>()",
+    )
+    sound = model(
+        shaped("zeros", "ConstantOfShape", "", "b", "s", "n1"),
+        "n = Squeeze(s, a0)  at = Range(zero, n, one)",
+    )
+    assert_same_at_all_sizes(rewritten(PASS, traced), sound)
+
+
+def test_a_size_that_a_strided_layer_made_is_read_from_that_layer():
+    graph = """g (float[1,4,t] x) => (float[1,2,2,u] y) <int64[4] to = {1, 2, 2, %d}> {
+        p = MaxPool<kernel_shape = [3], strides = [2]>(x)  y = Reshape(p, to) }"""
+    repaired, sound = rewritten(PASS, graph % 10), parse(graph % -1)
+    for length in (3, 8, 21):
+        feed = random_feed(sound, t=length)
+        assert_same(run_onnxruntime(repaired, feed), run_onnxruntime(sound, feed))
+
+
+def test_an_output_that_is_declared_with_the_traced_size_is_freed():
+    graph = "g (float[batch,6] x) => (float[%s,2,3] y) <int64[3] t = {1,2,3}> { y = Reshape(x, t) }"
+    assert rewritten(PASS, graph % 1).graph.output == parse(graph % "batch").graph.output
+
+
+def test_a_reshape_that_merges_the_batch_on_purpose_stays():
+    assert_untouched(
+        PASS, "g (float[batch,4] x) => (float[1,n] y) <int64[2] t = {1, -1}> { y = Reshape(x, t) }"
+    )
+
+
+@pytest.mark.parametrize(
+    ("graph", "reason"),
+    [
+        (
+            "(float[n,4] x) => (float[a,b,4] y) <int64[3] t = {1, 1, 4}> { y = Reshape(x, t) }",
+            "it is ambiguous: the shapes agree if entry 0 is n, and if entry 1 is n",
+        ),
+        (
+            "(float[b,n] x) => (float[f,w] y) <int64[2] t = {-1, 160}> { y = Reshape(x, t) }",
+            "also works at multiples of this size",
+        ),
+        (
+            "(float[n] x) => (float[n] y) <float[3] w = {1, 5, 2}> { y = Add(x, w) }",
+            "no constant that can be tied explains that",
+        ),
+    ],
+)
+def test_near_misses(graph, reason):
+    assert_declines(PASS, "g " + graph, reason)
