@@ -95,7 +95,7 @@ def describe(report: "CompareReport") -> "Blocks":
     checked = sum(row.introduced is not None for row in report.nodes.values())
     clean = f"onnxruntime {report.runtime} agrees with NumPy at {counted(checked, 'node')}"
     source = "" if report.expected else "; the source framework was not checked (see --expected)"
-    yield verdict(report, f"{clean} and when optimized{source}")
+    yield verdict(report, f"{clean}, and optimizing does no harm{source}")
     yield from findings(report.findings)
     if report.expected:
         yield from describe_expected(report.expected)

@@ -15,7 +15,9 @@ from onnx_inspect.runtime.worker import RuntimeFailure
 from onnx_inspect.tensors.values import Value
 
 _UNKNOWN = re.compile(r"not a registered function/op|No Op registered|is deprecated")
-_UNIMPLEMENTED = re.compile(r"Could not find an implementation|Kernel not found|[Oo]pset \d+ is")
+_UNIMPLEMENTED = re.compile(
+    r"Could not find an implementation|Failed to find kernel|[Oo]pset \d+ is"
+)
 
 _turn = threading.Lock()
 

@@ -44,8 +44,12 @@ def compare_job(
     atol: float | None = None,
     timeout: float | None = None,
     feed: Feed | None = None,
+    blame: bool = True,
 ) -> CompareReport:
-    """One runtime can serve many jobs, each small one then taking a few milliseconds."""
+    """One runtime can serve many jobs, each small one then taking a few milliseconds.
+
+    Without `blame`, an `optimizer` finding does not name the optimizers, which saves the search.
+    """
     tf32 = runtime.provider_options.get("use_tf32") != "0"
     tolerance = Tolerance(rtol, atol, runtime.provider, tf32)
     if timeout is not None and not 0 < timeout < 1e9:
@@ -68,7 +72,9 @@ def compare_job(
     ]
     outputs: list[OutputComparison] = []
     if not counterpart.failure:
-        found, outputs = _end_to_end(job, runtime, tolerance, own.outputs, counterpart, follower)
+        found, outputs = _end_to_end(
+            job, runtime, tolerance, own.outputs, counterpart, follower, blame
+        )
         findings += found
     return replace(
         report,
@@ -145,6 +151,7 @@ def _end_to_end(
     own: Values,
     counterpart: Counterpart,
     follower: Follower,
+    blame: bool,
 ) -> tuple[list[Finding], list[OutputComparison]]:
     rows, theirs = follower.rows.values(), counterpart.result.values
     apart = {n: difference(v, theirs[n]) for n, v in follower.our_outputs.items() if n in theirs}
@@ -153,7 +160,7 @@ def _end_to_end(
     judge = OutputJudge(job, tolerance, own, follower.precisions, {row.op for row in rows}, seen)
     trains = any(row.op == "Dropout" and row.status == "random" for row in rows)
     search = Search(runtime, counterpart.model, judge, theirs, DROPOUT_OPTIMIZERS if trains else ())
-    findings = search.findings()
+    findings = search.findings(blame)
     optimized = {n: difference(v, search.reference.get(n)) for n, v in search.optimized.items()}
     return findings, [
         OutputComparison(name, apart.get(name), optimized.get(name), judge.noise.get(name))

@@ -42,7 +42,7 @@ class Search:
     spared: Collection[str]  # Off in every run.
     optimized: Values = field(default_factory=dict)
 
-    def findings(self) -> list[Finding]:
+    def findings(self, blame: bool) -> list[Finding]:
         if not self._symptom(OPTIMIZED, ()):
             return []
         # The reference came from a run that exposed every value, which also stops buffer reuse.
@@ -59,7 +59,7 @@ class Search:
             found.append(Finding("runtime", message, advice="check the declared shapes"))
         self.reference = plain
         if symptom := self._symptom(OPTIMIZED, ()):
-            found.append(self._blame(symptom))
+            found.append(self._blame(symptom) if blame else Finding("optimizer", symptom))
         return found
 
     def _symptom(self, level: str, disabled: Collection[str]) -> str | None:

@@ -15,7 +15,7 @@ from onnx_inspect.analysis.compare.tolerance import (
     precision_of,
 )
 from onnx_inspect.model.build import make_node
-from onnx_inspect.tensors.difference import difference, gaps
+from onnx_inspect.tensors.difference import difference, float_limits, gaps
 from onnx_inspect.tensors.values import Tensor, Value, is_float
 
 Values = Mapping[str, Value]
@@ -53,6 +53,11 @@ def excuse(
         is_rare = QUANTIZING.fullmatch(node.op) and is_rare_step(gaps(a, b), 1)
         on_boundary = is_rare or _is_within_reach(execution, name, a, b, 0.0)
         return "some values lie on a rounding boundary" if on_boundary else None
+    lowest = float_limits(dtype).min
+    if "Attention" in node.op and tolerance.accepts(
+        difference(np.maximum(a, lowest), np.maximum(b, lowest)), dtype, node.op
+    ):
+        return "one side masks with -inf, the other with the lowest float"
     if tolerance.is_custom:
         return None
     found, data = difference(a, b), next(iter(execution.inputs), None)

@@ -20,8 +20,9 @@ _MOST_ACCUMULATED = 0.03
 # Approximations of these have a small absolute error, however near zero the result is.
 _SATURATING = re.compile(
     r"Sigmoid|Tanh|Erf|Gelu|Softplus|Mish|Swish|[CS]?[Ee]lu|LSTM|GRU|RNN|Sin|Cos|Log|LogSoftmax"
+    r"|SoftmaxCrossEntropyLoss"
 )
-_SATURATING_ERROR = 1e-6
+_SATURATING_ULPS = 8
 _SUMMING = re.compile(
     r"Reduce(?!Max|Min).*|.*(Average|Lp)Pool|Cum.*|.*Normalization|.*Softmax|MatMul|Gemm|Einsum"
     r"|.*Loss|DFT|STFT|Det"
@@ -119,5 +120,5 @@ def accumulated(op: str, data: Tensor, result: Tensor, dtype: DType) -> float:
 def _absolute(dtype: DType, ops: Sequence[str]) -> float:
     # A runtime may flush what is smaller than the smallest normal number to zero.
     flushed = float(float_limits(dtype).tiny)
-    saturates = dtype.itemsize <= 4 and any(map(_SATURATING.fullmatch, ops))
-    return max(flushed, saturates * _SATURATING_ERROR)
+    saturates = any(map(_SATURATING.fullmatch, ops))
+    return max(flushed, saturates * _SATURATING_ULPS * min(epsilon(dtype), epsilon(FLOAT32)))

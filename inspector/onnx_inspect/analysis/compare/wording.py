@@ -16,7 +16,7 @@ _REDUCE = "`onnx-inspect reduce` cuts out a small model for a bug report"
 _ADVICE = {
     "IR version": "save the model with a lower ir_version, or use a newer onnxruntime",
     r"[Oo]pset \d+ is": "export the model with a lower opset, or use a newer onnxruntime",
-    "Could not find an implementation|Kernel not found": "onnxruntime has no kernel for this "
+    "Could not find an implementation|Failed to find kernel": "onnxruntime has no kernel for this "
     "operator with these types in this opset; cast its inputs to another type, such as float32",
     "not a registered function": "the operator needs its own library of custom operators",
     "no result after": "if it is only slow, allow more time with --timeout",

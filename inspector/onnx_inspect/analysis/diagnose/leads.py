@@ -65,8 +65,9 @@ class Site:
 
     @property
     def op(self) -> str:
-        node = self.step.node
-        return f"{node.domain}.{node.op}" if node.domain else node.op
+        """Empty where the rules of the standard operator may not hold."""
+        is_foreign = self.step.node.domain or self.step.engine in ("user kernel", "onnxruntime")
+        return "" if is_foreign else self.step.node.op
 
     @property
     def slots(self) -> list[int]:

@@ -17,6 +17,8 @@ from onnx_inspect.text import counted, listed
 # A channel is lost when its error is this share of its own size.
 _LOST = 0.5
 _FEWEST_IN_CHANNEL = 4
+# Larger channels than this share of the largest show in the tensor's own difference.
+_SMALL_CHANNEL = 0.1
 # Below this share of the tensor's scale, a channel may be nothing but rounding error.
 _FAINTEST_CHANNEL = 1e-6
 # Noise explains no value that points in another direction.
@@ -60,9 +62,8 @@ class Tolerance:
                 continue
             rest = tuple(a for a in range(reference.ndim) if a != axis)
             error, size = (np.sqrt(np.square(t).mean(rest)) for t in (apart, sizes))
-            shares = np.where(
-                (np.minimum(error, size) > least) & (error < math.inf), error / size, 0
-            )
+            is_hidden = (size < _SMALL_CHANNEL * size.max()) & (np.minimum(error, size) > least)
+            shares = np.where(is_hidden & (error < math.inf), error / size, 0)
             if (lost := np.flatnonzero(shares > max(_LOST, self.rtol or 0.0))).size:
                 zeroed = not other.take(lost, axis).any()
                 found.append(LostChannel(axis, tuple(lost.tolist()), float(shares.max()), zeroed))
@@ -75,9 +76,9 @@ def lost_text(lost: LostChannel) -> str:
     which = f"{counted(count, 'channel')} of axis {lost.axis} ({listed(lost.channels, 4)})"
     if lost.zeroed:
         return f"{which} became all zero"
-    return (
-        f"{which} {'is' if count == 1 else 'are'} off by up to {lost.error:.0%} of their own size"
-    )
+    if count == 1:
+        return f"{which} is off by {lost.error:.0%} of its own size"
+    return f"{which} are off by up to {lost.error:.0%} of their own size"
 
 
 def rounding_of(*values: Value) -> float:
