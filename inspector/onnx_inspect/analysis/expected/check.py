@@ -169,12 +169,12 @@ class _Matching:
                     name,
                     status,
                     pair.place.name,
-                    node and node.label,
+                    node.label if node else None,
                     pair.how,
                     pair.layout,
                     pair.difference,
                     self.remarks.get(name),
-                    node and node.id,
+                    node.id if node else None,
                 )
             )
         unmatched = (name for name in self.saved if name not in self.pairs)

@@ -33,8 +33,8 @@ def mismatch(
         message += f"; so {'does' if len(differing) == 2 else 'do'} "
         message += counted(len(differing) - 1, "later array")
     if not place.step:
-        advice = "give the inputs and the weights that the saved values were computed from"
-        return Finding("mismatch", message, causes=(place.name,), advice=advice)
+        remedy = "give the inputs and the weights that the saved values were computed from"
+        return Finding("mismatch", message, causes=(place.name,), advice=remedy)
     cells = sorted(ancestry([place.cell], cleared), key=lambda cell: cell.serial)
     steps = [cell.step for cell in cells if cell.step and cell.step.node.op not in _IDLE]
     suspects = list(dict.fromkeys(step.node.label for step in steps))

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from onnx_inspect.analysis.versus.recording import Place, Recording
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.call import Call
+from onnx_inspect.ops.operation import Operation
+from onnx_inspect.run.dispatch import Delegated
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Cell, Frame, Step
@@ -47,12 +49,17 @@ class Follower(Machine):
             self._counterparts[step] = steps[count] if count < len(steps) else None
         return self._counterparts[step]
 
-    def _call(self, step: Step) -> Call:
-        call = super()._call(step)
-        other = self.counterpart(step)
-        if other and other.is_random and call.outputs:
-            call.outputs, call.seed = (other.node.outputs[0], *call.outputs[1:]), other.scope.seed
-        return call
+    def _compute(
+        self, step: Step, handler: Operation | Delegated, values: list[Value]
+    ) -> list[Cell]:
+        cells = super()._compute(step, handler, values)
+        if not (step.is_random and (other := self.counterpart(step)) and other.is_random):
+            return cells
+        # A draw is seeded by the frame and by the name of the first output.
+        names = (other.node.outputs[0], *step.node.outputs[1:])
+        call = Call(names, step.frame.opsets.get(step.node.domain, 1), other.scope.seed)
+        drawn = zip(cells, handler(values, call), strict=False)
+        return [Cell(cell.name, value, step, step.inputs) for cell, value in drawn]
 
     def _leave(self, step: Step, frame: Frame, index: int, cells: Sequence[Cell]) -> None:
         for name, cell in zip(step.node.outputs, cells, strict=True) if self._observer else ():

@@ -3,14 +3,13 @@
 import math
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
 from onnx_inspect.analysis.versus.likeness import is_numbers
 from onnx_inspect.analysis.versus.report import LostChannel
 from onnx_inspect.errors import InspectError
 from onnx_inspect.run.noise import is_noise
-from onnx_inspect.tensors.difference import Difference, gaps
+from onnx_inspect.tensors.difference import Difference, float_limits, gaps
 from onnx_inspect.tensors.values import DType, Value, is_float, tensors_in
 from onnx_inspect.text import counted, listed
 
@@ -90,6 +89,6 @@ def rounding_of(*values: Value) -> float:
 def rounding_in(dtype: DType) -> float:
     if not is_float(dtype) and dtype.kind != "c":
         return 0.0
-    epsilon = float(ml_dtypes.finfo(dtype).eps)
+    epsilon = float(float_limits(dtype).eps)
     # Wide types sum in their own precision, and narrow ones in float32.
     return max(84 * epsilon, 1e-12) if dtype.itemsize >= 4 else min(8 * epsilon, 0.125)

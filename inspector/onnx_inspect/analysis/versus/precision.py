@@ -51,7 +51,7 @@ class Scale:
         steps = real.astype(np.float32) / np.float32(self.step)
         if not is_integer(dtype):
             return steps.astype(dtype)
-        limits = ml_dtypes.iinfo(dtype)
+        limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
         return np.asarray(np.clip(np.rint(steps) + self.zero, limits.min, limits.max), dtype)
 
 
