@@ -71,7 +71,7 @@ class Finding:
             "Cause": self.explanation or ", ".join(self.causes),
             "Source": self.source,
             "Next": self.advice,
-            "Fix": self.fix and f"onnx-inspect rewrite --passes {self.fix}",
+            "Fix": self.fix and f"onnx-inspect rewrite MODEL --passes {self.fix} -o OUT",
         }
         return [self.message, *(f"{label}: {text}" for label, text in labelled.items() if text)]
 

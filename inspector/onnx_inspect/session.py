@@ -29,6 +29,10 @@ from onnx_inspect.tensors.values import Value, read_only_value
 class Session:
     """Made by `open`. A change of the model or of the inputs starts the run afresh."""
 
+    request: InputRequest
+    _fed: tuple[Revision, Feed]
+    _debugger: Debugger
+
     def __init__(self, revision: Revision, request: InputRequest, options: Options) -> None:
         self.history = History(revision)
         self.options = options

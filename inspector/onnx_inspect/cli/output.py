@@ -32,8 +32,11 @@ def answer(work: Callable[[], R], describe: Callable[[R], Blocks], as_json: bool
         print(json.dumps(report.to_json(), indent=2, allow_nan=False))
     else:
         console = Console(highlight=False, width=None if sys.stdout.isatty() else 120)
-        for block in describe(report):
-            console.print(block, soft_wrap=isinstance(block, Text))
+        with console.capture() as captured:
+            for block in describe(report):
+                console.print(block, soft_wrap=isinstance(block, Text))
+        # Tables pad their cells, which wraps badly once pasted into a bug report.
+        print("\n".join(row.rstrip(" ") for row in captured.get().splitlines()))
     return 1 if report.faults else 0
 
 

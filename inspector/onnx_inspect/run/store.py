@@ -31,7 +31,7 @@ class Store:
         budget = psutil.virtual_memory().available // 2 if budget is None else budget
         self._spent_budget = budget if recording else 0
         self._awaited_budget = max(budget, _WORKING_SET)
-        self.held = 0
+        self.held: int = 0
         self._awaited: OrderedDict[Cell, None] = OrderedDict()
         self._spent: OrderedDict[Cell, None] = OrderedDict()
         self._viewers: dict[int, int] = {}
