@@ -14,7 +14,7 @@ from oracle import parse
 def checked(text, function, *ops, effect="keeps", inputs=None, **options):
     session = onnx_inspect.open(parse(text), inputs, **options)
     rewriting.add_passes(session, rule("mine", *ops, effect=effect)(function))
-    report = rewriting.rewrite(session, "mine")
+    report = rewriting.apply_passes(session, "mine")
     return session, report, report.steps[0].check
 
 

@@ -33,7 +33,7 @@ def with_data(path, location, scale=1):
 
 def simplified(path):
     session = onnx_inspect.open(path)
-    assert not rewriting.rewrite(session, "remove-identity,fold-constants").faults
+    assert not rewriting.apply_passes(session, "remove-identity,fold-constants").faults
     return session
 
 
@@ -68,14 +68,14 @@ def ornate():
 def test_a_pass_that_matches_nothing_exports_an_equal_proto(tmp_path, suffix):
     onnx.save(ornate(), tmp_path / "in.onnx")
     session = onnx_inspect.open(tmp_path / "in.onnx")
-    rewriting.rewrite(session, "fold-constants,remove-dead-nodes,sort-nodes,unique-names")
+    rewriting.apply_passes(session, "fold-constants,remove-dead-nodes,sort-nodes,unique-names")
     (path,) = rewriting.export(session, tmp_path / f"out{suffix}")
     assert onnx.load(path) == ornate()
 
 
 def test_a_rewrite_keeps_all_that_it_did_not_change(tmp_path):
     session, expected = onnx_inspect.open(ornate()), ornate()
-    rewriting.rewrite(session, "remove-identity,remove-dead-nodes")
+    rewriting.apply_passes(session, "remove-identity,remove-dead-nodes")
     del expected.graph.node[0]
     expected.graph.node[0].input[0] = "x"
     assert onnx.load(rewriting.export(session, tmp_path / "out.onnx")[0]) == expected

@@ -134,7 +134,7 @@ def test_passes_keep_results_and_undo_restores_the_model(seed):
             entry = rewriting.apply_match(session, matches[rng.integers(len(matches))])
             assert not entry.check.failure
     assert_sound(model, session)
-    assert rewriting.rewrite(session).faults == ()
+    assert rewriting.apply_passes(session).faults == ()
     assert_sound(model, session)
     assert rewriting.list_passes(session)["simplify"].count == 0
     assert session.history.done

@@ -14,7 +14,7 @@ from rewriting import assert_declines, assert_same_results, outline
 
 def after(passes, model):
     session = onnx_inspect.open(parse(model) if isinstance(model, str) else model)
-    assert rewriting.rewrite(session, passes).faults == ()
+    assert rewriting.apply_passes(session, passes).faults == ()
     result = to_proto(session.revision)
     onnx.checker.check_model(result, full_check=True)
     return result
@@ -32,7 +32,7 @@ def test_nodes_are_sorted_at_every_depth():
 
 def test_a_cycle_cannot_be_sorted_and_stays_a_fault():
     text = "g (float[2] x) => (float[2] y) { a = Add(x, y)  y = Neg(a) }"
-    report = rewriting.rewrite(onnx_inspect.open(parse(text)), "sort-nodes")
+    report = rewriting.apply_passes(onnx_inspect.open(parse(text)), "sort-nodes")
     assert not report.steps[0].applied
     assert "cycle" in report.faults[0].message
 

@@ -68,7 +68,7 @@ def test_nodes_with_one_name_are_told_apart():
 
 
 def test_undo_redo_and_jump(session, tmp_path):
-    rewriting.rewrite(session, "remove-identity, remove-dead-nodes,sort-nodes")
+    rewriting.apply_passes(session, "remove-identity, remove-dead-nodes,sort-nodes")
     titles = ["original", "remove-identity", "remove-dead-nodes"]
     assert [entry.title for entry in session.history.entries] == titles
     last = session.revision
@@ -88,7 +88,7 @@ def test_undo_redo_and_jump(session, tmp_path):
 
 def test_a_node_keeps_its_id_where_it_survives(session):
     ids = {name: session.node(name).id for name in ("act", "scale")}
-    rewriting.rewrite(session)
+    rewriting.apply_passes(session)
     assert {name: session.node(name).id for name in ids} == ids
 
 
@@ -114,7 +114,7 @@ def test_a_hundred_revisions_copy_no_untouched_weight():
 def test_a_pass_of_ones_own_cannot_take_a_built_in_name(session):
     with pytest.raises(InspectError, match="cannot be called 'simplify'"):
         rewriting.add_passes(session, rule("simplify")(lambda node, at: None))
-    assert not rewriting.rewrite(session).faults
+    assert not rewriting.apply_passes(session).faults
 
 
 def test_a_recipe_is_written_as_documented_and_replays_to_the_same_model(session, tmp_path):
@@ -125,7 +125,7 @@ def test_a_recipe_is_written_as_documented_and_replays_to_the_same_model(session
     rewriting.rename_value(session, "y", "größe")
     rewriting.cut(session, outputs=["größe"])
     rewriting.fix_dimension(session, "n", 1)
-    rewriting.rewrite(session, "convert-opset=19")
+    rewriting.apply_passes(session, "convert-opset=19")
     rewriting.bypass_node(session, "act")
     rewriting.undo(session)
     rewriting.save_recipe(session, tmp_path / "recipe.json")

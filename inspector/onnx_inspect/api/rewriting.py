@@ -43,7 +43,7 @@ def list_passes(session: Session) -> PassList:
     return survey(session.revision, all_passes(session.history.rules).values())
 
 
-def rewrite(
+def apply_passes(
     session: Session, passes: str | Iterable[str] = "simplify", *, check: bool = True
 ) -> RewriteReport:
     """Apply all matches of each pass in turn: "simplify", or "sort-nodes,convert-opset=17".

@@ -66,7 +66,7 @@ def command(
             report = rewriting.replay_recipe(session, recipe, check=not no_check)
         else:
             names = ",".join(passes) if passes else "simplify"
-            report = rewriting.rewrite(session, names, check=not no_check)
+            report = rewriting.apply_passes(session, names, check=not no_check)
         if save_recipe:
             rewriting.save_recipe(session, save_recipe)
         if report.failures and not force:

@@ -36,7 +36,7 @@ async def take_step(workspace: Workspace, step: Callable[[Session], Entry]) -> E
 
 async def apply_pass(workspace: Workspace, offer: Offer) -> None:
     async def apply(name: str) -> None:
-        await take_step(workspace, lambda session: rewriting.rewrite(session, name).end)
+        await take_step(workspace, lambda session: rewriting.apply_passes(session, name).end)
 
     if offer.argument:
         title = f"{offer.name}: {offer.argument.lower()}"
@@ -62,7 +62,7 @@ async def fix(workspace: Workspace) -> None:
     name = next(filter(None, (f.fix for f in faults.findings_in_view(workspace))), None)
     if not name:
         raise InspectError("no finding names a rewrite that mends it")
-    entry = await take_step(workspace, lambda session: rewriting.rewrite(session, name).end)
+    entry = await take_step(workspace, lambda session: rewriting.apply_passes(session, name).end)
     if entry.check and not entry.check.failure:
         workspace.close_report()
         await stepping.run(workspace, Debugger.resume)
