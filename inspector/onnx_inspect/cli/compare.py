@@ -132,7 +132,7 @@ def _largest_share(output: "OutputComparison") -> float:
 
 
 def _node_row(row: "NodeComparison") -> tuple[str, ...]:
-    said = row.remark or row.status
+    said = row.status if row.status == "mismatch" else row.remark or row.status
     return row.node, row.op, _share(row.introduced), _share(row.inherited), said
 
 
@@ -159,5 +159,5 @@ def _placement(report: "CompareReport") -> "Blocks":
         names = listed((row.node for row in left), 3)
         yield line(f"  Left on the CPU: {listed((f'{n} {op}' for op, n in ops), 6)} ({names})")
     timed = sorted(report.nodes.values(), key=lambda row: -(row.seconds or 0))
-    if slowest := [f"{row.node} {row.seconds * 1e3:.3g} ms" for row in timed[:2] if row.seconds]:
+    if slowest := [f"{row.node} {row.seconds * 1e3:,.2f} ms" for row in timed[:2] if row.seconds]:
         yield line(f"  Slowest: {listed(slowest)}")

@@ -55,18 +55,18 @@ def is_noise(found: Difference, floor: Difference) -> bool:
 
 
 @np.errstate(all="ignore")
-def nudged(value: Value, rng: np.random.Generator, ulps: int = 1) -> Value:
+def nudged(value: Value, rng: np.random.Generator, ulps: int = 1, computed: bool = False) -> Value:
     """Each float up or down by `ulps` units in the last place, or by one if it is 16 bits wide.
 
-    Tensors of round numbers stay as they are: exponents, masks and ids were never rounded.
+    Round numbers stay, unless they are `computed`: exponents, masks and ids were never rounded.
     """
     if isinstance(value, list):
-        return [nudged(item, rng, ulps) for item in value]
+        return [nudged(item, rng, ulps, computed) for item in value]
     if not isinstance(value, np.ndarray) or not is_float(value.dtype) or value.itemsize < 2:
         return value
     moved = value.flatten()
     pieces = [moved[start : start + _PIECE] for start in range(0, moved.size, _PIECE)]
-    if all(map(_is_round, pieces)):
+    if not computed and all(map(_is_round, pieces)):
         return value
     size = ulps if value.itemsize > 2 else 1
     for piece in pieces:
@@ -90,7 +90,9 @@ class _Shaken(Machine):
         self, step: Step, handler: Operation | Delegated, values: list[Value]
     ) -> list[Cell]:
         for position, cell in enumerate(step.inputs[: _QUANTITIES.get(step.node.op)]):
-            if cell.step is None or cell.step.node.op == "Constant":
+            is_given = cell.step is None or cell.step.node.op == "Constant"
+            # An average or a sum of quantized values can lie exactly between two steps.
+            if is_given or (step.node.op == "QuantizeLinear" and not position):
                 rng = np.random.default_rng([self.trial, zlib.crc32(cell.name.encode())])
-                values[position] = nudged(values[position], rng, self.ulps)
+                values[position] = nudged(values[position], rng, self.ulps, not is_given)
         return super()._compute(step, handler, values)

@@ -88,6 +88,7 @@ class Runtime:
         level: str = UNOPTIMIZED,
         disabled: Collection[str] = (),
         *,
+        config: Mapping[str, str] | None = None,
         profile: bool = False,
         keep: bool = False,
         verbose: bool = False,
@@ -100,6 +101,7 @@ class Runtime:
             "provider_options": self.provider_options,
             "level": level,
             "disabled": sorted(disabled),
+            "config": dict(config or {}),
             "profile": profile,
             "verbose": verbose,
         }

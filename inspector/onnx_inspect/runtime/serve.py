@@ -77,6 +77,8 @@ def load(text: str) -> Any:
     options.profile_file_prefix = str(Path(setup["model"]).with_suffix(""))
     options.enable_cpu_mem_arena = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    for key, value in setup["config"].items():
+        options.add_session_config_entry(key, value)
     try:
         providers = [(provider, provider_options)]
         if provider != _CPU and provider in plugins():

@@ -3,7 +3,7 @@
 import itertools
 import re
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from onnx_inspect.tensors.values import TYPE_CODES, Value
 _WEIGHTS_FILE = "weights"
 # Shape inference reads only tensors that are inside the model.
 _INLINE_ELEMENTS = 1024
+_MOST_AXES = 8
 _RANDOM = re.compile(r"Random(Normal|Uniform)(Like)?|Bernoulli|Multinomial")
 # onnxruntime sees each node under a name that holds its id, since names can be missing or repeated.
 _TAG = re.compile(r"node@(\d+)@")
@@ -105,10 +106,11 @@ def _mark(nodes: Iterable[Node], protos: Iterable[NodeProto]) -> None:
                 _mark(node.subgraphs[attribute.name].nodes, attribute.g.node)
 
 
-def exposed(revision: Revision) -> Revision:
-    """With the value of every node of the main graph as an output."""
+def exposed(revision: Revision, only: Container[str] | None = None) -> Revision:
+    """With the values of the main graph's nodes as outputs."""
     graph = revision.graph
-    hidden = (name for name in graph.producers if name not in graph.output_names)
+    wanted = (name for name in graph.producers if only is None or name in only)
+    hidden = (name for name in wanted if name not in graph.output_names)
     outputs = (*graph.outputs, *(ValueInfoProto(name=name) for name in hidden))
     return replace(revision, graph=replace(graph, outputs=outputs))
 
@@ -149,7 +151,10 @@ def _type_of(value: Value, declared: ValueInfoProto | None = None) -> TypeProto 
     if declared and declared.type.WhichOneof("value") not in (None, "tensor_type"):
         return declared.type
     if isinstance(value, np.ndarray):
-        return helper.make_tensor_type_proto(TYPE_CODES[value.dtype], [None] * value.ndim)
+        # Shape inference refuses a Resize whose `sizes` has a free length.
+        is_shape = value.dtype == np.int64 and value.ndim == 1 and value.size <= _MOST_AXES
+        shape = value.shape if is_shape else [None] * value.ndim
+        return helper.make_tensor_type_proto(TYPE_CODES[value.dtype], shape)
     if isinstance(value, list) and value and (item := _type_of(value[0])):
         if item.HasField("tensor_type"):
             item.tensor_type.ClearField("shape")

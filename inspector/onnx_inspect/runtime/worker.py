@@ -36,6 +36,9 @@ _CLUTTER = re.compile(
     r"|\S+\.(?:cc|h|cpp|cu):\d+ (?:[^()\n]*::[^()\n]*\((?:[^()]|\([^()]*\))*\)"
     r"(?: const)?(?:::<lambda\([^()]*\)>)*(?: \[with [^\]]*\])?|\w+ )?"
 )
+_NODE_FAILURE = re.compile(
+    r"Non-zero status code returned while running (\S+) node. Name:('.*?') Status Message: "
+)
 
 
 class RuntimeFailure(Exception):
@@ -150,7 +153,7 @@ class _Process:
 
 
 def tidy(message: str) -> str:
-    return " ".join(_CLUTTER.sub("", message).split())
+    return " ".join(_NODE_FAILURE.sub(r"\1 \2: ", _CLUTTER.sub("", message)).split())
 
 
 def stored_form(tensor: Tensor) -> Tensor:

@@ -18,12 +18,13 @@ from onnx_inspect.analysis.diagnose.findings import diagnose
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, faults_first
 from onnx_inspect.inputs.feed import Feed
+from onnx_inspect.model.graph import Node
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.job import Job
 from onnx_inspect.runtime.client import Runtime, Timing
 from onnx_inspect.runtime.providers import CPU, how_to_install, short_name
 from onnx_inspect.tensors.difference import difference
-from onnx_inspect.text import counted
+from onnx_inspect.text import counted, listed
 
 _LARGE_RECORD = 64 << 20
 
@@ -50,7 +51,7 @@ def compare_job(
 
     Without `blame`, an `optimizer` finding does not name the optimizers, which saves the search.
     """
-    tf32 = runtime.provider_options.get("use_tf32") != "0"
+    tf32 = runtime.provider_options.get("use_tf32", "1").lower() not in ("0", "false")
     tolerance = Tolerance(rtol, atol, runtime.provider, tf32)
     if timeout is not None and not 0 < timeout < 1e9:
         raise InspectError(f"the timeout is {timeout}, and must be a positive number of seconds")
@@ -71,18 +72,27 @@ def compare_job(
         *_in_running_order([*_mismatches(rows), *counterpart.findings], rows),
     ]
     outputs: list[OutputComparison] = []
+    notes = [tolerance.note, *_notes(rows.values(), own.fits)]
+    if counterpart.runs_optimized():
+        notes.append("With its optimizations on, as they are by default, onnxruntime does run it.")
     if not counterpart.failure:
-        found, outputs = _end_to_end(
+        found, outputs, tipped = _end_to_end(
             job, runtime, tolerance, own.outputs, counterpart, follower, blame
         )
         findings += found
+        if tipped:
+            notes.append(
+                "Optimizing moves a value across a rounding boundary at "
+                f"{listed({node.label: None for node in tipped.values()}, 3)}, so it was not "
+                f"checked in {listed(tipped, 3)}."
+            )
     return replace(
         report,
         findings=faults_first(findings),
         placement=placement,
         nodes=rows,
         outputs=tuple(outputs),
-        notes=tuple(filter(None, [tolerance.note, *_notes(rows.values(), own.fits)])),
+        notes=tuple(filter(None, notes)),
     )
 
 
@@ -152,7 +162,7 @@ def _end_to_end(
     counterpart: Counterpart,
     follower: Follower,
     blame: bool,
-) -> tuple[list[Finding], list[OutputComparison]]:
+) -> tuple[list[Finding], list[OutputComparison], Mapping[str, Node]]:
     rows, theirs = follower.rows.values(), counterpart.result.values
     apart = {n: difference(v, theirs[n]) for n, v in follower.our_outputs.items() if n in theirs}
     only_rounds = all(row.status in ("equal", "rounding") and not row.remark for row in rows)
@@ -162,10 +172,11 @@ def _end_to_end(
     search = Search(runtime, counterpart.model, judge, theirs, DROPOUT_OPTIMIZERS if trains else ())
     findings = search.findings(blame)
     optimized = {n: difference(v, search.reference.get(n)) for n, v in search.optimized.items()}
-    return findings, [
+    outputs = [
         OutputComparison(name, apart.get(name), optimized.get(name), judge.noise.get(name))
         for name in job.revision.graph.output_names
     ]
+    return findings, outputs, judge.tipped
 
 
 def _notes(rows: Iterable[NodeComparison], fits: bool) -> list[str]:

@@ -14,7 +14,7 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Frame
-from onnx_inspect.runtime.client import ModelFailure, Result, Runtime
+from onnx_inspect.runtime.client import OPTIMIZED, ModelFailure, Result, Runtime
 from onnx_inspect.runtime.staging import Staged, cut_out, exposed, typed
 from onnx_inspect.tensors.values import Value
 
@@ -94,10 +94,26 @@ class Counterpart:
             return self._run(node, [node], frame, execution.scope)
         except ModelFailure as failure:
             self._failed.update([node.id, *(f.caller.node.id for f in frame.stack() if f.caller)])
-            self._located.setdefault(
-                (node.op, failure.how), runtime_finding(failure, node, execution)
-            )
+            # The node at fault can be in a body that this run never entered.
+            inner = failure.node if failure.node and failure.node.id != node.id else None
+            finding = runtime_finding(failure, inner or node, None if inner else execution)
+            self._located.setdefault((node.op, failure.how), finding)
             return None
+
+    def in_float64(self, execution: Execution) -> Values:
+        """A node's outputs on widened inputs. Empty where onnxruntime has no such kernel."""
+        scope = Scope(execution.widened, ())
+        with suppress(ModelFailure):
+            return self._run(execution.node, [execution.node], execution.frame, scope) or {}
+        return {}
+
+    def runs_optimized(self) -> bool:
+        """Whether a model that onnxruntime cannot run as it stands runs with its optimizations."""
+        if self.failure and self.failure.how != "hangs":
+            with suppress(ModelFailure):
+                self._runtime.run(self.model, self._job.inputs, OPTIMIZED)
+                return True
+        return False
 
     def _run(
         self, part: Hashable, nodes: Sequence[Node], frame: Frame, scope: Scope

@@ -62,6 +62,10 @@ class Execution:
     def inputs(self) -> list[Value]:
         return [self.values.get(name) for name in self.node.inputs]
 
+    @property
+    def widened(self) -> dict[str, Value]:
+        return {name: _widened(value) for name, value in self.values.items()}
+
     @cached_property
     def operation(self) -> Operation | None:
         """Its kernel, unless it has a body or runs in the fallback."""

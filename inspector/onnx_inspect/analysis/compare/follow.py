@@ -141,7 +141,7 @@ class Follower:
             return Verdict("random", remark="it draws random numbers")
         if (known := self._verdicts.get(step.node.id)) and known.status == "mismatch":
             return known
-        return judge(execution, ours, theirs, self._tolerance, self._counterpart.of_node)
+        return judge(execution, ours, theirs, self._tolerance, self._counterpart)
 
     def _record(
         self, step: Step, verdict: Verdict, theirs: Values, pairs: Mapping[str, tuple[Value, Value]]

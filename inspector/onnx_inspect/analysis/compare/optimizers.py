@@ -1,8 +1,9 @@
 """Finding the graph optimizer of onnxruntime that changes a model's outcome."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from onnx_inspect.analysis.compare.boundaries import tipped_outputs
 from onnx_inspect.analysis.compare.outcome import OutputJudge, Values
 from onnx_inspect.analysis.compare.wording import runtime_finding
 from onnx_inspect.findings import Finding
@@ -31,6 +32,8 @@ _CLEAN_UPS = (
 )
 # An inference runtime may remove a training-mode Dropout, or draw its mask in another way.
 DROPOUT_OPTIMIZERS = ("EliminateDropout", "BiasDropoutFusion")
+# onnxruntime means to multiply quantized weights in int8, unless this option asks for float32.
+_ACCURACY = "session.qdq_matmulnbits_accuracy_level"
 
 
 @dataclass
@@ -58,17 +61,41 @@ class Search:
             )
             found.append(Finding("runtime", message, advice="check the declared shapes"))
         self.reference = plain
+        if self.optimized:
+            self.judge.tipped = tipped_outputs(
+                self.runtime, self.judge, self.optimized, self.spared
+            )
         if symptom := self._symptom(OPTIMIZED, ()):
-            found.append(self._blame(symptom) if blame else Finding("optimizer", symptom))
+            found.append(
+                self._traded_for_speed(symptom)
+                or (self._blame(symptom) if blame else Finding("optimizer", symptom))
+            )
         return found
 
-    def _symptom(self, level: str, disabled: Collection[str]) -> str | None:
+    def _traded_for_speed(self, symptom: str) -> Finding | None:
+        may_apply = self.optimized and "DequantizeLinear" in self.judge.ops
+        if not may_apply or self._symptom(OPTIMIZED, (), {_ACCURACY: "1"}):
+            return None
+        return Finding(
+            "optimizer",
+            symptom,
+            "warning",
+            optimizers=("QDQSelectorActionTransformer",),
+            explanation="for speed, it also quantizes what is multiplied by quantized weights",
+            advice=f'to keep float32, options.add_session_config_entry("{_ACCURACY}", "1")',
+        )
+
+    def _symptom(
+        self, level: str, disabled: Collection[str], config: Mapping[str, str] | None = None
+    ) -> str | None:
         """What goes wrong with these optimizations, if anything does."""
-        is_default = level == OPTIMIZED and not disabled
+        is_default = level == OPTIMIZED and not disabled and not config
         task = "Running onnxruntime optimized" if is_default else "Searching the optimizers"
         off = {*disabled, *self.spared}
         try:
-            result = self.runtime.run(self.model, self.judge.job.inputs, level, off, task=task)
+            result = self.runtime.run(
+                self.model, self.judge.job.inputs, level, off, config=config, task=task
+            )
         except ModelFailure as failure:
             return f"with optimizations on, {failure}"
         if is_default:

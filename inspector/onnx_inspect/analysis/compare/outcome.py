@@ -7,6 +7,7 @@ import numpy as np
 
 from onnx_inspect.analysis.compare.rounding import QUANTIZING, is_rare_step
 from onnx_inspect.analysis.compare.tolerance import Tolerance, epsilon, precision_of
+from onnx_inspect.model.graph import Node
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.noise import is_noise, noise_floor
 from onnx_inspect.tensors.difference import Difference, difference, gaps
@@ -30,20 +31,26 @@ class OutputJudge:
     # NumPy against onnxruntime, where every node only rounds: one more sample of the noise.
     seen: Mapping[str, Difference]
     noise: dict[str, Difference] = field(default_factory=dict)
+    # Outputs that follow from a value on a boundary, with the node at which it lies.
+    tipped: Mapping[str, Node] = field(default_factory=dict)
 
     def changed(self, values: Values, reference: Values) -> tuple[str, Difference] | None:
         """The first output that differs by more than rounding explains."""
         for name in self.job.revision.graph.output_names:
-            if name in values and name in reference:
-                found = difference(values[name], reference[name])
-                if not self._is_rounding(name, found, values[name], reference[name]):
+            if name in values and name in reference and name not in self.tipped:
+                a, b = values[name], reference[name]
+                if self.is_slight(a, b):
+                    continue
+                if not self._is_noise(name, found := difference(a, b), a, b):
                     return name, found
         return None
 
-    def _is_rounding(self, name: str, found: Difference, a: Value, b: Value) -> bool:
+    def is_slight(self, a: Value, b: Value) -> bool:
+        """Whether two runs agree in a value so well that no noise floor is needed."""
         dtype = max(self.precisions, key=epsilon, default=None) or precision_of([a])
-        if self.tolerance.accepts(found, dtype, *self.ops, slack=_SLACK):
-            return True
+        return self.tolerance.accepts(difference(a, b), dtype, *self.ops, slack=_SLACK)
+
+    def _is_noise(self, name: str, found: Difference, a: Value, b: Value) -> bool:
         if found.clash or np.isinf(found.absolute):
             return False
         step = self._quantization_step(name)

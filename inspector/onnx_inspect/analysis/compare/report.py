@@ -33,7 +33,9 @@ class NodeComparison:
     introduced: Difference | None = None
     inherited: Difference | None = None
     closer: Side | None = None  # To the result in float64, where they differ noticeably.
-    remark: str | None = None  # Why a large difference is no fault.
+    remark: str | None = (
+        None  # Why a large difference is no fault, or what is known of one that is.
+    )
     provider: str | None = None  # None for what onnxruntime does not run, such as a Constant.
     seconds: float | None = None  # In onnxruntime, over all executions.
     runtime_values: Mapping[str, Value] = field(default_factory=dict, compare=False, repr=False)

@@ -22,11 +22,13 @@ Values = Mapping[str, Value]
 
 QUANTIZING = re.compile(r"(Dynamic)?QuantizeLinear|QLinear.*")
 # On the same inputs these have exactly one right result, on a boundary too.
-_EXACT = re.compile(
+DECIDING = re.compile(
     r"Floor|Ceil|Round|Sign|(Bit)?Cast(Like)?|Equal|(Less|Greater)(OrEqual)?|Is(NaN|Inf)|NonZero"
     r"|Arg(Max|Min)|TopK|Hardmax|ThresholdedRelu|Shrink|Binarizer|Unique"
 )
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 _SHAKE_ULPS = 4
+_MOST_SHAKEN = 1e-4
 _RANDOM_TRIALS = 6
 _MOST_SCALED = 8
 _RARE_SHARE = 0.01
@@ -46,12 +48,12 @@ def excuse(
     if node.op in ("Resize", "Upsample") and _is_between_pixels(execution, gaps(a, b) > 0):
         return "some positions lie on the boundary between two pixels"
     operation = execution.operation
-    if _EXACT.fullmatch(node.op) or (operation and operation.kernel.moves):
+    if DECIDING.fullmatch(node.op) or (operation and operation.kernel.moves):
         return None
     dtype = precision_of([a])
     if dtype is None:
         is_rare = QUANTIZING.fullmatch(node.op) and is_rare_step(gaps(a, b), 1)
-        on_boundary = is_rare or _is_within_reach(execution, name, a, b, 0.0)
+        on_boundary = is_rare or _is_within_reach(execution, name, a, b, 0.0, _SHAKE_ULPS)
         return "some values lie on a rounding boundary" if on_boundary else None
     lowest = float_limits(dtype).min
     if "Attention" in node.op and tolerance.accepts(
@@ -61,16 +63,32 @@ def excuse(
     if tolerance.is_custom:
         return None
     found, data = difference(a, b), next(iter(execution.inputs), None)
-    allowed = tolerance.relative(dtype, node.op)
-    if isinstance(data, np.ndarray):
-        allowed += accumulated(node.op, data, a, dtype)
+    summed = accumulated(node.op, data, a, dtype) if isinstance(data, np.ndarray) else 0.0
+    allowed = tolerance.relative(dtype, node.op) + summed
     if found.within(allowed):
         return "rounding adds up over many elements"
-    if _is_within_reach(execution, name, a, b, allowed * found.scale):
+    # A long sum rounds as if its terms were further off, which a division by a variance magnifies.
+    ulps = max(_SHAKE_ULPS, min(summed, _MOST_SHAKEN) / epsilon(dtype))
+    if _is_within_reach(execution, name, a, b, allowed * found.scale, ulps):
         return "the result is that sensitive to the last digits of its inputs"
     if dtype == np.float64 and tolerance.accepts(found, FLOAT32, node.op):
         return "the sides agree only to the precision of float32"
     return None
+
+
+def hides_error(execution: Execution, ours: Value, theirs: Value, tolerance: Tolerance) -> bool:
+    """Whether large elements, such as a mask's -1e9, make a wrong small one look like rounding.
+
+    Only where each element is copied or rounded once can it be held to its own size.
+    """
+    node, operation = execution.node, execution.operation
+    is_single = node.op in _ARITHMETIC or (operation and operation.kernel.moves)
+    if not is_single or tolerance.is_custom or not isinstance(ours, np.ndarray):
+        return False
+    if ours.dtype.kind != "f" or ours.itemsize < 4 or not tolerance.is_full_precision:
+        return False
+    allowed = tolerance.relative(ours.dtype) * np.abs(ours) + float_limits(ours.dtype).tiny
+    return bool((gaps(ours, np.asarray(theirs)) > allowed).any())
 
 
 def is_rare_step(apart: Tensor, step: float) -> bool:
@@ -131,11 +149,11 @@ def _is_between_pixels(execution: Execution, differs: Tensor) -> bool:
 
 
 def _is_within_reach(
-    execution: Execution, name: str, ours: Tensor, theirs: Tensor, allowed: float
+    execution: Execution, name: str, ours: Tensor, theirs: Tensor, allowed: float, ulps: float
 ) -> bool:
     """Whether moving the inputs by a few units in the last place moves each element as far."""
     reach = np.zeros(ours.shape)
-    for changed in _shaken(execution.values):
+    for changed in _shaken(execution.values, ulps):
         moved = execution.again(changed).get(name)
         if isinstance(moved, np.ndarray) and moved.shape == ours.shape:
             reach = np.maximum(reach, np.nan_to_num(gaps(ours, moved), posinf=0.0))
@@ -145,13 +163,13 @@ def _is_within_reach(
     return bool((gaps(ours, theirs) <= reach + allowed).all())
 
 
-def _shaken(values: Values) -> Iterator[Values]:
+def _shaken(values: Values, ulps: float) -> Iterator[Values]:
     """The float values, all moved at random, and then each scaled up and down as a whole."""
     floats = {n: v for n, v in values.items() if isinstance(v, np.ndarray) and precision_of([v])}
     rng = np.random.default_rng(0)
 
     def moved(tensor: Tensor, direction: Tensor | int) -> Tensor:
-        factor = 1 + direction * (_SHAKE_ULPS * epsilon(tensor.dtype))
+        factor = 1 + direction * (ulps * epsilon(tensor.dtype))
         return np.asarray(tensor.astype(np.float64) * factor).astype(tensor.dtype)
 
     for _ in range(_RANDOM_TRIALS if floats else 0):

@@ -25,7 +25,7 @@ _SATURATING = re.compile(
 _SATURATING_ULPS = 8
 _SUMMING = re.compile(
     r"Reduce(?!Max|Min).*|.*(Average|Lp)Pool|Cum.*|.*Normalization|.*Softmax|MatMul|Gemm|Einsum"
-    r"|.*Loss|DFT|STFT|Det"
+    r"|.*Loss|Det"
 )
 _PRODUCTS = re.compile(r".*MatMul.*|.*Gemm|.*Conv.*|Einsum|.*Attention|LSTM|GRU|RNN")
 _TRANSCENDENTAL = re.compile(r"A?(sin|cos|tan)h?", re.IGNORECASE)
@@ -51,6 +51,11 @@ class Tolerance:
         return self.rtol is not None or self.atol is not None
 
     @property
+    def is_full_precision(self) -> bool:
+        """Whether the provider is known to keep float32 tensors in float32."""
+        return short_name(self.provider) in _FULL_PRECISION
+
+    @property
     def note(self) -> str | None:
         """What is allowed beyond the rounding of each type."""
         provider = short_name(self.provider)
@@ -61,7 +66,7 @@ class Tolerance:
                 "CUDA multiplies float32 matrices in TF32, so they may differ as float16 does; "
                 "--provider-option use_tf32=0 turns that off."
             )
-        if provider not in _FULL_PRECISION:
+        if not self.is_full_precision:
             return f"{provider} may compute float32 in float16 or TF32, which is allowed for."
         if provider == "webgpu":
             return "Allowed for on WebGPU: float16 sums, and trigonometry as coarse as float16."
@@ -75,12 +80,21 @@ class Tolerance:
             )
         if dtype is None:
             return found.is_zero
-        return found.within(slack * self.relative(dtype, *ops), _absolute(dtype, ops))
+        return found.within(slack * self.relative(dtype, *ops), self._absolute(dtype, ops))
 
     def relative(self, dtype: DType, *ops: str) -> float:
         if dtype == FLOAT32 and any(map(self._is_coarse, ops)):
             dtype = FLOAT16
         return _BY_TYPE.get(dtype.name, 0.0)
+
+    def _absolute(self, dtype: DType, ops: Sequence[str]) -> float:
+        if not any(map(_SATURATING.fullmatch, ops)):
+            # A runtime may flush what is smaller than the smallest normal number to zero.
+            return float(float_limits(dtype).tiny)
+        # The CPU computes narrow types in float32, and a GPU as they are.
+        own = epsilon(dtype) * (short_name(self.provider) != "cpu")
+        approximated = _SATURATING_ULPS * min(epsilon(dtype), epsilon(FLOAT32))
+        return max(own, approximated, float(float_limits(dtype).tiny))
 
     def _is_coarse(self, op: str) -> bool:
         match short_name(self.provider):
@@ -88,8 +102,8 @@ class Tolerance:
                 return self.tf32 and bool(_PRODUCTS.fullmatch(op))
             case "webgpu":
                 return bool(_TRANSCENDENTAL.fullmatch(op))
-            case other:
-                return other not in _FULL_PRECISION
+            case _:
+                return not self.is_full_precision
 
 
 def epsilon(dtype: DType) -> float:
@@ -109,16 +123,11 @@ def accumulated(op: str, data: Tensor, result: Tensor, dtype: DType) -> float:
     longest = max((*data.shape, 1))
     if op in ("Resize", "Upsample", "Range"):
         steps = float(max((longest, *result.shape)))
+    elif op in ("DFT", "STFT"):  # Its angles grow with the length, and lose their last digits.
+        steps = 8.0 * max(result.shape)
     elif _SUMMING.fullmatch(op):
         spatial = math.prod(data.shape[2:]) if op.startswith(("Instance", "Group", "Mean")) else 1
         steps = max(longest, spatial, data.size // max(result.size, 1)) / 4
     else:
         return 0.0
     return min(steps * epsilon(dtype), _MOST_ACCUMULATED)
-
-
-def _absolute(dtype: DType, ops: Sequence[str]) -> float:
-    # A runtime may flush what is smaller than the smallest normal number to zero.
-    flushed = float(float_limits(dtype).tiny)
-    saturates = any(map(_SATURATING.fullmatch, ops))
-    return max(flushed, saturates * _SATURATING_ULPS * min(epsilon(dtype), epsilon(FLOAT32)))

@@ -1,17 +1,20 @@
 """Judging one execution of a node."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import get_args
 
+from onnx_inspect.analysis.compare.counterpart import Counterpart
 from onnx_inspect.analysis.compare.execution import Execution
 from onnx_inspect.analysis.compare.report import Side, Status
-from onnx_inspect.analysis.compare.rounding import excuse
+from onnx_inspect.analysis.compare.rounding import excuse, hides_error
 from onnx_inspect.analysis.compare.tolerance import Tolerance, precision_of
 from onnx_inspect.tensors.difference import Difference, difference
 from onnx_inspect.tensors.values import Value
 
 Values = Mapping[str, Value]
+
+_NOT_PRECISION = "they differ as much in float64, so precision is not the cause"
 
 
 @dataclass(frozen=True)
@@ -33,21 +36,31 @@ def judge(
     ours: Values,
     theirs: Values,
     tolerance: Tolerance,
-    alone: Callable[[Execution], Values | None],
+    counterpart: Counterpart,
 ) -> Verdict:
-    """The verdict on the node's worst output. `alone` runs the node by itself in onnxruntime."""
+    """The verdict on the node's worst output.
+
+    A side output that nothing reads, such as an old Dropout's mask, changes nothing.
+    """
+    graph = execution.frame.graph
+    read = [name for name in ours if name in graph.consumers or name in graph.output_names]
     verdicts = []
-    for name in ours:
+    for name in read or ours:
         found = difference(ours[name], theirs[name])
         dtype = precision_of([ours[name]])
         if found.is_zero:
             verdicts.append(Verdict("equal", name, found))
         elif tolerance.accepts(found, dtype, execution.node.op):
-            verdicts.append(Verdict("rounding", name, found))
+            is_wrong = hides_error(execution, ours[name], theirs[name], tolerance)
+            verdicts.append(Verdict("mismatch" if is_wrong else "rounding", name, found))
         else:
             remark = excuse(execution, ours, theirs, name, tolerance)
-            remark = remark or _kept_precision(execution, ours, name, tolerance, alone)
-            closer = _closer(execution, name, ours[name], theirs[name])
+            remark = remark or _kept_precision(execution, ours, name, tolerance, counterpart)
+            exact = None if found.clash else execution.in_float64().get(name)
+            if not remark and _differs_in_float64(execution, name, exact, found, counterpart):
+                verdicts.append(Verdict("mismatch", name, found, None, _NOT_PRECISION))
+                continue
+            closer = _closer(ours[name], theirs[name], exact)
             status: Status = "rounding" if remark else "mismatch"
             verdicts.append(Verdict(status, name, found, closer, remark))
     return max(verdicts, key=lambda verdict: verdict.rank)
@@ -58,11 +71,13 @@ def _kept_precision(
     ours: Values,
     name: str,
     tolerance: Tolerance,
-    alone: Callable[[Execution], Values | None],
+    counterpart: Counterpart,
 ) -> str | None:
     """Between float16 nodes onnxruntime may pass float32, so the inputs were not the same."""
     given = precision_of(list(execution.values.values()))
-    if given is None or given.itemsize > 2 or name not in (theirs := alone(execution) or {}):
+    if given is None or given.itemsize > 2:
+        return None
+    if name not in (theirs := counterpart.of_node(execution) or {}):
         return None
     found = difference(ours[name], theirs[name])
     if tolerance.accepts(found, precision_of([ours[name]]), execution.node.op) or excuse(
@@ -72,8 +87,17 @@ def _kept_precision(
     return None
 
 
-def _closer(execution: Execution, name: str, ours: Value, theirs: Value) -> Side | None:
-    if difference(ours, theirs).clash or name not in (exact := execution.in_float64()):
+def _differs_in_float64(
+    execution: Execution, name: str, exact: Value, found: Difference, counterpart: Counterpart
+) -> bool:
+    """Then the sides compute different things, and our kernel cannot be the judge of itself."""
+    if exact is None or name not in (theirs := counterpart.in_float64(execution)):
+        return False
+    return difference(exact, theirs[name], same_type=False).absolute >= found.absolute / 2
+
+
+def _closer(ours: Value, theirs: Value, exact: Value) -> Side | None:
+    if exact is None:
         return None
-    a, b = (difference(side, exact[name], same_type=False).absolute for side in (ours, theirs))
+    a, b = (difference(side, exact, same_type=False).absolute for side in (ours, theirs))
     return None if a == b else "numpy" if a < b else "onnxruntime"

@@ -16,8 +16,9 @@ _REDUCE = "`onnx-inspect reduce` cuts out a small model for a bug report"
 _ADVICE = {
     "IR version": "save the model with a lower ir_version, or use a newer onnxruntime",
     r"[Oo]pset \d+ is": "export the model with a lower opset, or use a newer onnxruntime",
-    "Could not find an implementation|Failed to find kernel": "onnxruntime has no kernel for this "
-    "operator with these types in this opset; cast its inputs to another type, such as float32",
+    "Could not find an implementation|Failed to find kernel|Provider type for": "onnxruntime has "
+    "no kernel for this operator with these types in this opset; cast its inputs to another "
+    "type, such as float32, or export with another opset",
     "not a registered function": "the operator needs its own library of custom operators",
     "no result after": "if it is only slow, allow more time with --timeout",
     "re-use buffer": "the shapes that the model declares are probably wrong",
@@ -45,6 +46,8 @@ def mismatch_finding(rows: Sequence[NodeComparison]) -> Finding:
     message = f"on the same inputs, NumPy and onnxruntime differ in '{row.value}': {row.introduced}"
     if row.closer:
         message += f"; recomputed in float64, {_SIDES[row.closer]} is closer"
+    elif row.remark:
+        message += f"; {row.remark}"
     if others:
         message += f". So it is at {counted(len(others), f'more {row.op} node')}"
     advice = _REDUCE

@@ -1,0 +1,52 @@
+"""The measures of difference, against values worked out by hand."""
+
+import math
+
+import numpy as np
+import pytest
+
+from onnx_inspect.tensors.difference import difference
+
+
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+def test_the_measures():
+    found = difference(floats(3, 4, 0), floats(3, 0, 0))
+    assert (found.absolute, found.relative, found.differing) == (4, 1, 1)
+    assert (found.worst, found.elements) == ((1,), (4, 0))
+    assert found.cosine == pytest.approx(3 / 5)
+
+
+def test_the_worst_element_of_a_large_tensor():
+    a = np.zeros((300, 1000), np.float32)
+    b = a.copy()
+    b[1, 2], b[250, 7] = 1, -2
+    assert difference(a, b).worst == (250, 7)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "absolute"),
+    [
+        (floats(np.nan, np.inf), floats(np.nan, np.inf), 0),
+        (floats(np.nan), floats(1), math.inf),
+        (floats(np.inf), floats(-np.inf), math.inf),
+        (floats(1), floats(1, 1), math.inf),
+        (floats(1), np.ones(1), math.inf),
+        (np.array([2**62]), np.array([2**62 + 1]), 1),
+        (np.array([0], np.uint8), np.array([255], np.uint8), 255),
+        (np.array(["a"], object), np.array(["b"], object), 1),
+        ([floats(1), floats(2)], [floats(1), floats(5)], 3),
+        ({1: 0.5, 2: 0.25}, {2: 0.25, 1: 1.0}, 0.5),
+        (floats(), floats(), 0),
+        (None, floats(1), math.inf),
+    ],
+)
+def test_every_kind_of_value(a, b, absolute):
+    assert difference(a, b).absolute == difference(b, a).absolute == absolute
+
+
+def test_a_masks_lowest_float_is_not_the_scale():
+    lowest = np.finfo(np.float32).min
+    assert difference(floats(lowest, 1), floats(lowest, 2)).relative == 0.5

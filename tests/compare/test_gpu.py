@@ -1,0 +1,66 @@
+"""The GPU path, on WebGPU. Mesa's software Vulkan driver is enough: see docs/gpu.md."""
+
+import os
+
+import numpy as np
+import onnx
+import pytest
+
+from onnx_inspect import InspectError, kernel
+from onnx_inspect.analysis.compare.tolerance import FLOAT32, Tolerance
+from onnx_inspect.cli.compare import describe
+from onnx_inspect.runtime.client import Runtime
+from onnx_inspect.tensors.difference import difference
+from samples import sample
+
+WEBGPU = "WebGpuExecutionProvider"
+
+
+@pytest.fixture(scope="module")
+def webgpu():
+    try:
+        runtime = Runtime("webgpu")
+    except InspectError as error:
+        (pytest.fail if os.environ.get("REQUIRE_WEBGPU") == "1" else pytest.skip)(str(error))
+    with runtime:
+        yield runtime
+
+
+@pytest.mark.parametrize("name", ["transformer_block", "conv_net"])
+def test_a_healthy_sample_is_clean(compared, webgpu, name):
+    report = compared(onnx.load(sample(name)), on=webgpu)
+    assert report.faults == ()
+    assert report.placement[WEBGPU] >= 5
+
+
+def test_a_difference_is_found_and_the_nodes_on_the_cpu_are_named(compared, webgpu):
+    text = "g (float[3,3] x) => (float y) { [squash] a = Tanh(x)  [volume] y = Det(a) }"
+    report = compared(text, on=webgpu, kernels=[kernel("Tanh")(lambda x: np.sin(x))])
+    assert [(fault.kind, fault.node) for fault in report.faults] == [("mismatch", "squash")]
+    assert report.placement == {WEBGPU: 1, "CPUExecutionProvider": 1}
+    assert any("Left on the CPU: 1 Det (volume)" in str(block) for block in describe(report))
+
+
+def test_a_provider_that_takes_no_node_is_refused(compared, webgpu):
+    with pytest.raises(InspectError, match="took no node"):
+        compared("g (float[3,3] x) => (float y) { y = Det(x) }", on=webgpu)
+
+
+@pytest.mark.parametrize(
+    ("provider", "tf32", "op", "is_allowed"),
+    [
+        ("CUDAExecutionProvider", True, "MatMul", True),
+        ("CUDAExecutionProvider", True, "Conv", True),
+        ("CUDAExecutionProvider", True, "Exp", False),
+        ("CUDAExecutionProvider", False, "MatMul", False),
+        ("CPUExecutionProvider", True, "MatMul", False),
+    ],
+)
+def test_tf32_is_allowed_for_in_products_on_cuda(provider, tf32, op, is_allowed):
+    rng = np.random.default_rng(0)
+    a, b = rng.standard_normal((2, 64, 64), np.float32)
+    # TF32 keeps 10 of float32's 23 bits of fraction.
+    cut_a, cut_b = ((x.view(np.int32) >> 13 << 13).view(np.float32) for x in (a, b))
+    tolerance = Tolerance(provider=provider, tf32=tf32)
+    assert tolerance.accepts(difference(a @ b, cut_a @ cut_b), FLOAT32, op) == is_allowed
+    assert ("TF32" in (tolerance.note or "")) == (tf32 and provider.startswith("CUDA"))

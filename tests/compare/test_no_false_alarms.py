@@ -1,0 +1,148 @@
+"""Healthy models on which the two sides rightly differ, or that are awkward to hand over."""
+
+import numpy as np
+import onnx
+import pytest
+
+from samples import sample
+
+RNG = np.random.default_rng(0)
+
+
+def normal(*shape, dtype=np.float32):
+    return RNG.standard_normal(shape).astype(dtype)
+
+
+def case(name, text, inputs=None, **options):
+    return pytest.param(text, inputs, options, id=name)
+
+
+THIRDS = """g (float[200] x, float[200] d) => (RESULT) <float one = {1}, float three = {3}> {
+    r = Div(one, d)  m = Mul(r, x)  DECISION }"""
+COUNT = np.arange(1, 201, dtype=np.float32)
+
+CASES = [
+    case(
+        "random values decide a shape",
+        "g (float[50] x) => (int64[1,?] y) {r = RandomNormalLike(x) k = Less(r, x) y = NonZero(k)}",
+    ),
+    case(
+        "random draws in a loop",
+        """g (float[5] x) => (float[5] y) <int64 n = {4}, bool go = {1}> {
+        y = Loop(n, go, x) <body = b (int64 i, bool c, float[5] s) => (bool d, float[5] t) {
+            d = Identity(c)  r = RandomUniformLike(s)  t = Add(s, r) }> }""",
+    ),
+    case("Bernoulli", "g (float[50] x) => (float[50] y) { p = Sigmoid(x)  y = Bernoulli(p) }"),
+    case(
+        "Dropout in training mode",
+        """g (float[4,50] x) => (float[4,50] y) <float ratio = {0.5}, bool on = {1}> {
+        a = Relu(x)  d = Dropout(a, ratio, on)  y = Neg(d) }""",
+    ),
+    case(
+        "an old Dropout's unread mask",
+        "g (float[9] x) => (float[9] y) { y, mask = Dropout(x) }",
+        opset=9,
+    ),
+    case(
+        "ties in TopK and ArgMax",
+        """g (float[3,400] x) => (int64[3,50] i, int64[3,1] j) <int64[1] k = {50}> {
+        r = Round(x)  v, i = TopK<sorted = 0>(r, k)  j = ArgMax<axis = 1>(r) }""",
+    ),
+    *(
+        case(
+            f"a fusion tips {decision.split()[2]}",
+            THIRDS.replace("RESULT", result).replace("DECISION", decision),
+            {"x": 3 * COUNT, "d": COUNT},
+        )
+        for result, decision in [
+            ("float[200] y", "y = Floor(m)"),
+            ("int64[200] y", "y = Cast<to=7>(m)"),
+            ("int64[1,?] y", "k = Less(m,three)  y = NonZero(k)"),
+        ]
+    ),
+    case(
+        "quantizing halves",
+        "g (float[256] x) => (uint8[256] y) <float s = {0.1}> { y = QuantizeLinear(x, s) }",
+        {"x": ((np.arange(256) + 0.5) * 0.1).astype(np.float32)},
+    ),
+    case(
+        "a quantized average between two steps",
+        """g (float[1,8,16,16] x) => (float[1,8,8,8] y) <float s = {0.03125}, uint8 z = {127}> {
+        q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)
+        p = AveragePool<kernel_shape = [2, 2], strides = [2, 2]>(d)
+        o = QuantizeLinear(p, s, z)  y = DequantizeLinear(o, s, z) }""",
+    ),
+    case(
+        "float16 layers",
+        """g (float16[8,256] x) => (float16[8,64] y) {
+        a = MatMul(x, w)  b = Tanh(a)  s = Softmax(a)  d = Sub(b, s)
+        y = LayerNormalization(d, gain) }""",
+        weights={"w": normal(256, 64, dtype=np.float16), "gain": normal(64, dtype=np.float16)},
+    ),
+    case(
+        "float16 on boundaries",
+        """g (float16[999] x) => (float16[999] y, int32[999] k) {
+        a = Mul(x, x)  b = Add(a, x)  y = Floor(b)  k = Cast<to = 6>(b) }""",
+        {"x": 30 * normal(999, dtype=np.float16)},
+    ),
+    case(
+        "a sum that cancels",
+        "g (float[512] x) => (float[1] y) { m = ReduceMean(x)  d = Sub(x, m)  y = ReduceSum(d) }",
+    ),
+    case(
+        "a long sum",
+        "g (float[n] x) => (float[1] y) { y = ReduceSum(x) }",
+        {"x": np.full(500_000, 0.1, np.float32)},
+    ),
+    case(
+        "normalizing a blank image",
+        "g (float[1,2,50,50] x) => (float[1,2,50,50] y) { y = InstanceNormalization(x, s, s) }",
+        {"x": np.full((1, 2, 50, 50), 0.7, np.float32)},
+        weights={"s": normal(2)},
+    ),
+    case("a long DFT", "g (float[1,1000,1] x) => (float[1,1000,2] y) { y = DFT(x) }", opset=17),
+    case(
+        "the tail of Sigmoid",
+        "g (float[50] x) => (float[50] y) { s = Sigmoid(x)  y = Mul(s, x) }",
+        {"x": normal(50) - 14},
+    ),
+    case(
+        "outputs that no node makes",
+        "g (float[0,3] x) => (float[0,3] x, float[2] w) <float[2] w = {1, 2}> { unread = Abs(x) }",
+    ),
+    case(
+        "Resize in a body, to sizes from outside",
+        """g (float[1,1,2,2] x, int64[4] sizes) => (float[1,1,4,4] y) <bool go = {1}> { y = If(go) <
+        then_branch = yes () => (float[1,1,4,4] p) { p = Resize(x, , , sizes) },
+        else_branch = no () => (float[1,1,4,4] q) { q = Resize(x, , , sizes) }> }""",
+        {"sizes": np.array([1, 1, 4, 4])},
+    ),
+    case(
+        "strings, sequences and narrow types",
+        """g (float[4,3] x) => (string[4,3] s, seq(float[1,3]) rows, bfloat16[4,3] b) {
+        s = Cast<to = 8>(x)  rows = SplitToSequence(x)  b = Cast<to = 16>(x) }""",
+    ),
+    case(
+        "a function and a map",
+        """<ir_version: 10, opset_import: ["" : 18, "ai.onnx.ml" : 1, "local" : 1]>
+        g (float[2,2] x) => (seq(map(int64, float)) y) {
+            a = local.F<k = 0.3>(x)  y = ai.onnx.ml.ZipMap<classlabels_int64s = [3, 5]>(a) }
+        <domain: "local", opset_import: ["" : 18]>
+        F <k> (a) => (b) { t = Tanh(a)  b = LeakyRelu<alpha: float = @k>(t) }""",
+    ),
+]
+
+
+@pytest.mark.parametrize(("text", "inputs", "options"), CASES)
+def test_no_fault(compared, text, inputs, options):
+    report = compared(text, inputs, **options)
+    assert report.faults == ()
+    assert report.nodes
+    assert all(row.status != "unchecked" for row in report.nodes.values())
+
+
+@pytest.mark.parametrize("name", ["conv_net", "transformer_block", "control_flow", "gathers"])
+def test_a_healthy_sample(compared, name):
+    report = compared(onnx.load(sample(name)))
+    assert report.faults == ()
+    assert all(output.unoptimized.relative < 1e-5 for output in report.outputs)
