@@ -177,8 +177,15 @@ def test_cause_in_words():
 
 def test_generated_input_is_owned_up_to():
     [fault] = diagnose(session_of("a stored table of positions", {})).faults
-    assert "generated 'x'" in fault.advice
-    assert "--input x=" in fault.advice
+    assert "'x' was generated with s = 7" in fault.advice
+    assert "--dim s=N" in fault.advice
+    model = parse("g (float[9] x) => (y) { n = Neg(x) y = Sqrt(n) }")
+    assert "--input x=" in diagnose(onnx_inspect.open(model)).faults[0].advice
+
+
+def test_a_size_that_the_model_fixes_is_no_guess():
+    model = stored(parse("g (float[1,3] x) => (y) { y = MatMul(x, w) }"), w=(4, 2))
+    assert diagnose(onnx_inspect.open(model)).faults[0].advice is None
 
 
 def test_generated_input_that_plays_no_part_is_not_blamed():

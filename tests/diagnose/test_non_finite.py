@@ -91,6 +91,18 @@ FAULTS = {
         "h = Cast<to=10>(x) t = Transpose(h) [born] y = MatMul(h, t)",
         [[1, 2], [300, 4]], "", "x", "'h' holding 300 at [1,0]",
     ),
+    "a negative variance": (
+        "[born] y = BatchNormalization(x, one, one, one, var)",
+        [[7, 7]], "float[2] one = {1, 1}, float[2] var = {1, -0.5}", "var", "holding -0.5 at [1]",
+    ),
+    "a negative epsilon as an attribute": (
+        "[born] y = LayerNormalization<epsilon=-1.0>(x, one)",
+        [[1, 2]], "float[2] one = {1, 1}", "born", "its epsilon is -1",
+    ),
+    "the mean of nothing": (
+        "[cut] c = Slice(x, s, e) [born] y = ReduceMean(c)",
+        [1, 2], "int64[1] s = {5}, int64[1] e = {9}", "cut", "of the empty 'c' [0]",
+    ),
 }  # fmt: skip
 
 HARMLESS = {
@@ -182,3 +194,10 @@ def test_birth_is_found_again_after_a_value_is_replaced():
     assert [fault.node for fault in diagnose(session).faults] == ["root"]
     session.debugger.override("a", np.ones(1, np.float32))
     assert [fault.node for fault in diagnose(session).faults] == ["late"]
+
+
+def test_masked_scores_of_an_attention_are_no_fault():
+    text = "g (float[1,1,3,2] q) => (y, s) { y, , , s = Attention<%s>(q, q, q) }"
+    session = onnx_inspect.open(parse(text % "is_causal=1, qk_matmul_output_mode=2", 23))
+    assert not diagnose(session).faults
+    assert np.isneginf(session.value("s")).sum() == 3

@@ -119,6 +119,20 @@ def test_suspicious(stored, body, words):
     assert [(f.node, words in f.message) for f in found] == [("here", True)] * bool(words)
 
 
+def test_an_empty_output_owns_up_to_generated_inputs():
+    model = parse("""g (float[4] x) => (int64[1,n] y) <float top = {99}> {
+        k = Greater(x, top) y = NonZero(k) }""")
+    [warning] = diagnose(onnx_inspect.open(model)).findings
+    assert "is empty" in warning.message
+    assert "generated 'x'" in warning.advice
+
+
+def test_a_size_that_only_happens_to_match_is_no_cause():
+    text = "g (float[1,4,h,3] x) => (float[1,1,h,6] y) { [up] y = DepthToSpace<blocksize=2>(x) }"
+    [fault] = report_of(text, x=(1, 4, 2, 3)).faults
+    assert fault.explanation.startswith("the 4 comes from DepthToSpace up")
+
+
 def outcomes(report, name):
     return {t.changes[name]: t.works for t in report.trials if list(t.changes) == [name]}
 
@@ -137,6 +151,14 @@ def test_sweep_finds_the_one_size_that_works():
     report = report_of(text, sweep=True)
     assert [size for size, works in outcomes(report, "n").items() if works] == [23]
     assert any(trial.works and trial.changes == {"n": 23, "b": 1} for trial in report.trials)
+
+
+def test_sweep_tells_of_one_baked_tensor_once_and_tries_its_size():
+    text = f"""g (float[n] x) => (y) <float[10] w = {{{", ".join("1" * 10)}}}> {{
+        a = Add(x, w) y = MatMul(a, x) }}"""
+    report = report_of(text, sweep=True)
+    assert [fault.causes[0] for fault in report.faults] == ["w"]
+    assert [size for size, works in outcomes(report, "n").items() if works] == [10]
 
 
 def test_sweep_puts_an_error_before_a_shape():

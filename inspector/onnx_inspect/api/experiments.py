@@ -22,7 +22,7 @@ from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.run.debugger import Stop
 from onnx_inspect.session import Session
-from onnx_inspect.tensors import expression
+from onnx_inspect.tensors.expression import Expression
 from onnx_inspect.tensors.files import read_value, write_npy, write_npz
 from onnx_inspect.tensors.values import DType, Value, tensors_in
 
@@ -61,7 +61,7 @@ def set_inputs(
 
 def evaluate(session: Session, text: str) -> Any:
     """A NumPy expression over the model's values, such as "abs(`/fc/out`).max()"."""
-    return expression.evaluate(text, _value_names(session), session.value)
+    return Expression(text).evaluate(_value_names(session), session.value)
 
 
 def replace_value(session: Session, name: str, new: Any) -> Stop:
@@ -77,7 +77,7 @@ def replace_value(session: Session, name: str, new: Any) -> Stop:
     if path := as_path(new):
         new = read_value(path, name=name)
     elif isinstance(new, str):
-        new = expression.evaluate(new, {*_value_names(session), _REPLACED}, read)
+        new = Expression(new).evaluate({*_value_names(session), _REPLACED}, read)
     try:
         value = _like(session, name, snapshot(new))
     except Unfit as reason:

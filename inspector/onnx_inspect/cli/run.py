@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from onnx_inspect.cli.output import Blocks
 
 _MOST_ROWS = 6
+_TOGETHER = "several at once"
 
 sweep_option = click.option(
     "--sweep", is_flag=True, help="Also try other sizes, and the other value of each flag."
@@ -62,7 +63,7 @@ def describe(report: "RunReport") -> "Blocks":
     others = f", and {counted(len(report.trials) - 1, 'variation')}" if report.trials else ""
     yield verdict(report, f"ran {counted(report.steps, 'step')}{others}")
     yield from findings(report.findings)
-    sections = {
+    sections: dict[str, Sequence[Sequence[str]]] = {
         "Sweep": _sweep_rows(report.trials),
         "Inputs": _some([(n, kind, report.notes.get(n, "")) for n, kind in report.inputs.items()]),
         "Outputs": _some([(name, kind, "") for name, kind in report.outputs.items()]),
@@ -82,20 +83,20 @@ def _some(rows: list[tuple[str, str, str]]) -> list[tuple[str, str, str]]:
     return [*shown, (f"and {len(rows) - len(shown):,} more", "", "")]
 
 
-def _sweep_rows(trials: Sequence["Trial"]) -> list[tuple[str, str, str]]:
-    """A row for each dimension, with the sizes that work and those that do not."""
+def _sweep_rows(trials: Sequence["Trial"]) -> list[tuple[str, str]]:
+    """A row for each dimension or flag, with the values that work and those that do not."""
     groups: dict[str, dict[str, list[str]]] = {}
-    for trial in trials:
+    for trial in sorted(trials[1:], key=lambda trial: [*trial.changes.values()]):
         name, _, value = trial.label.rpartition("=")
-        outcome = "works" if trial.works else "fails" if trial.fault else "not run"
-        groups.setdefault(name or value, {}).setdefault(outcome, []).append(value if name else "")
-    rows = []
-    for name, outcomes in groups.items():
-        said = {
-            outcome: f"{outcome} at {', '.join(sorted(values, key=lambda v: (len(v), v)))}"
-            if all(values)
-            else outcome
-            for outcome, values in outcomes.items()
-        }
-        rows.append((name, said.pop("works", ""), "; ".join(said.values())))
+        if len(trial.changes) > 1:
+            name, value = _TOGETHER, trial.label
+        groups.setdefault(name, {}).setdefault(_outcome(trial), []).append(value)
+    rows = [(start.label, _outcome(start)) for start in trials[:1]]
+    for name in sorted(groups, key=lambda name: name == _TOGETHER):
+        outcomes = sorted(groups[name].items(), reverse=True)
+        rows.append((name, "; ".join(f"{word} at {', '.join(at)}" for word, at in outcomes)))
     return rows
+
+
+def _outcome(trial: "Trial") -> str:
+    return "works" if trial.works else "fails" if trial.fault else "not run"

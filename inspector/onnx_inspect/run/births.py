@@ -1,6 +1,6 @@
 """Noticing the node at which a NaN or an infinity is born, or enters the run."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from onnx_inspect.findings import Severity
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.locate import finding_at
-from onnx_inspect.ops.call import Element
+from onnx_inspect.ops.call import Dim, Element, Suspect
 from onnx_inspect.ops.kernels.cast import limits_of
 from onnx_inspect.run.tape import Cell, Frame, Step
 from onnx_inspect.tensors.finite import all_finite
@@ -22,9 +22,10 @@ def ops(names: str) -> frozenset[str]:
 
 ELEMENTWISE = ops(
     "Abs Acos Acosh Add And Asin Asinh Atan Atanh Cast CastLike Ceil Celu Clip Cos Cosh Div Elu "
-    "Equal Erf Exp Floor Gelu Greater GreaterOrEqual HardSigmoid HardSwish LeakyRelu Less "
-    "LessOrEqual Log Max Mean Min Mish Mod Mul Neg Not Or Pow PRelu Reciprocal Relu Round Selu "
-    "Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Tan Tanh Where Xor"
+    "Equal Erf Exp Expm1 Floor Gelu Greater GreaterOrEqual HardSigmoid HardSwish LeakyRelu Less "
+    "LessOrEqual Log Log1p Max Mean Min Mish Mod Mul Neg Not Or Pow PRelu Reciprocal Relu Round "
+    "Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish Tan Tanh "
+    "ThresholdedRelu Where Xor"
 )
 STORES = ops("Constant ConstantOfShape")
 # A mask stays a mask through these.
@@ -44,6 +45,9 @@ _TAKE_GAPS = _BLIND | ops(
     "Imputer IsNaN LabelEncoder TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor"
 )
 _GAP_CARRIERS = _CARRIERS | ops("ArrayFeatureExtractor Scaler")
+# These reach an infinity at an ordinary operand, and not by overflow.
+_POLES = ops("Atanh Log1p")
+_VARIANCE = 4  # Among the inputs of a BatchNormalization.
 # Models write "never" as -10,000 or less.
 _SENTINEL = 1e4
 
@@ -80,7 +84,8 @@ class Births:
             output = next(tensor for tensor in tensors_in(value) if not all_finite(tensor))
             if birth := self._judge(step, inputs, name, output, only_moves):
                 message, suspects = _account(step.node, inputs, birth)
-                details = {"severity": birth.severity, "path": step.scope.path}
+                causes = () if suspects else (step.node.label,)
+                details = {"severity": birth.severity, "path": step.scope.path, "causes": causes}
                 step.findings += (finding_at(step.node, "non-finite", message, **details),)
                 step.suspects = step.suspects or suspects
                 if birth.severity == "fault" and not self._follows_fault():
@@ -146,8 +151,10 @@ def _reach(node: Node, marks: Sequence[Tensor]) -> Tensor:
 
 def _is_made_as_mask(step: Step, inputs: Sequence[Value], birth: _Birth) -> bool:
     """As in log(0) or min + min: one special operand makes -inf, which only serves as a mask."""
-    if step.node.op not in ELEMENTWISE or (birth.output[birth.where] != -np.inf).any():
+    if (birth.output[birth.where] != -np.inf).any():
         return False
+    if step.node.op not in ELEMENTWISE:  # An Attention can give its masked scores.
+        return step.node.op == "Attention" and birth.name in step.node.outputs[3:]
     for operand in _elementwise_operands(step.node, inputs).values():
         sizes = np.abs(np.broadcast_to(operand, birth.where.shape)[birth.where].astype(float))
         if not sizes.any() or sizes.min() == sizes.max() >= _SENTINEL:
@@ -213,39 +220,54 @@ def _elementwise_operands(node: Node, inputs: Sequence[Value]) -> dict[int, Tens
     return {slot: value for slot, value in enumerate(used) if isinstance(value, np.ndarray)}
 
 
-def _account(node: Node, inputs: Sequence[Value], birth: _Birth) -> tuple[str, tuple[Element, ...]]:
-    """The first element in words, with the operands that made it, the likeliest culprit first."""
+def _account(node: Node, inputs: Sequence[Value], birth: _Birth) -> tuple[str, tuple[Suspect, ...]]:
+    """The first element in words, with the operands that made it, the likeliest culprit first.
+
+    With no suspects, the node itself is the cause.
+    """
     output, index = birth.output, first_index(birth.where)
     count = int(np.count_nonzero(birth.where))
     message = f"'{birth.name}' is {_number(output[index])}{_at(index)}"
     if output.size > 1:
         message += f" ({count:,} of {output.size:,} values)"
+    if inputs and isinstance(data := inputs[0], np.ndarray) and not data.size:
+        message += f", from {node.op} of the empty '{node.inputs[0]}' {shape_text(data.shape)}"
+        return message, (Dim(0, data.shape.index(0)),)
     places = _operand_places(node, inputs, output.shape, index)
     values = {slot: float(tensor[at]) for slot, (tensor, at) in places.items()}
-    culprits = [slot for slot in values if not np.isfinite(values[slot])]
+    slots, reason = _culprits(node, values, birth, output[index])
     is_exact = node.op in ELEMENTWISE
     shown = listed(
         f"'{node.inputs[slot]}' {'=' if is_exact else 'holding'} {_number(values[slot])}"
         + ("" if is_exact else _at(places[slot][1]))
-        for slot in (values if is_exact else culprits or values)
+        for slot in (values if is_exact else sorted(slots))
     )
-    if shown:
-        message += f", from {node.op} of {shown}"
-    if node.op in ("Softmax", "LogSoftmax") and values[0] == -np.inf:
-        message += ": the whole row is masked"
-        if birth.severity == "warning":
-            message += ", and the model then replaces the NaN"
-    elif not culprits and np.isinf(output[index]) and all(values.values()) and node.op != "Atanh":
-        message += f": {output.dtype} ends at {_number(limits_of(output.dtype).max)}"
-    if node.op == "Div" and not values[1]:
-        culprits = [1]
-    slots = culprits or sorted(values, key=lambda slot: -abs(values[slot]))
-    if node.op == "Pow" and not culprits:
-        slots = [0]
+    message += (shown and f", from {node.op} of {shown}") + (reason and f": {reason}")
     return message, tuple(
         Element(slot, int(np.ravel_multi_index(places[slot][1], places[slot][0].shape)))
         for slot in slots
     )
+
+
+def _culprits(
+    node: Node, values: Mapping[int, float], birth: _Birth, result: float
+) -> tuple[list[int], str]:
+    """The slots of the operands to blame, the likeliest first, and why if that is not plain."""
+    if node.op in ("Softmax", "LogSoftmax") and values[0] == -np.inf:
+        guard = ", and the model then replaces the NaN" * (birth.severity == "warning")
+        return [0], f"the whole row is masked{guard}"
+    if node.op in ("Div", "Mod") and not values[1]:
+        return [1], ""
+    if unsound := [slot for slot in values if not np.isfinite(values[slot])]:
+        return unsound, ""
+    if node.op == "BatchNormalization" and values[_VARIANCE] < 0:
+        return [_VARIANCE], "a variance cannot be negative"
+    if isinstance(epsilon := node.attributes.get("epsilon"), float) and epsilon <= 0:
+        return [], f"its epsilon is {_number(epsilon)}"
+    slots = [0] if node.op == "Pow" else sorted(values, key=lambda slot: -abs(values[slot]))
+    if np.isinf(result) and values and all(values.values()) and node.op not in _POLES:
+        return slots, f"{birth.output.dtype} ends at {_number(limits_of(birth.output.dtype).max)}"
+    return slots, ""
 
 
 def _operand_places(
@@ -270,6 +292,8 @@ def _window(
 ) -> list[slice]:
     """The part of an operand that went into one element of the output, or all where unknown."""
     window = [slice(None)] * len(sizes)
+    if node.op == "BatchNormalization" and len(sizes) == 1 < len(index):
+        return [slice(index[1], index[1] + 1)]
     if node.op in ELEMENTWISE:
         mixed = None
     elif node.op == "MatMul" and len(sizes) > 1 and len(shape) >= len(sizes):

@@ -132,6 +132,8 @@ def _reading(path: Path) -> Iterator[None]:
         raise InspectError(f"cannot read {path}: {error.strerror or error}") from None
     except zipfile.BadZipFile:
         raise InspectError(f"cannot read {path}: it is cut short, or not an .npz file") from None
+    except json.JSONDecodeError as error:
+        raise InspectError(f"cannot read {path}: it is not valid JSON ({error})") from None
     except (DecodeError, onnx.checker.ValidationError, *_DAMAGE) as error:
         raise InspectError(f"cannot read {path}: {error}") from None
 
@@ -193,7 +195,7 @@ def _numbered(folder: Path, role: Role) -> dict[int, Path]:
 def _read_folder(folder: Path, declared: Sequence[ValueInfoProto], role: Role) -> Named:
     """By the tensors' own names if the model has them all, or else by number as onnx does."""
     files = _numbered(folder, role)
-    if not files:
+    if declared and not files:
         raise ValueError(f"it holds no {role}_0.pb, so it is not a test_data_set folder")
     places = dict(enumerate(declared))
     read = {}

@@ -1,17 +1,21 @@
 """What to do next about a fault."""
 
+import shlex
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from onnx_inspect.analysis.diagnose.case import Case
 from onnx_inspect.analysis.diagnose.causes import symbol_of
+from onnx_inspect.analysis.diagnose.leads import Lead, shape_of
 from onnx_inspect.analysis.diagnose.trail import is_input
 from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.types import ValueType
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import Cell, Step
+from onnx_inspect.text import shape_text
 
 _BY_KIND = {
     "unsupported": "export the model without this operator, or supply its kernel with --kernels",
@@ -23,11 +27,11 @@ _REPAIRED: WeakKeyDictionary[Revision, dict[str, set[int]]] = WeakKeyDictionary(
 
 def advised(debugger: Debugger, case: Case, feed: Feed | None) -> Finding:
     finding, step = case.finding, case.step
-    if not finding.is_fault or not step:
+    if not (finding.is_fault or case.trails) or not step:
         return finding
     advice = [finding.advice or _BY_KIND.get(finding.kind) or _about_numbers(finding)]
     if feed and feed.generated and finding.kind not in ("invalid", "unsupported"):
-        advice.append(feed.caveat(_inputs_behind(debugger, case, step, feed)))
+        advice.append(_about_guesses(debugger, case, step, feed))
     fix = _fix(debugger, case, step) if finding.kind in ("error", "shape") else finding.fix
     return replace(finding, advice="; ".join(filter(None, advice)) or None, fix=fix)
 
@@ -42,11 +46,34 @@ def _about_numbers(finding: Finding) -> str | None:
     return None
 
 
-def _inputs_behind(debugger: Debugger, case: Case, step: Step, feed: Feed) -> list[str]:
-    """The generated inputs at which the trails end or, where they end short, that feed the step."""
-    ends = [origin.lead.cell for trail in case.trails for origin in trail.origins]
-    if named := [c.name for c in ends if is_input(debugger, c) and c.name in feed.generated]:
-        return list(dict.fromkeys(named))
+def _about_guesses(debugger: Debugger, case: Case, step: Step, feed: Feed) -> str | None:
+    """Of the generated inputs at which the trails end or, where they end short, that feed it."""
+    ends = (origin.lead for trail in case.trails for origin in trail.origins)
+    guesses = [e for e in ends if is_input(debugger, e.cell) and e.cell.name in feed.generated]
+    if not guesses:
+        return feed.caveat(_inputs_behind(debugger, step, feed))
+    if case.finding.kind in ("error", "shape") and all(e.aspect == "size" for e in guesses):
+        return _about_size(debugger, guesses)
+    return feed.caveat(guess.cell.name for guess in guesses)
+
+
+def _about_size(debugger: Debugger, guesses: list[Lead]) -> str | None:
+    """No other values would help, and a size that the model fixes was no guess."""
+    for lead in guesses:
+        name, shape = lead.cell.name, shape_of(lead.cell) or ()
+        declared = ValueType.of(debugger.job.revision.graph.declared[name].type).shape
+        size = declared[lead.at] if declared else None
+        if not isinstance(size, int):
+            choice = f"{size} = {shape[lead.at]}" if size else f"the shape {shape_text(shape)}"
+            option = f"--dim {shlex.quote(f'{size}=N')}" if size else f"--shape {name}:SHAPE"
+            return (
+                f"'{name}' was generated with {choice}; if the model is not meant to take that, "
+                f"use {option} or --inputs FILE.npz"
+            )
+    return None
+
+
+def _inputs_behind(debugger: Debugger, step: Step, feed: Feed) -> list[str]:
     steering = [cell for f in step.frame.stack() if f.caller for cell in f.caller.inputs]
     unvisited: list[Cell] = [*step.inputs, *steering]
     seen = set(unvisited)

@@ -57,6 +57,8 @@ def _same_size(site: Site, axis: int) -> Because:
     """For any other operator: an axis of an input that has this size, at best in this place."""
     size = site.result[axis]
     twins = [(s, a) for s in site.slots for a, other in enumerate(site.shape(s)) if other == size]
+    if site.slots and len(site.shape(0)) == len(site.result) and site.op != "Einsum":
+        twins = [(s, a) for s, a in twins if s or a == axis]  # Any other is a coincidence.
     twins.sort(key=lambda twin: (twin[0], twin[1] != axis))
     return copy_of(site.size(*twins[0])) if twins else Because()
 

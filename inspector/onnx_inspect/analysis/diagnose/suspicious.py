@@ -57,7 +57,10 @@ def output_cases(debugger: Debugger) -> Iterator[Case]:
             began.setdefault(start, []).append(f"'{name}'")
     for (step, state, reason), names in began.items():
         noun = "the output" if len(names) == 1 else "each of the outputs"
-        yield _warning(step, f"{noun} {listed(names, 3)} {state}: {reason}")
+        case = _warning(step, f"{noun} {listed(names, 3)} {state}: {reason}")
+        shapes = ((cell, shape_of(cell) or ()) for cell in step.outputs)
+        empty = [Lead(cell, "size", shape.index(0)) for cell, shape in shapes if 0 in shape]
+        yield case.traced(debugger, empty[:1])
 
 
 def _empty_since(debugger: Debugger, cell: Cell) -> tuple[Step, str, str] | None:

@@ -88,9 +88,10 @@ def _at_baked_sizes(debugger: Debugger, others: Sequence[Variation]) -> Iterator
     faults = [case for case in investigate(debugger) if case.finding.is_fault]
     origins = [origin for case in faults[:1] for trail in case.trails for origin in trail.origins]
     symbols = [symbol for origin in origins if (symbol := symbol_of(debugger, origin.lead))]
-    stated = [o.lead for o in origins if o.blame == Blame.STATED and o.lead.aspect == "element"]
-    for lead in stated[:1]:
-        size = np.asarray(debugger.read(lead.cell)).item(lead.at)
+    stated = [o for o in origins if o.blame in (Blame.STATED, Blame.STORED) and not o.act]
+    for lead in [o.lead for o in stated if o.lead.aspect in ("element", "size")][:1]:
+        value = np.asarray(debugger.read(lead.cell))
+        size = value.item(lead.at) if lead.aspect == "element" else value.shape[lead.at]
         for symbol in list(dict.fromkeys(symbols))[:2]:
             like = [other for other in others if other.changes.keys() == {symbol}]
             is_new = all(other.changes[symbol] != size for other in like)
@@ -126,7 +127,12 @@ class _Sweeper:
             mixing = row_finding(debugger, self._batch[1])
             found += sourced(self.job.revision, [mixing] if mixing else [])
             self._batch = None
+        told = {(f.kind, f.causes[0]) for f in self.findings.values() if f.causes}
         for finding in found:
+            # One constant can make a different node fail at each size.
+            cause = finding.causes[0] if finding.causes else None
+            if (finding.kind, cause) in told and cause not in feed.values:
+                continue
             key = (finding.kind, finding.severity, finding.node or finding.message)
             if variation.changes:
                 finding = replace(finding, message=f"with {variation.label}, {finding.message}")
