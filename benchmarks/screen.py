@@ -1,9 +1,6 @@
-"""How quickly the screen opens and answers, measured on the real program in a pseudo-terminal.
+"""How quickly the screen opens and answers, measured on the real program in a pseudo-terminal."""
 
-python benchmarks/screen.py MODELS, where MODELS holds NAME/model.onnx and NAME/inputs.npz.
-"""
-
-import argparse
+import compileall
 import os
 import select
 import statistics
@@ -15,23 +12,27 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 import onnx
 import psutil
-from onnx import TensorProto, helper
+from harness import chain, header, measured, model_folders, row
+from onnx import TensorProto
+
+import onnx_inspect
+import onnx_inspect_tui
 
 PROGRAM = "import sys; from onnx_inspect.cli import main; sys.exit(main())"
 BARE = "import sys, onnx, textual.app, networkx; onnx.load(sys.argv[1])"
 DOWN = b"\x1b[B"
 QUIET = 0.15  # Seconds without output that end a frame.
 KEYS = 30
+REPEATS = 3  # The quickest counts.
 
 
 class Terminal:
     def __init__(self, descriptor, process, started):
         self.descriptor, self.process = descriptor, psutil.Process(process.pid)
         seen = b""
-        while b"ready" not in seen:
+        while b"ready" not in seen or "▶".encode() not in seen:  # The status line and the graph.
             seen += self.read(300) or sys.exit("the screen did not open")
         self.opened = time.perf_counter() - started
 
@@ -43,15 +44,17 @@ class Terminal:
         """Seconds from the key to the last byte of the frames that it causes."""
         started = time.perf_counter()
         os.write(self.descriptor, key)
-        self.read(60)
+        self.read(60) or sys.exit("the key changed nothing")
         last = time.perf_counter()
         while self.read(QUIET):
             last = time.perf_counter()
         return last - started
 
-    def latency(self, key):
-        times = [self.press(key) * 1000 for _ in range(KEYS)]
-        return f"median {statistics.median(times):.0f} ms, worst {max(times):.0f} ms"
+    def report(self, action, key):
+        before = sum(self.process.cpu_times()[:2])
+        times = [self.press(key) for _ in range(KEYS)]
+        each = (sum(self.process.cpu_times()[:2]) - before) / KEYS
+        row(action, *(f"{1000 * t:.0f}" for t in (statistics.median(times), max(times), each)))
 
     def rest(self):
         """Wait for the work in the background to end."""
@@ -81,84 +84,66 @@ def opening(model, *options):
         return terminal.opened
 
 
-def bare(model):
-    started = time.perf_counter()
-    subprocess.run([sys.executable, "-c", BARE, model], check=True)
-    return time.perf_counter() - started
-
-
-def save(path, nodes, shape, initializers=()):
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in ("v0", "y"))
-    graph = helper.make_graph(nodes, "graph", [x], [y], initializers)
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]), path)
+def with_weight(folder, side):
+    """One external weight of zeros, in a file that takes no room on disk."""
+    with (folder / f"weight{side}.data").open("wb") as file:
+        file.truncate(side * side * 4)
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 18]>
+        product (float[1,{side}] x) => (float[1,{side}] y) {{ y = MatMul(x, w) }}""")
+    weight = model.graph.initializer.add(name="w", data_type=TensorProto.FLOAT, dims=[side, side])
+    weight.data_location = TensorProto.EXTERNAL
+    weight.external_data.add(key="location", value=Path(file.name).name)
+    onnx.save(model, path := folder / f"weight{side}.onnx")
     return path
 
 
-def chain(folder, length):
-    names = [*(f"v{i}" for i in range(length)), "y"]
-    nodes = [
-        helper.make_node("Neg", [names[i]], [names[i + 1]], f"/block.{i // 50}/Neg_{i}")
-        for i in range(length)
-    ]
-    return save(folder / f"chain{length}.onnx", nodes, [4, 4])
-
-
-def with_weight(folder, side):
-    """One external weight of zeros, in a file that takes no room on disk."""
-    data = folder / f"weight{side}.data"
-    with data.open("wb") as file:
-        file.truncate(side * side * np.float32().itemsize)
-    weight = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[side, side])
-    weight.data_location = TensorProto.EXTERNAL
-    weight.external_data.add(key="location", value=data.name)
-    nodes = [helper.make_node("MatMul", ["v0", "w"], ["y"], "multiply")]
-    return save(folder / f"weight{side}.onnx", nodes, [1, side], [weight])
-
-
-def real_models(models, repeats):
-    for model in sorted(models.glob("*/model.onnx")):
-        inputs = ("--inputs", model.with_name("inputs.npz"))
-        pairs = [(opening(model, *inputs), bare(model)) for _ in range(repeats)]
+def real_models(folders):
+    header("model", "on screen, s", "bare load, s", "ratio")
+    for folder in folders:
+        model, inputs = folder / "model.onnx", ("--inputs", folder / "inputs.npz")
+        bare = [sys.executable, "-c", BARE, model]
+        pairs = [(opening(model, *inputs), measured(bare)[0]) for _ in range(REPEATS)]
         ours, peer = map(min, zip(*pairs, strict=True))
-        print(f"{model.parent.name}: opens in {ours:.2f} s, {ours / peer:.2f} of a bare load")
+        row(folder.name, f"{ours:.2f}", f"{peer:.2f}", f"{ours / peer:.2f}")
 
 
-def chains(folder, repeats):
-    opened = {}
-    for length in (100, 10_000, 100_000):
-        model = chain(folder, length)
-        opened[length] = min(opening(model) for _ in range(repeats))
-        print(f"{length:,} nodes: opens in {opened[length]:.2f} s")
+def sizes(chains, folder):
+    header("model", "on screen, s", "against 10,000 nodes")
+    opened = {n: min(opening(model) for _ in range(REPEATS)) for n, model in chains.items()}
+    for nodes, seconds in opened.items():
+        row(f"{nodes:,} nodes", f"{seconds:.2f}", f"{seconds / opened[10_000]:.2f}")
+    with screen(with_weight(folder, 25_000)) as terminal:
+        terminal.rest()
+        resident = terminal.process.memory_info().rss / 1e6
+        row(f"2.5 GB of external weights, {resident:.0f} MB resident", f"{terminal.opened:.2f}", "")
+
+
+def keys(chains, folder):
+    header("from key to frame", "median, ms", "worst, ms", "CPU, ms")
+    for nodes, model in chains.items():
         with screen(model) as terminal:
-            print(f"  cursor, while types are inferred: {terminal.latency(DOWN)}")
+            terminal.report(f"cursor, {nodes:,} nodes, just opened", DOWN)
             terminal.rest()
-            print(f"  cursor: {terminal.latency(DOWN)}")
-            print(f"  step: {terminal.latency(b'n')}")
-    print(f"100,000 nodes open in {opened[100_000] / opened[10_000]:.1f} times the time of 10,000")
-
-
-def tensors(folder):
+            terminal.report(f"cursor, {nodes:,} nodes", DOWN)
+            terminal.report(f"step, {nodes:,} nodes", b"n")
     for side in (100, 10_000):
         with screen(with_weight(folder, side)) as terminal:
             for key in (b",", b"\r"):  # Open the weight.
                 terminal.press(key)
             terminal.rest()
-            print(f"scrolling {side * side:,} elements: {terminal.latency(DOWN)}")
-    with screen(with_weight(folder, 25_000)) as terminal:
-        terminal.rest()
-        resident = terminal.process.memory_info().rss / 1e6
-        print(f"2.5 GB of external weights: opens in {terminal.opened:.2f} s, {resident:.0f} MB")
+            terminal.report(f"scrolling {side * side:,} elements", DOWN)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", type=Path)
-    parser.add_argument("--repeats", type=int, default=3, help="the best of these counts")
-    arguments = parser.parse_args()
-    real_models(arguments.models, arguments.repeats)
-    with tempfile.TemporaryDirectory() as folder:
-        chains(Path(folder), arguments.repeats)
-        tensors(Path(folder))
+    folders = model_folders(__doc__)
+    for package in (onnx_inspect, onnx_inspect_tui):  # As pip does, and has for the peer.
+        compileall.compile_dir(package.__path__[0], quiet=1)
+    real_models(folders)
+    with tempfile.TemporaryDirectory() as name:
+        chains = {nodes: chain(Path(name), nodes) for nodes in (100, 10_000, 100_000)}
+        for table in (sizes, keys):
+            print()
+            table(chains, Path(name))
 
 
 if __name__ == "__main__":

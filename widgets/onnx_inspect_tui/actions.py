@@ -72,7 +72,9 @@ GROUPS = {
         Action("!", "Findings", general.toggle_findings),
         Action("g", "Go to the cause", faults.go_to_cause, {"cause": ("findings", "compare")}),
         Action("f", "Apply the fix and run again", rewriting.fix, {"fix": ("findings",)}),
-        Action("m", "Overview of the model and its run", general.toggle_overview),
+        Action(
+            "m", "Overview of the model and its run", general.toggle_overview, {"overview": _MAIN}
+        ),
         Action("x", "Compare with onnxruntime", comparing.toggle_comparison, {"compare": _MAIN}),
         Action(
             "X",
@@ -80,7 +82,9 @@ GROUPS = {
             comparing.choose_other_side,
             {"other side": _COMPARE},
         ),
-        Action("D", "Show theirs, the difference or ours", comparing.next_side),
+        Action(
+            "D", "Show theirs, the difference or ours", comparing.next_side, {"theirs": _COMPARE}
+        ),
         Action("", "Reduce to the smallest reproduction", experiments.reduce),
     ],
     "Experiment": [

@@ -12,6 +12,7 @@ from onnx_inspect.progress import Cancelled
 from onnx_inspect.session import Session
 from onnx_inspect_tui.action import Action
 from onnx_inspect_tui.actions import GROUPS
+from onnx_inspect_tui.bugs import Bug, reporting_bugs
 from onnx_inspect_tui.dialogs import Dismissed
 from onnx_inspect_tui.keyboard import CLICK
 from onnx_inspect_tui.style import DARK, LIGHT
@@ -47,8 +48,8 @@ class Inspector(App[None], inherit_bindings=False):
                 return workspace.cancel()
             if event.key == "q" and self.screen is workspace:
                 workspace.cancel()
-            elif self._can_run_during_work(action) and action:
-                await self._guarded(lambda: action.command(workspace))
+            elif self._can_run_during_work(action):
+                await self._guarded(lambda: action.command(workspace) if action else None)
                 return workspace.redraw()
         return workspace.keyboard.put(event)
 
@@ -56,6 +57,8 @@ class Inspector(App[None], inherit_bindings=False):
         """Wait until every key so far has had its full effect."""
         workspace = self.workspace
         await workspace.keyboard.idle.wait()
+        if survey := workspace.surveyor.task:
+            await asyncio.wait([survey])
         while drawing := workspace.tensor.drawing:
             await asyncio.wait([drawing])
 
@@ -81,18 +84,17 @@ class Inspector(App[None], inherit_bindings=False):
 
     async def _guarded(self, command: Callable[[], Awaitable[None] | None]) -> None:
         """No failure of one command closes the debugger."""
-        try:
-            if pending := command():
-                await pending
-        except Dismissed:
-            pass
-        except Cancelled:
-            self.workspace.say("Cancelled.")
-        except InspectError as error:
-            self.workspace.say(str(error), is_error=True)
-        except Exception as error:
-            self.report_bug(error)
+        with reporting_bugs(self):
+            try:
+                if pending := command():
+                    await pending
+            except Dismissed:
+                pass
+            except Cancelled:
+                self.workspace.say("Cancelled.")
+            except InspectError as error:
+                self.workspace.say(str(error), is_error=True)
 
-    def report_bug(self, error: Exception) -> None:
-        words = f"A bug in onnx-inspect stopped this action: {type(error).__name__}: {error}"
+    def on_bug(self, bug: Bug) -> None:
+        words = f"A bug in onnx-inspect stopped this: {type(bug.error).__name__}: {bug.error}"
         self.workspace.say(words, is_error=True)

@@ -176,16 +176,17 @@ class Picker(Dialog, Generic[T]):
 
     def move(self, distance: int) -> None:
         self._list.move(distance)
+        self._list.redraw()
 
     def edited(self) -> None:
         if (typed := self.typed.lower()) == self._typed:
-            return
+            return self._list.redraw()  # It may have been clicked.
         self._typed, found = typed, self._choices
         for word in typed.split():
             found = [entry for entry in found if word in entry[0]]
         ranked = sorted((choice for _, choice in found), key=_rank(typed))
-        self._list.offer(ranked)
         self.complaint.display = False
+        return self._list.offer(ranked)
 
 
 def _rank(typed: str) -> Callable[[Choice[T]], int]:
@@ -203,6 +204,7 @@ class _Choices(Rows, Generic[T], can_focus=False):
     def __init__(self, choices: Sequence[Choice[T]]) -> None:
         super().__init__()
         self.choices, self.cursor = choices, 0
+        self._label_width = max((len(choice.label) for choice in choices), default=0)
         self._note_width = max((len(choice.note) for choice in choices), default=0)
 
     @property
@@ -211,11 +213,11 @@ class _Choices(Rows, Generic[T], can_focus=False):
 
     def offer(self, choices: Sequence[Choice[T]]) -> None:
         self.choices = choices
-        self.redraw()
         self.point_at(0)
+        self.redraw()
 
     def row(self, index: int) -> Text:
         choice, room = self.choices[index], self.line_width - 2
-        width = min(self._note_width, room // 2)
-        label = fit(choice.label, room - width, keep_end=True)
+        width = min(self._note_width, max(room - self._label_width, room * 2 // 5))
+        label = fit(choice.label, room - width, keep_end=" " not in choice.label)
         return styled(label, " ", (fit(choice.note, width), "type"))

@@ -1,6 +1,7 @@
 """Reading the values that are at hand, on the engine's thread. Nothing here runs a node."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -107,8 +108,12 @@ def as_value(result: object) -> Value:
     if result is None or isinstance(result, dict):
         return result
     if isinstance(result, list | tuple) and any(isinstance(r, np.ndarray | dict) for r in result):
-        return list(result)
-    return np.asarray(result)
+        return [as_value(item) for item in result]
+    with suppress(ValueError):  # Lists of unequal lengths.
+        tensor = np.asarray(result)
+        if isinstance(result, np.ndarray) or tensor.dtype.kind not in "OMm":
+            return tensor
+    raise InspectError(f"that gives a {type(result).__name__} which is no tensor")
 
 
 def _held(debugger: Debugger, body: Body, frame: Frame | None, name: str) -> Cell | Weight | None:
@@ -127,8 +132,9 @@ def _held(debugger: Debugger, body: Body, frame: Frame | None, name: str) -> Cel
 
 def _most_telling(node: Node, found: Mapping[str, Cell | Weight]) -> str | None:
     """The node's result or, before it has run, the input that it works on."""
-    cells = [name for name, held in found.items() if isinstance(held, Cell)]
-    return next((name for name in (*node.outputs, *cells, *found) if name in found), None)
+    cells = {name: held for name, held in found.items() if isinstance(held, Cell)}
+    data = [name for name, cell in cells.items() if not is_small(cell.value)]
+    return next((name for name in (*node.outputs, *data, *cells, *found) if name in found), None)
 
 
 def _text(held: Cell | Weight) -> str:

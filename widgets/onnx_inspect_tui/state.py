@@ -1,11 +1,11 @@
 """All that the panes draw. Only the screen's thread touches it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from onnx_inspect.model.graph import Graph, Node
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.inference import Types
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.run.breakpoints import Breakpoint
@@ -17,8 +17,6 @@ from onnx_inspect_tui.ledger import Ledger
 from onnx_inspect_tui.probe import Probe, Shown, weight_text
 from onnx_inspect_tui.snapshot import Execution, Snapshot
 from onnx_inspect_tui.wording import short_type
-
-Types = Mapping[Graph, Mapping[str, ValueType]]
 
 
 @dataclass(frozen=True)

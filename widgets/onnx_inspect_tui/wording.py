@@ -40,6 +40,13 @@ def number(element: Any, digits: int = 4) -> str:
     return repr(element)
 
 
+def exact(element: Any) -> str:
+    """With as many digits as tell it from its neighbours in its type."""
+    if isinstance(element, np.floating | np.complexfloating):
+        return str(element).replace("nan", "NaN")
+    return number(element, 9)
+
+
 def is_small(value: Value) -> bool:
     """A single number, or what looks like a shape."""
     if not isinstance(value, np.ndarray) or value.ndim > 1:

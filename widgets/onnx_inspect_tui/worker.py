@@ -7,7 +7,9 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any, TypeVar
+from weakref import WeakSet
 
+from onnx_inspect.errors import InspectError
 from onnx_inspect.progress import Cancelled, tick, watching
 
 T = TypeVar("T")
@@ -27,6 +29,7 @@ class Worker:
         self.progress = Progress()
         self._submitted = self._cancelled = self._running = 0
         self._jobs: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._awaited: WeakSet[asyncio.Future[Any]] = WeakSet()
         self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
         self._thread.start()
 
@@ -34,7 +37,8 @@ class Worker:
         future: Future[T] = Future()
         self._submitted += 1
         self._jobs.put((work, future))
-        return asyncio.wrap_future(future)
+        self._awaited.add(awaited := asyncio.wrap_future(future))
+        return awaited
 
     def cancel(self) -> None:
         """All work submitted so far raises Cancelled at its next tick."""
@@ -42,6 +46,8 @@ class Worker:
 
     def close(self, wait: float = 0) -> None:
         self.cancel()
+        for awaited in self._awaited:  # A late answer must not reach an event loop that is closed.
+            awaited.cancel()
         self._jobs.put(None)
         self._thread.join(wait)
 
@@ -59,7 +65,7 @@ class Worker:
             except (Exception, Cancelled) as error:
                 future.set_exception(error)
             except SystemExit as error:  # From an expression or a plug-in of the user's.
-                future.set_exception(RuntimeError(f"the code called exit({error})"))
+                future.set_exception(InspectError(f"the code called exit({error})"))
 
     def _watch(self, task: str, done: int, total: int | None) -> None:
         if self._running <= self._cancelled:

@@ -3,8 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from typing import TypeVar
 
 from textual.app import ComposeResult
@@ -14,9 +12,6 @@ from textual.screen import Screen
 from textual.widgets import Label
 
 from onnx_inspect.errors import InspectError
-from onnx_inspect.model.inference import infer_types
-from onnx_inspect.model.revision import Revision
-from onnx_inspect.ops.validity import check_validity
 from onnx_inspect.progress import Cancelled, watching
 from onnx_inspect.session import Session
 from onnx_inspect.text import printable
@@ -41,6 +36,7 @@ from onnx_inspect_tui.panes.tensor import TensorPane
 from onnx_inspect_tui.probe import probe, watch
 from onnx_inspect_tui.snapshot import Photographer, Snapshot
 from onnx_inspect_tui.state import State
+from onnx_inspect_tui.survey import Surveyor
 from onnx_inspect_tui.worker import Worker
 
 T = TypeVar("T")
@@ -63,7 +59,7 @@ class Workspace(Screen[None], inherit_bindings=False):
         self.keyboard = Keyboard()
         self._session, self._photographer = session, Photographer(session)
         self.state = state = State(self._photographer.take())
-        self.engine, self._surveyor = Worker("engine"), Worker("surveyor")
+        self.engine, self.surveyor = Worker("engine"), Surveyor(self)
         self.status, self.footer = StatusLine(state), Footer(self.actions)
         self.graph, self.run = GraphPane(state), RunPane(state)
         self.node, self.tensor = NodePane(state), TensorPane(state)
@@ -80,13 +76,11 @@ class Workspace(Screen[None], inherit_bindings=False):
         )
         self.report: Document | None = None
         self.is_zoomed = False
-        self.survey: asyncio.Task[None] | None = None
         self._left = Vertical(self.graph, self.run, id="left")
         self._details = Container(self.node, self.tensor, id="details")
         self._message = Label(id="message")
         self._probed: tuple[object, ...] = ()
         self._watched: tuple[object, ...] = ()
-        self._surveyed: Revision | None = None
 
     def compose(self) -> ComposeResult:
         self._arrange()
@@ -136,7 +130,7 @@ class Workspace(Screen[None], inherit_bindings=False):
 
     async def work(self, task: Callable[[Session], T]) -> T:
         """Use the session on the engine's thread, then take up the state that it is left in."""
-        known: Revision = self.state.atlas.revision
+        known = self.state.atlas.revision
         taken: list[tuple[Snapshot, Atlas | None]] = []
 
         def run() -> T:
@@ -153,6 +147,7 @@ class Workspace(Screen[None], inherit_bindings=False):
         finally:
             if taken:
                 self.state.adopt(*taken[0])
+                self.surveyor.follow(self.state.atlas.revision)
 
     async def read(self, task: Callable[[Session], T]) -> T:
         """As `work`, for a task that changes nothing."""
@@ -160,7 +155,7 @@ class Workspace(Screen[None], inherit_bindings=False):
         try:
             while not (await asyncio.wait([future], timeout=_PATIENCE))[0]:
                 self.status.progress = self.engine.progress
-                self.status.repaint()
+                self.status.redraw()
                 waiting = self.keyboard.waiting
                 is_due = time.monotonic() - started > _EARLY_ESCAPE
                 if is_due and waiting and waiting[0].key in ("escape", "ctrl+c"):
@@ -233,23 +228,21 @@ class Workspace(Screen[None], inherit_bindings=False):
             raise
         finally:
             self.redraw()
-        if self._surveyed is not atlas.revision:
-            self._surveyed = atlas.revision
-            self.call_after_refresh(self._start_survey)
+            self.surveyor.follow(atlas.revision)
 
     def redraw(self) -> None:
         self._arrange()
         shown: list[Pane] = [self.report] if self.report else [self.node, self.tensor]
         for pane in (self.graph, self.run, *shown):
             pane.redraw()
-        self.status.repaint()
+        self.status.redraw()
         self.footer.follow(self.pane.id)
 
     def on_resize(self) -> None:
         self._arrange()
 
     def on_unmount(self) -> None:
-        self._surveyor.close()
+        self.surveyor.close()
         self.engine.close(wait=3)  # Long enough for it to clear up after itself.
 
     def _arrange(self, focused: Pane | None = None) -> None:
@@ -263,26 +256,3 @@ class Workspace(Screen[None], inherit_bindings=False):
         for report in self.reports:
             report.display = report is self.report and not (alone and is_left)
         self.set_class(alone, "zoomed")
-
-    def _start_survey(self) -> None:
-        self._surveyor.cancel()
-        self.survey = asyncio.create_task(self._survey(self.state.atlas.revision))
-
-    async def _survey(self, revision: Revision) -> None:
-        """Find out what can be known without running, the quickest things first."""
-
-        async def learn(task: Callable[[], T]) -> T:
-            answer = await self._surveyor.submit(task)
-            if revision is not self.state.atlas.revision or not self.is_attached:
-                raise Cancelled
-            return answer
-
-        state = self.state
-        with suppress(Cancelled):
-            state.types = await learn(lambda: infer_types(revision, symbolic=False))
-            self.redraw()
-            invalid = await learn(lambda: check_validity(revision))
-            state.ledger = replace(state.ledger, invalid=invalid)
-            self.redraw()
-            state.types = await learn(lambda: infer_types(revision))
-            self.redraw()

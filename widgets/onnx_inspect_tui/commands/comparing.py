@@ -20,6 +20,7 @@ from onnx_inspect_tui.commands.navigation import selected
 from onnx_inspect_tui.comparison import Comparison, Gap, with_expected, with_model, with_runtime
 from onnx_inspect_tui.dialogs import Choice, Field, Form, words_of
 from onnx_inspect_tui.probe import Shown
+from onnx_inspect_tui.state import Place
 from onnx_inspect_tui.workspace import Workspace
 
 _SIDES = ("ours", "theirs", "difference")
@@ -45,13 +46,17 @@ async def choose_other_side(workspace: Workspace) -> None:
 
 
 async def next_side(workspace: Workspace) -> None:
-    """Ours, theirs and the difference of the selected node's output, in turn."""
-    state, node = workspace.state, selected(workspace).node
+    """Theirs, the difference and ours in turn, of the chosen value or else the node's result."""
+    state = workspace.state
     if not (comparison := state.comparison) or not (read_theirs := comparison.theirs):
         raise InspectError("x compares with onnxruntime first")
-    note, port = state.shown.note, state.probe.shown.name
+    if workspace.pane is workspace.compare and isinstance(workspace.compare.subject, Place):
+        state.visit(workspace.compare.subject)
+    place, note = selected(workspace), state.shown.note
     side = _SIDES[(_SIDES.index(note) + 1) % 3] if note in _SIDES else "theirs"
-    name = port if port in node.outputs else next(iter(node.outputs or node.inputs), "")
+    name = place.port or next(iter(place.node.outputs or place.node.inputs), "")
+    source = state.atlas.home[place.node.id].source(name)
+    node = source if isinstance(source, Node) and name not in place.node.outputs else place.node
     gap = comparison.gaps.get(node.id, Gap(None))
 
     def read(debugger: Debugger) -> Value:

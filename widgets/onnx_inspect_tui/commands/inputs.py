@@ -29,9 +29,7 @@ async def change_inputs(workspace: Workspace) -> None:
     feed = workspace.state.snapshot.feed
     sizes = " ".join(f"{name}={size}" for name, size in feed.dims.items())
     choices: list[Choice[Callable[[Workspace], Awaitable[None]]]] = [
-        Choice(
-            partial(_generate, sizes), "Generate all, at other sizes or with another seed", sizes
-        ),
+        Choice(partial(_generate, sizes), "Generate all: other sizes or seed", sizes),
         Choice(_read_file, "Read them from a file"),
         *(
             Choice(partial(_set_one, name), name, f"{brief(value)} {feed.notes.get(name, 'given')}")

@@ -53,6 +53,7 @@ class Outline:
         }
         self.junctions = route([self._sources(index, row) for index, row in enumerate(self.rows)])
         self.lane_count = width_of(self.junctions)
+        self.name_width = max((len(row.node.label) for row in self.rows), default=0)
         self.op_width = max((len(row.node.op) + row.depth + 2 for row in self.rows), default=0)
 
     def is_open(self, node: Node) -> bool:

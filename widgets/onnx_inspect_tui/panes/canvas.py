@@ -8,11 +8,12 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from onnx_inspect.text import printable
+from onnx_inspect_tui.bugs import reporting_bugs
 from onnx_inspect_tui.style import strip, styled
 
 
 class Canvas(Widget):
-    """Subclasses give `line`. The style of its text fills the whole line."""
+    """Subclasses give `line`, whose style fills the whole line, and may give `prepare`."""
 
     ALLOW_SELECT = False
 
@@ -25,16 +26,24 @@ class Canvas(Widget):
     def line(self, y: int) -> Text:
         raise NotImplementedError
 
+    def prepare(self) -> None:
+        """Take up the state, before any line is drawn."""
+
     @property
     def line_width(self) -> int:
         return self.size.width
 
-    def repaint(self) -> None:
-        width, height = self.size
-        for y in range(height):
-            line, drawn = self.line(y), self._drawn.get(y, styled())
-            if line != drawn or line.style != drawn.style:
-                self.refresh(Region(0, y, width, 1))
+    def redraw(self) -> None:
+        with reporting_bugs(self):
+            self.prepare()
+            width, height = self.size
+            for y in range(height):
+                line, drawn = self.line(y), self._drawn.get(y, styled())
+                if line != drawn or line.style != drawn.style:
+                    self.refresh(Region(0, y, width, 1))
+
+    def on_resize(self) -> None:
+        self.redraw()
 
     def name_it(self, title: str, note: str | Content = "") -> None:
         """Write on the border, above and below."""
@@ -48,5 +57,8 @@ class Canvas(Widget):
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
-        line = self._drawn[y] = self.line(y)
+        line = styled()
+        with reporting_bugs(self):
+            line = self.line(y)
+        self._drawn[y] = line
         return strip(line, self.line_width, self.size.width, self.app.current_theme, self._base)

@@ -10,7 +10,7 @@ from onnx_inspect_tui.panes.canvas import Canvas
 from onnx_inspect_tui.style import styled
 
 # Where the line is too short, these keys go first, and then the others from the right.
-_FIRST_TO_GO = ("s", "tab", ": ctrl+p")
+_FIRST_TO_GO = ("s", "m", "tab", ": ctrl+p")
 _KEPT = "?q"
 
 

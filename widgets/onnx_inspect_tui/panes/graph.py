@@ -48,12 +48,12 @@ class GraphPane(Rows):
         index = outline.row_of.get(place.node.id) if place else None
         return None if index is None else outline.rows[index]
 
-    def redraw(self) -> None:
+    def prepare(self) -> None:
         place, outline = self.state.place, self.state.outline
         self.cursor = outline.row_of.get(place.node.id) if place else None
         reason = outline.folds.reason
         self.name_it(f"Graph · only {reason}" if reason else "Graph", reason and "esc shows all")
-        super().redraw()
+        super().prepare()
         if self._seen != (seen := (place, outline, self.size)):
             self._seen = seen
             self.show(self.cursor or 0)
@@ -115,8 +115,9 @@ class GraphPane(Rows):
         result = self._result(node)
         error = self._error(row)
         room = self.line_width - start.cell_len - error.cell_len - 1
-        op_width, result_width = min(room // 4, outline.op_width), min(room * 3 // 10, 36)
-        name_width = room - op_width - result_width - 2
+        op_width = min(room // 4, outline.op_width)
+        name_width = min(room - op_width - min(room * 3 // 10, 36) - 2, outline.name_width + 2)
+        result_width = room - op_width - name_width - 2
         if row.scope:
             size = f"  {counted(len(row.members), 'node')}"
             width = op_width + name_width + 1

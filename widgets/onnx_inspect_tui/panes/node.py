@@ -32,9 +32,10 @@ class NodePane(Document):
         super().__init__(state, "node")
         self._node: Node | None = None
 
-    def redraw(self) -> None:
-        super().redraw()
+    def prepare(self) -> None:
+        super().prepare()
         place = self.state.place
+        self.set_class(bool(place and self.state.ledger.at(place.node)), "with-findings")
         if place and place.node is not self._node:
             self._node, self.cursor = place.node, None
             self.scroll_home(animate=False, immediate=True)

@@ -58,9 +58,9 @@ class RewritesPane(Fetching[PassList]):
                 self.point_to(Offer(self._opened, None))
             self._opened = None
 
-    def redraw(self) -> None:
+    def prepare(self) -> None:
         is_new = self.cursor is None
-        super().redraw()
+        super().prepare()
         if is_new and self.fetched:
             self.point_to(Offer(self.fetched.passes[0].name, None))
 
@@ -91,9 +91,7 @@ class RewritesPane(Fetching[PassList]):
         lines = [Line(text, Position(index))]
         if index == position and check:
             counts = listed(f"{name} {count:,}" for name, count in entry.counts.items())
-            trials = "; ".join(f"{trial.inputs}: {trial.verdict}" for trial in check.trials)
-            said = [counts, check.summary, trials]
-            for words in filter(None, said):
+            for words in filter(None, [check.summary, counts]):
                 lines += self.paragraph((words, "muted"), indent=4)
             if check.failure:
                 lines += self.paragraph((f"✗ {check.failure.message}", "fault"), indent=4)
@@ -106,8 +104,9 @@ class RewritesPane(Fetching[PassList]):
             ("▾ " if is_open else "▸ ", "muted"),
             (fit(info.name, 26), "op"),
             ("" if info.count is None else f"{info.count:,}").rjust(6),
-            (f"  {misses:,} declined" * bool(misses), "warning"),
-            (f"  {info.summary}", "muted"),
+            (f"{misses:,} declined".rjust(14), "warning")
+            if misses
+            else (f"  {info.summary}", "muted"),
         )
         lines = [Line(text, Offer(info.name, info.argument))]
         if not is_open:

@@ -41,9 +41,8 @@ class Rows(Canvas, ScrollView, can_focus=True, inherit_bindings=False):
     def page(self) -> int:
         return max(self.size.height - 1, 1)
 
-    def redraw(self) -> None:
+    def prepare(self) -> None:
         self.virtual_size = Size(0, self.count)
-        self.repaint()
 
     def move(self, distance: int) -> None:
         if self.count:
@@ -55,7 +54,6 @@ class Rows(Canvas, ScrollView, can_focus=True, inherit_bindings=False):
     def point_at(self, index: int) -> None:
         self.cursor = index
         self.show(index)
-        self.repaint()
 
     def show(self, index: int) -> None:
         """Scroll a little to keep a row off the edges, or centre one that is far away."""
@@ -74,9 +72,6 @@ class Rows(Canvas, ScrollView, can_focus=True, inherit_bindings=False):
         line = styled(("▌", "op" if self.has_focus else "muted"), self.row(index))
         line.style = "cursor" if self.has_focus else "resting"
         return line
-
-    def on_resize(self) -> None:
-        self.redraw()
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
@@ -130,17 +125,17 @@ class Document(Rows):
         first, *others = wrapped(styled(*parts), self.line_width - 1, indent)
         return [Line(first, subject), *map(Line, others)]
 
-    def redraw(self) -> None:
+    def prepare(self) -> None:
         written = (self.sources, self.line_width)
         if self.sources is not None and written == self._written:
-            return super().redraw()
+            return
         kept, self._lines, self._written = self.subject, self.write(), written
         self._stops = [i for i, line in enumerate(self._lines) if line.subject is not None]
         same = (i for i in self._stops if self._lines[i].subject == kept)
         nearest = self._stops[bisect_left(self._stops, self.cursor or 0) :] or self._stops[-1:]
         if self.cursor not in self._stops or self.subject != kept:
             self.cursor = next(same, nearest[0] if nearest else None)
-        return super().redraw()
+        super().prepare()
 
     def point_to(self, subject: object) -> None:
         self.cursor = next((i for i in self._stops if self._lines[i].subject == subject), None)

@@ -1,4 +1,4 @@
-"""The stack, the watched values and the breakpoints. It shows only while there are any."""
+"""The watched values, the stack and the breakpoints. It shows only while there are any."""
 
 from dataclasses import dataclass
 
@@ -17,21 +17,23 @@ class RunPane(Document):
         super().__init__(state, "run")
         self._height: int | None = None
 
-    def redraw(self) -> None:
-        super().redraw()
+    def prepare(self) -> None:
+        super().prepare()
         if self.count != self._height:
             self._height = self.count
             self.display, self.styles.height = bool(self.count), self.count + 2
+            self.screen.set_class(self.display, "with-run")
 
     def write(self) -> list[Line]:
         state, snapshot = self.state, self.state.snapshot
         half = self.line_width // 2
-        entries: list[tuple[str, str, str, object]] = []
+        entries: list[tuple[str, str, str, object]] = [
+            ("watch", name, words, Watch(name)) for name, words in state.watches.items()
+        ]
         for level in reversed(snapshot.stack):
             turn = "" if level.iteration is None else f", iteration {level.iteration}"
             caller = Place(state.atlas.nodes[level.caller.id])
             entries.append(("in", level.caller.label, level.name + turn, caller))
-        entries += [("watch", name, words, Watch(name)) for name, words in state.watches.items()]
         entries += [("set", name, "replaced", None) for name in snapshot.replaced]
         entries += [("break", str(point), "", point) for point in snapshot.breakpoints]
         self.name_it("Run")

@@ -20,11 +20,13 @@ class StatusLine(Canvas):
 
     def line(self, y: int) -> Text:
         right = self._working(self.progress) if self.progress else self._position()
-        left = self._model()
-        left.truncate(max(self.size.width - right.cell_len - 2, 1), overflow="ellipsis", pad=True)
+        room = max(self.size.width - right.cell_len - 2, 1)
+        left = self._model(room)
+        left.truncate(room, overflow="ellipsis", pad=True)
         return styled(left, " ", right)
 
-    def _model(self) -> Text:
+    def _model(self, room: int) -> Text:
+        """Its name, and those facts that fit."""
         snapshot = self.state.snapshot
         revision, feed = snapshot.job.revision, snapshot.feed
         sizes = [f"{name}={size}" for name, size in feed.dims.items()]
@@ -32,13 +34,16 @@ class StatusLine(Canvas):
             f"revision {snapshot.position}" + "*" * snapshot.is_unexported
             if snapshot.position
             else "",
-            counted(self.state.atlas.node_count, "node"),
             "generated inputs" * bool(feed.generated),
             " ".join(sizes),
+            counted(self.state.atlas.node_count, "node"),
             f"opset {revision.opsets['']}" if "" in revision.opsets else "",
         ]
-        name = revision.source.name if revision.source else "model"
-        return styled(" ", (name, "bold"), *((f" · {fact}", "muted") for fact in facts if fact))
+        line = styled(" ", (revision.source.name if revision.source else "model", "bold"))
+        for fact in filter(None, facts):
+            if (longer := styled(line, (f" · {fact}", "muted"))).cell_len < room:
+                line = longer
+        return line
 
     def _position(self) -> Text:
         stop, (done, total) = self.state.snapshot.stop, self.state.snapshot.progress

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 
@@ -11,8 +12,10 @@ from textual.content import Content
 from textual.style import Style
 
 from onnx_inspect.errors import InspectError
+from onnx_inspect.progress import Cancelled
 from onnx_inspect.tensors.statistics import Statistics, is_numeric, statistics
 from onnx_inspect.tensors.values import describe
+from onnx_inspect_tui.bugs import reporting_bugs
 from onnx_inspect_tui.keyboard import CLICK
 from onnx_inspect_tui.panes.canvas import Canvas
 from onnx_inspect_tui.probe import Shown
@@ -21,10 +24,11 @@ from onnx_inspect_tui.style import Part, fit, styled, wrapped
 from onnx_inspect_tui.tensor.grid import Grid
 from onnx_inspect_tui.tensor.lens import Lens, View, subscripted
 from onnx_inspect_tui.tensor.pictures import PICTURES, channel_axis
-from onnx_inspect_tui.wording import number, short_type
+from onnx_inspect_tui.wording import exact, number, short_type
 from onnx_inspect_tui.worker import Worker
 
 MODES = ("Values", *PICTURES)
+_AT_ONCE = 1 << 16  # So few elements are summed up in the same frame, which spares a flicker.
 
 
 class TensorPane(Canvas, can_focus=True):
@@ -60,8 +64,8 @@ class TensorPane(Canvas, can_focus=True):
     def move(self, distance: int) -> None:
         """Down the rows or, in the table of channels, the channels."""
         view, grid = self.view, self._grid
-        if self.mode == "Channels" and (axis := channel_axis(view)) is not None:
-            self.look_through(view.moved(axis, distance))
+        if self.mode == "Channels" and view.tensor.ndim:
+            self.look_through(view.moved(channel_axis(view), distance))
         elif view.axes:
             stride = grid.columns if grid and not grid.is_matrix else 1
             self.look_through(view.moved(view.axes[0], distance * stride))
@@ -70,7 +74,7 @@ class TensorPane(Canvas, can_focus=True):
         if self.view.axes:
             self.look_through(self.view.moved(self.view.axes[-1], distance))
 
-    def redraw(self) -> None:
+    def prepare(self) -> None:
         shown, width = self.state.shown, max(self.size.width - 2, 8)
         self._focus_on(shown)
         name = shown.name + "".join(f"[{part}]" for part in self.lens.subscripts)
@@ -84,7 +88,6 @@ class TensorPane(Canvas, can_focus=True):
             header = self._header(width)
             self._header_height = len(header)
             self._lines = header + self._body(width, max(self.size.height - len(header), 2))
-        self.repaint()
 
     def _focus_on(self, shown: Shown) -> None:
         before, subscripts = self._source
@@ -98,7 +101,8 @@ class TensorPane(Canvas, can_focus=True):
             value = shown.value
             self.look_through(Lens())
         self._source, self.view = (shown, self.lens.subscripts), View(value, self.lens)
-        self.summary, self._grid, self._request = None, None, ()
+        self.summary = statistics(self.view.tensor) if self.view.tensor.size <= _AT_ONCE else None
+        self._grid, self._request = None, ()
 
     def _tabs(self) -> Content:
         def tab(key: int, mode: str) -> Content:
@@ -110,10 +114,8 @@ class TensorPane(Canvas, can_focus=True):
         return Content("  ").join(tab(key, mode) for key, mode in enumerate(MODES, 1))
 
     def _header(self, width: int) -> list[Text]:
-        view, summary = (
-            self.view,
-            self.summary if self.summary and self.summary.count > 1 else Statistics(0),
-        )
+        view = self.view
+        summary = self.summary if self.summary and view.tensor.size > 1 else Statistics(0)
         first = styled((short_type(describe(view.value)), "type"))
         if view.tensor.size and not view.holds_values:
             first.append_text(styled("  ", (self._position(), "muted")))
@@ -141,8 +143,7 @@ class TensorPane(Canvas, can_focus=True):
     def _position(self) -> str:
         view = self.view
         if self.mode == "Values":
-            digits = 17 if view.tensor.dtype.char in "dD" else 9
-            return f"{list(view.index) or ''} = {number(view.tensor[view.index], digits)}"
+            return f"{list(view.index) or ''} = {exact(view.tensor[view.index])}".lstrip()
         axes = {"Heatmap": view.axes, "Line": view.axes[-1:]}.get(self.mode)
         picks = (":" if axes is None or a in axes else str(i) for a, i in enumerate(view.index))
         return f"[{', '.join(picks)}]"
@@ -151,9 +152,11 @@ class TensorPane(Canvas, can_focus=True):
         view = self.view
         if not view.tensor.size:
             return [styled(("It has no elements.", "muted"))]
+        if not view.tensor.ndim:
+            return []
         picture = PICTURES.get(self.mode) if is_numeric(view.tensor) else None
         request = (self.mode, view.axes, view.index, width, height) if picture else ("summary",)
-        if request != self._request:
+        if request != self._request and (picture or not self.summary):
             self._request, known = request, self.summary
 
             def draw() -> tuple[Statistics, list[Text]]:
@@ -173,24 +176,19 @@ class TensorPane(Canvas, can_focus=True):
         request, source = self._request, self._source
 
         def finish(drawing: asyncio.Future[tuple[Statistics, list[Text]]]) -> None:
-            error = drawing.exception()
-            if drawing is not self.drawing:
-                return
-            self.drawing = None
-            if request == self._request and source is self._source and self.is_attached:
-                if error:
-                    self._picture = [styled((f"Cannot draw this: {error}", "fault"))]
-                else:
-                    self.summary, self._picture = drawing.result()
-                self.redraw()
+            if drawing is self.drawing:
+                self.drawing = None
+            is_wanted = request == self._request and source is self._source
+            with suppress(Cancelled, asyncio.CancelledError), reporting_bugs(self):
+                drawn = drawing.result()
+                if is_wanted:
+                    self.summary, self._picture = drawn
+                    self.redraw()
 
         self.drawing.add_done_callback(finish)
 
     def line(self, y: int) -> Text:
         return styled(" ", self._lines[y]) if y < len(self._lines) else styled()
-
-    def on_resize(self) -> None:
-        self.redraw()
 
     def on_unmount(self) -> None:
         self._painter.close()

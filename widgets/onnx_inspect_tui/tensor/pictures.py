@@ -40,17 +40,16 @@ def _line(view: View, summary: Statistics, width: int, height: int) -> list[Text
     return plots.line(points, ("0", f"{series.size - 1:,}"), width, height)
 
 
-def channel_axis(view: View) -> int | None:
+def channel_axis(view: View) -> int:
     """The first axis that was chosen; else axis 1 of images, and the last of other tensors."""
     rank = view.tensor.ndim
     if view.lens.axes and view.axes:
         return view.axes[0]
-    return None if not rank else 1 if rank >= 4 else rank - 1
+    return 1 if rank >= 4 else rank - 1
 
 
 def _channels(view: View, summary: Statistics, width: int, height: int) -> list[Text]:
-    if (axis := channel_axis(view)) is None:
-        return [styled(("A scalar has no channels.", "muted"))]
+    axis = channel_axis(view)
     count, current, rows = view.tensor.shape[axis], view.index[axis], max(height - 1, 1)
     heads = ["min", "max", "mean", "std"][: max((width - 14) // 10, 2)]
     head = f"axis {axis}" + "".join(f"{head:>10}" for head in heads)

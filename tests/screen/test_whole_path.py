@@ -1,0 +1,141 @@
+"""Whole jobs, from opening a model to a file that onnxruntime runs."""
+
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+
+from oracle import assert_same, parse, run_onnxruntime
+from samples import sample
+from terminal import NARROW, opened
+
+
+def copy_of(name, folder):
+    return shutil.copyfile(sample(name), folder / "model.onnx")
+
+
+async def test_step_compare_rewrite_and_export(tmp_path):
+    source, target = copy_of("conv_net", tmp_path), tmp_path / "out.onnx"
+    async with opened(source, size=NARROW) as terminal:
+        press, session, first = terminal.press, terminal.session, terminal.selected
+        assert terminal.status.endswith("ready")
+        await press("n")
+        second = terminal.selected
+        await press("n")
+        assert len({first, second, terminal.selected}) == 3
+        await press("p")
+        assert terminal.selected == second
+        await press("c")
+        assert terminal.status.endswith("finished")
+
+        await press("x")
+        assert "No fault" in terminal.text
+        await press("r", "enter")
+        simplified = session.revision
+        assert "revision 1*" in terminal.status
+        await press("u")
+        assert session.revision is session.history.original
+        await press("U")
+        assert session.revision is simplified
+        await terminal.answer("E", str(target))
+        assert "Exported" in terminal.text
+        await press("q")
+        assert terminal.app.return_code == 0
+
+    assert source.read_bytes() == sample("conv_net").read_bytes()
+    assert len(onnx.load(target).graph.node) < len(onnx.load(source).graph.node)
+    assert_same(run_onnxruntime(target, session.inputs), run_onnxruntime(source, session.inputs))
+
+
+async def test_a_fault_leads_to_its_cause_and_one_key_mends_it(tmp_path):
+    async with opened(copy_of("baked_length", tmp_path)) as terminal:
+        await terminal.press("c")
+        assert terminal.status.endswith("stopped: error")
+        assert terminal.selected == "/attention/Reshape"
+        assert terminal.state.shown.value.shape == (2, 7, 48)
+        await terminal.press("g", "enter")
+        assert terminal.selected == "/attention/Constant_2"
+        await terminal.press("f")
+        assert terminal.status.endswith("finished")
+        assert not terminal.state.ledger.findings
+        await terminal.answer("E", "")
+    feed = {"input_ids": np.zeros((3, 5), np.int64)}
+    assert run_onnxruntime(tmp_path / "model.rewritten.onnx", feed)[0].shape == (3, 5, 16)
+
+
+async def test_a_mismatch_on_the_chosen_provider_leads_to_its_node():
+    async with opened(sample("runtime_mismatch")) as terminal:
+        await terminal.press("X", *"cpu", "enter")
+        fault, state = terminal.state.ledger.findings[0], terminal.state
+        assert fault.kind == "mismatch"
+        await terminal.press("enter", "D")
+        assert (terminal.selected, state.shown.note) == (fault.node, "theirs")
+        assert "✗" in next(line for line in terminal.lines if "▌" in line[:3])
+
+
+async def test_the_difference_of_an_input_is_that_of_its_producer():
+    model = parse("g (float[3] x) => (float[3] y) { [a] h = Neg(x) [b] y = Abs(h) }")
+    async with opened(model, {"x": np.float32([1, 2, 3])}) as terminal:
+        await terminal.press("c", "x", "escape", "up", ",")
+        seen = []
+        for _ in range(3):
+            await terminal.press("D")
+            shown = terminal.state.shown
+            seen.append((shown.name, shown.note, shown.value.tolist()))
+    ours = [-1, -2, -3]
+    assert seen == [("h", "theirs", ours), ("h", "difference", [0, 0, 0]), ("h", "ours", ours)]
+
+
+@pytest.mark.parametrize("key", ["q", "ctrl+c", "L"])
+async def test_rewrites_are_not_lost_unasked(key, tmp_path):
+    async with opened(copy_of("unsorted", tmp_path)) as terminal:
+        history = terminal.session.history
+        await terminal.press("f", key)
+        assert "not exported" in terminal.text
+        await terminal.press("enter")
+        assert terminal.app.return_code is None
+        assert terminal.session.history is history
+        assert history.position == 1
+        await terminal.answer(key, "yes")
+        assert terminal.app.return_code == 0 or terminal.session.history.position == 0
+
+
+async def test_export_asks_before_it_replaces_a_file(tmp_path):
+    source = copy_of("unsorted", tmp_path)
+    async with opened(source) as terminal:
+        await terminal.press("f")
+        await terminal.answer("E", str(source), "")
+        assert source.read_bytes() == sample("unsorted").read_bytes()
+        await terminal.answer("E", str(source), "yes")
+    onnx.checker.check_model(source)
+
+
+async def test_reload_picks_up_a_new_export_and_keeps_the_breakpoints(tmp_path):
+    path = tmp_path / "model.onnx"
+    onnx.save(parse("g (float[1] x) => (float[1] y) { [a] h = Neg(x) [b] y = Abs(h) }"), path)
+    async with opened(path, {"x": np.float32([2])}) as terminal:
+        await terminal.press("down", "b")
+        path.write_bytes(b"")
+        await terminal.press("L")
+        assert "empty" in terminal.text
+        assert terminal.rows == ["x", "a", "b", "y"]
+
+        text = "g (float[1] x) => (float[1] y) { [c] k = Add(x, x) [a] h = Neg(k) [b] y = Abs(h) }"
+        onnx.save(parse(text), path)
+        await terminal.press("L", "c")
+        assert terminal.status.endswith("stopped: breakpoint")
+        assert (terminal.selected, terminal.state.shown.value.tolist()) == ("b", [-4])
+
+
+async def test_an_edit_by_hand_goes_into_the_history_and_a_recipe(tmp_path):
+    path = tmp_path / "model.onnx"
+    onnx.save(parse("g (float[1] x) => (float[1] y) { [a] y = LeakyRelu<alpha=0.5>(x) }"), path)
+    async with opened(path, {"x": np.float32([-8])}) as terminal:
+        await terminal.answer("e", "alpha", "0.25")
+        await terminal.answer(":", "as a recipe", "")
+        await terminal.press("u", "c")
+        assert terminal.state.shown.value.tolist() == [-4]
+        await terminal.answer(":", "replay", "")
+        await terminal.press("escape", "c")
+        assert terminal.state.shown.value.tolist() == [-2]

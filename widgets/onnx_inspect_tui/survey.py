@@ -1,0 +1,48 @@
+"""Finding out, in the background, what can be known of a model without running it."""
+
+import asyncio
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from onnx_inspect.model.inference import infer_types
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.ops.validity import check_validity
+from onnx_inspect_tui.bugs import reporting_bugs
+from onnx_inspect_tui.worker import Worker
+
+if TYPE_CHECKING:
+    from onnx_inspect_tui.workspace import Workspace
+
+
+class Surveyor:
+    def __init__(self, workspace: "Workspace") -> None:
+        self.task: asyncio.Task[None] | None = None
+        self._workspace, self._worker = workspace, Worker("surveyor")
+        self._revision: Revision | None = None
+
+    def follow(self, revision: Revision) -> None:
+        if revision is not self._revision:
+            self._stop()
+            self._revision, self.task = revision, asyncio.create_task(self._survey(revision))
+
+    def close(self) -> None:
+        self._stop()
+        self._worker.close()
+
+    def _stop(self) -> None:
+        self._worker.cancel()
+        if self.task:
+            self.task.cancel()
+
+    async def _survey(self, revision: Revision) -> None:
+        """After the first frame, and the quickest things first."""
+        workspace, state, learn = self._workspace, self._workspace.state, self._worker.submit
+        await workspace.wait_for_refresh()
+        with reporting_bugs(workspace):
+            state.types = await learn(lambda: infer_types(revision, symbolic=False))
+            workspace.redraw()
+            invalid = await learn(lambda: check_validity(revision))
+            state.ledger = replace(state.ledger, invalid=invalid)
+            workspace.redraw()
+            state.types = await learn(lambda: infer_types(revision))
+            workspace.redraw()
