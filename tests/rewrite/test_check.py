@@ -141,6 +141,37 @@ def test_a_renamed_random_draw_is_no_false_alarm():
     assert not report.faults
 
 
+def test_a_moved_random_draw_excuses_only_what_depends_on_it():
+    text = """g (float[9] x) => (float[9] y, float[9] z) {
+        a = RandomUniformLike(x)  y = Identity(a)  [size] b = Abs(x)  z = Neg(b) }"""
+    assert checked(text, skip, "Identity", "Abs")[2].guilty.label == "size"
+
+
+def test_a_mask_does_not_make_an_error_look_like_rounding():
+    text = """g (float[3] x) => (float[3] y) <float[3] mask = {0, 0, -1e9}> {
+        a = Abs(x)  y = Add(a, mask) }"""
+    assert checked(text, skip, "Abs", inputs={"x": [-1, 2, 3]})[2].verdict == "different"
+
+
+def test_a_folded_default_is_caught():
+    def fold(node, at):
+        return at.replace(node, at.op("Add", "x", np.float32([1, 2])))
+
+    text = "g (float[2] x, float[2] w) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }"
+    assert [trial.verdict for trial in checked(text, fold, "Add")[2].trials] == [
+        "equal",
+        "different",
+    ]
+
+
+def test_a_weight_that_only_an_untaken_branch_reads_is_unchecked():
+    text = """g (float[2] x) => (float[2] y) <bool c = {1}, float p = {2}, float q = {2}> {
+        y = If(c) <then_branch = t () => (float[2] r) { r = Add(x, p) },
+                   else_branch = e () => (float[2] s) { s = Mul(x, q) }> }"""
+    report = rewriting.apply_passes(onnx_inspect.open(parse(text)), "merge-equal-constants")
+    assert report.end.check.verdict == "unchecked"
+
+
 BAKED = """g (float[n,4] x) => (float[n,4] y) <int64[2] s = {5, 4}> { y = Reshape(x, s) }"""
 
 

@@ -38,7 +38,14 @@ def test_folding_is_bounded():
 
 def test_an_initializer_that_can_be_overridden_is_no_constant():
     model = "g (float[2] w) => (float[2] y) <float[2] w = {1, 2}> { y = Neg(w) }"
-    assert_untouched("fold-constants", model)
+    assert_declines("fold-constants", model, "only a default")
+
+
+def test_many_small_folds_are_bounded_together():
+    fills = " ".join(f"c{i} = ConstantOfShape(s)" for i in range(20))
+    model = f"""g (float x) => (float[500,500] y) <int64[2] s = {{500, 500}}> {{
+        {fills}  y = Sum(x, {", ".join(f"c{i}" for i in range(20))}) }}"""
+    assert len(rewritten("fold-constants", model).graph.node) == 5
 
 
 def test_dead_nodes_go_with_their_weights():
@@ -103,6 +110,14 @@ def test_a_size_that_is_only_declared_does_not_fold():
     assert_declines("fold-shapes", model, "can differ from run to run")
 
 
+def test_a_size_that_onnx_infers_unlike_a_run_does_not_fold():
+    model = """g (float[1,1,10] x) => (int64[3] y) <float[3] s = {1, 1, SCALE}> {
+        a = Resize(x, "", s)  y = Shape(a) }"""
+    assert_declines("fold-shapes", model.replace("SCALE", "0.7"), "can differ from run to run")
+    halved = "g (float[1,1,10] x) => (int64[3] y) { y = Constant<value_ints = [1, 1, 5]>() }"
+    assert_rewrites("fold-shapes", model.replace("SCALE", "0.5"), halved)
+
+
 def test_a_size_that_changes_in_a_loop_does_not_fold():
     model = """g (float[1] x, int64 n) => (float[?] y, int64[?,1] sizes) {
         y, sizes = Loop(n, "", x) <body = b (int64 i, bool c, float[1] v)
@@ -165,6 +180,13 @@ def test_draws_do_not_merge(node, reason):
         <domain: "local", opset_import: ["" : 18]>
         Noise (p) => (q) {{ q = RandomUniformLike(p) }}"""
     assert_declines("merge-equal-nodes", model, reason)
+
+
+def test_a_node_is_not_merged_with_one_that_reads_an_outer_value_of_the_same_name():
+    model = """g (float[2] x, int64 n) => (float[2] y) { a = Sin(x)
+        y = Loop(n, "", a) <body = b (int64 i, bool c, float[2] x) => (bool go, float[2] v) {
+            go = Identity(c)  s = Sin(x)  v = Neg(s) }> }"""
+    assert_untouched("merge-equal-nodes", model)
 
 
 def test_a_node_is_not_merged_with_what_its_twin_was_fused_into():

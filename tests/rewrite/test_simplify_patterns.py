@@ -94,6 +94,9 @@ REWRITES = [
     ("merge-concats", "float[n] x, float[0] z", 1,
      "a = Concat<axis = -1>(x, float[1]{1})  y = Concat<axis = 0>(a, z, float[1]{2})",
      "y = Concat<axis = 0>(x, float[2]{1, 2})"),
+    ("merge-concats", "float[n] x, float[m] z", 1,
+     "a = Concat<axis = 0>(x, z)  b = Concat<axis = 0>(z, a)  c = Concat<axis = 0>(b, x) "
+     "y = Concat<axis = 0>(c, c)", "c = Concat<axis = 0>(z, x, z, x)  y = Concat<axis = 0>(c, c)"),
     ("shorten-sizes", "float[n,m,6]", 1,
      f"{SIZES}  t = Concat<axis = 0>(n, m, [7])  y = Cast<to = 1>(t)",
      "s = Shape<start = 0, end = 2>(x)  t = Concat<axis = 0>(s, [7])  y = Cast<to = 1>(t)"),
@@ -140,6 +143,8 @@ REFUSALS = [
     ("remove-neutral-operands", "float[n]", "y = Add(x, float[2]{0, 0})", "can broadcast"),
     ("remove-neutral-operands", "float[n]", "y = Mul(x, float[1,1]{1})", "can broadcast"),
     ("remove-neutral-operands", "float[n]", "a = Add(x, 0.0)  y = Div(1.0, a)", "-0"),
+    ("remove-neutral-operands", "float[n]",
+     "a = Add(x, 0.0)  b = Transpose(a)  c = Neg(b)  y = Reciprocal(c)", "-0"),
     ("remove-constant-where", "float[n] x, float[n] z", "y = Where(bool{1}, x, z)", "broadcast"),
     ("remove-idle-layout", "float[n] x, float[n] z", "s = Shape(z)  y = Expand(x, s)", None),
     ("remove-idle-layout", "float[n]", "y = Slice(x, [0], [512])", None),
@@ -186,6 +191,12 @@ REFUSALS = [
     ("fuse-scale", "float[n,2,m]", f"a = {CONV}  y = Div(2.0, a)", None),
     ("fuse-bias", "float[n,2,m]", f"a = {CONV}  y = Add(a, float[1,1,1,1]{{1}})", "each channel"),
     ("fuse-bias", "float[n,2,m]", f"a = {CONV}  y = Add(a, 1.0e-12)", "would vanish"),
+    ("fuse-bias", "float[n,2,m]",
+     "a = Conv(x, float[2,2,1]{1, 2, 3, 4}, float[2]{1, 0})  y = Add(a, 1.0e-7)", "would vanish"),
+    ("fuse-bias", "float[n,1]",
+     "a = Gemm(x, float[1,1]{1}, 12582912.0)  y = Sub(a, 12582912.0)", "cancels"),
+    ("fuse-scale", "float16[n,1]",  # The bits of 1 and of 1e-4.
+     "a = Gemm(x, float16[1,2]{15360, 1678})  y = Mul(a, float16[2]{15360, 1678})", "of the range"),
     ("fuse-pad", "float[n,1,m]",
      "a = Pad(x, [0, 0, 1, 0, 0, 1])  y = MaxPool<kernel_shape = [2]>(a)", None),
     *(

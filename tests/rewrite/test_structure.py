@@ -138,3 +138,15 @@ def test_initializers_stay_constant_across_ir_version_4():
     new = after("set-ir-version=4", old)
     assert [info.name for info in new.graph.input] == ["x"]
     assert after("set-ir-version=3", new) == old
+
+
+def test_a_default_becomes_a_constant_only_when_asked():
+    text = """g (float[2] x, float[2] w) => (float[2] y) <float[2] w = {1, 2}> {
+        a = Neg(w)  y = Add(x, a) }"""
+    session = onnx_inspect.open(parse(text, 8))
+    with pytest.raises(InspectError, match="'w' could no longer be fed"):
+        rewriting.apply_passes(session, "set-ir-version=3")
+    assert not rewriting.apply_passes(session).end.applied
+    assert rewriting.apply_passes(session, "freeze-defaults,simplify").findings == ()
+    graph = session.revision.graph
+    assert (graph.input_names, [node.op for node in graph.nodes]) == (("x",), ["Add"])

@@ -11,10 +11,11 @@ from onnx_inspect.inputs.feed import make_feed
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.validity import check_validity
+from onnx_inspect.rewrite.draft import overridable
 from onnx_inspect.rewrite.judge import judge
 from onnx_inspect.rewrite.result import Applied, Rewritten
 from onnx_inspect.rewrite.rule import Effect
-from onnx_inspect.rewrite.trials import CURRENT, Case, OtherCases, Run, run
+from onnx_inspect.rewrite.trials import CURRENT, Case, OtherCases, Run, overriding, run
 from onnx_inspect.rewrite.verdict import Check, Trial, Verdict
 from onnx_inspect.run.job import Job, Options
 from onnx_inspect.tensors.difference import difference
@@ -101,8 +102,9 @@ class Checker:
         current = replace(current, feed=make_feed(before, current.request, current.feed))
         yield self._try(before, done, intent, current)
         others, is_stuck = OtherCases(before, current), False
-        tried = set()
-        for case in (*others.together(), *others.at(done.right_at)):
+        defaults = sorted(overridable(before) & overridable(done.revision))
+        overridden, tried = overriding(current, defaults, before), set()
+        for case in (*others.together(), *others.at(done.right_at), *overridden):
             if case.label not in tried:
                 tried.add(case.label)
                 yield (outcome := self._try(before, done, intent, case))

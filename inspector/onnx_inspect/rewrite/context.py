@@ -145,8 +145,9 @@ class Context:
             first = self._seen.get((scope, (self._rule, key)), own)
             found: Any = scope.node(first) if first in scope.nodes else scope.weights.get(first)
             if found and first != own:
-                names = found.outputs if isinstance(found, Node) else (first,)
-                if all(self._scope.owner(name) is scope for name in names if name):
+                names = (*found.inputs, *found.outputs) if isinstance(found, Node) else (first,)
+                # A subgraph can have its own value of any of these names.
+                if all(self._scope.owner(name) is scope.owner(name) for name in names if name):
                     return cast(Subject, found)
             scope = scope.outer
         self._seen[self._scope, (self._rule, key)] = own

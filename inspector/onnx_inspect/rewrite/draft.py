@@ -294,6 +294,13 @@ def _called(revision: Revision) -> set[Function]:
     return called
 
 
+def overridable(revision: Revision) -> set[str]:
+    """The initializers that are only the defaults of inputs."""
+    if revision.ir_version < FREE_INITIALIZERS:
+        return set()
+    return revision.graph.weights.keys() & revision.graph.input_names
+
+
 def type_of(weight: Weight) -> ValueType:
     return ValueType(weight.dtype, weight.shape)
 

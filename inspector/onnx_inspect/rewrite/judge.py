@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import networkx as nx
 import numpy as np
 
 from onnx_inspect.rewrite.trials import Run
@@ -32,9 +33,13 @@ def judge(old: Run, new: Run, names: Mapping[str, str]) -> tuple[Verdict, str]:
                 "the outputs are empty or all NaN" if found else "no output is shared",
             )
         return "equal", ""
-    if new.draws - old.draws:
-        return "unchecked", "a random operator has moved, and draws other values"
-    doubtful = {name: gap for name, gap in moved.items() if not _is_slight(gap, old.outputs[name])}
+    redrawn = {names.get(name) for name in _redrawn(old, new)} & moved.keys()
+    doubtful = {
+        was: moved[was]
+        for now, was in names.items()
+        if was in moved.keys() - redrawn
+        and not _is_slight(moved[was], old.outputs[was], new.outputs[now])
+    }
     for trials in _NOISE_TRIALS:
         if doubtful and all(np.isfinite(gap.absolute) for gap in doubtful.values()):
             floor = noise_floor(old.job, {name: old.outputs[name] for name in doubtful}, trials)
@@ -42,14 +47,25 @@ def judge(old: Run, new: Run, names: Mapping[str, str]) -> tuple[Verdict, str]:
     name, gap = max((doubtful or moved).items(), key=lambda pair: pair[1].relative)
     if doubtful:
         return "different", f"'{name}' changes: {gap}"
+    if redrawn:
+        return "unchecked", "a random operator has moved, and draws other values"
     return "within rounding", f"'{name}' moves by {gap.relative:.1g} of its scale"
 
 
-def _is_slight(gap: Difference, value: Value) -> bool:
-    dtypes = [tensor.dtype for tensor in tensors_in(value) if is_float(tensor.dtype)]
-    if not dtypes:
+def _redrawn(old: Run, new: Run) -> set[str]:
+    """The values that depend on a random operator which the old model did not have there."""
+    sources = {node for draw, node in new.draws.items() if draw not in old.draws}
+    flow = new.job.revision.graph.topology if sources else nx.MultiDiGraph()
+    return {name for layer in nx.bfs_layers(flow, sources) for n in layer for name in n.outputs}
+
+
+def _is_slight(gap: Difference, old: Value, new: Value) -> bool:
+    """Only the elements that moved set the scale, or a mask of -1e9 would excuse anything."""
+    pairs = list(zip(tensors_in(old), tensors_in(new), strict=False))
+    if gap.clash or not pairs or not is_float(dtype := pairs[0][0].dtype):
         return False
-    return gap.within(_PLAINLY_ROUNDING.get(dtypes[0].name, 0.0))
+    scale = max(float(np.abs(a).max(initial=0, where=(a != b) & np.isfinite(a))) for a, b in pairs)
+    return gap.absolute <= _PLAINLY_ROUNDING.get(dtype.name, 0.0) * min(scale, gap.scale)
 
 
 def _tells(value: Value) -> bool:

@@ -10,7 +10,7 @@ from onnx_inspect.model.revision import Revision
 from onnx_inspect.rewrite.result import Rewritten
 from onnx_inspect.rewrite.rule import Effect, Rule
 from onnx_inspect.rewrite.rules import built_in_rules
-from onnx_inspect.rewrite.structure import sort_nodes, unique_names
+from onnx_inspect.rewrite.structure import freeze_defaults, sort_nodes, unique_names
 from onnx_inspect.rewrite.sweep import apply_all
 from onnx_inspect.rewrite.versions import convert_opset, set_ir_version
 
@@ -41,6 +41,11 @@ class Pass:
 _WHOLE = (
     Pass("sort-nodes", "List each node after those that it reads from.", whole=sort_nodes),
     Pass("unique-names", "Rename the nodes and values whose names repeat.", whole=unique_names),
+    Pass(
+        "freeze-defaults",
+        "Make constants of the initializers that the caller could override.",
+        whole=freeze_defaults,
+    ),
     Pass("convert-opset", "Convert to another opset.", whole=convert_opset, argument="OPSET"),
     Pass(
         "set-ir-version",

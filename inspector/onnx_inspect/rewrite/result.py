@@ -48,7 +48,8 @@ class Match:
 class Applied:
     """A match that was applied. It holds no patch, which would keep dropped weights alive.
 
-    `origin` is the id of the node that the match goes back to, in the revision before.
+    `origin` is the id of the node that the match goes back to, in the revision before. For an
+    initializer it is that of a reader.
     """
 
     rule: str

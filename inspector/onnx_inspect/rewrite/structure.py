@@ -1,4 +1,4 @@
-"""Passes that mend the order and the names of a whole model."""
+"""Passes that mend the order, the names and the inputs of a whole model."""
 
 from collections import ChainMap
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from dataclasses import replace
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.patch import renamed, renamed_info, renamed_weight
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.rewrite.draft import overridable
 from onnx_inspect.rewrite.names import Names, node_names, value_names
 from onnx_inspect.rewrite.result import Applied, Rewritten
 
@@ -77,6 +78,15 @@ def unique_names(revision: Revision) -> Rewritten:
 
     result = _with_bodies(revision, lambda graph: unique(graph, ChainMap()))
     return Rewritten(result if changed else revision, tuple(changed))
+
+
+def freeze_defaults(revision: Revision) -> Rewritten:
+    """Some exporters list every weight as an input, which keeps all passes away from it."""
+    if not (names := overridable(revision)):
+        return Rewritten(revision)
+    inputs = tuple(info for info in revision.graph.inputs if info.name not in names)
+    result = replace(revision, graph=replace(revision.graph, inputs=inputs))
+    return Rewritten(result, tuple(Applied("freeze-defaults", name) for name in sorted(names)))
 
 
 def _keep_output_names(graph: Graph, moved: dict[str, str]) -> Graph:

@@ -38,6 +38,10 @@ class PassInfo:
             "in_simplify": self.in_simplify,
             "argument": self.argument,
             "matches": self.count,
+            "changes": [
+                {"node": match.label, "before": list(match.before), "after": list(match.after)}
+                for match in self.matches
+            ],
             "declined": [{"node": miss.label, "reason": miss.reason} for miss in self.near_misses],
         }
 

@@ -1,7 +1,8 @@
 """Showing the nodes of a model to rules, and applying what they answer."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -20,10 +21,12 @@ from onnx_inspect.rewrite.draft import Draft, Scope
 from onnx_inspect.rewrite.result import Applied, Match, Rewritten
 from onnx_inspect.rewrite.rule import INITIALIZER, Rule
 from onnx_inspect.rewrite.splice import Declined
-from onnx_inspect.text import listed
+from onnx_inspect.text import bytes_text, listed
 
 # Rules that need more matches than this for each node and initializer undo each other's work.
 _MATCHES_PER_SUBJECT = 50
+# Once a pass has added this many bytes, only matches that add no more than a shape are applied.
+_MOST_GROWTH, _SMALL_GROWTH = 16_000_000, 1024
 
 
 @np.errstate(all="ignore")
@@ -66,6 +69,7 @@ class _Run:
         self.made: set[tuple[str, int]] = set()
         self.stand_ins: dict[str, str] = {}
         self.right_at: dict[str, int] = {}
+        self.growth = 0
         subjects = sum(len(g.nodes) + len(g.initializers) for g in revision.graphs())
         self.budget = _MATCHES_PER_SUBJECT * (subjects + 1)
 
@@ -86,11 +90,23 @@ class _Run:
         for scope, rule, match in _Sweep(draft, self.rules, self.made):
             if len(self.applied) == self.limit:
                 break
-            if match.patch:
+            if match.patch and rule.simplify and not self.affords(match.patch):
+                reason = f"the model would grow by over {bytes_text(_MOST_GROWTH)} in all"
+                self.declined.append(replace(match, patch=None, reason=reason))
+            elif match.patch:
                 self.apply(scope, rule, match, match.patch)
             else:
                 self.declined.append(match)
         return len(self.applied) > before
+
+    def affords(self, patch: Patch) -> bool:
+        """Count a patch toward the growth of the model, unless it would pass the bound."""
+        growth = _bytes(patch.added, patch.added_weights)
+        growth -= _bytes(patch.removed, patch.removed_weights)
+        if growth > _SMALL_GROWTH and self.growth + growth > _MOST_GROWTH:
+            return False
+        self.growth += growth
+        return True
 
     def apply(self, scope: Scope, rule: Rule, match: Match, patch: Patch) -> None:
         subject = match.subject
@@ -98,7 +114,9 @@ class _Run:
             place, op = scope.places[subject.id], subject.op
             origin = self.origins.get(subject.id, subject.id)
         else:
-            place, op, origin = (-1,), None, None
+            reader = next(iter(scope.readers[subject.name]), None)  # It runs when that does.
+            place, op = (-1,), None
+            origin = None if reader is None else self.origins.get(reader, reader)
         for node in patch.added:
             if node.id not in scope.draft.homes:
                 self.origins[node.id] = origin
@@ -177,6 +195,11 @@ class _Sweep:
                 f"the pass {rule.name} failed at {label}: {type(error).__name__}: {error}"
             ) from error
         return Match(rule.name, subject, patch) if patch else None
+
+
+def _bytes(nodes: Iterable[Node], weights: Iterable[Weight]) -> int:
+    held = (v for node in nodes for v in node.attributes.values() if isinstance(v, Weight))
+    return sum(weight.size * weight.dtype.itemsize for weight in (*weights, *held))
 
 
 def _refuse_broken(scope: Scope, node: Node) -> None:

@@ -14,11 +14,12 @@ from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.feed import Feed, make_feed
 from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.inputs.variations import Variation, variations
+from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
-from onnx_inspect.tensors.values import Tensor, Value, describe
+from onnx_inspect.tensors.values import Tensor, Value, describe, is_float
 
 CURRENT = "current inputs"
 _MOST_VARIATIONS = 12
@@ -36,7 +37,8 @@ class Case:
 class Run:
     """`kinds` holds the type and shape of each computed value, as first seen.
 
-    `exercised` holds the ids of the nodes that gave a value with elements in it.
+    `exercised` holds the ids of the nodes that gave a value with elements in it. `draws` gives,
+    for each random draw, the node of the main graph that made it.
     """
 
     job: Job
@@ -44,7 +46,7 @@ class Run:
     outputs: Mapping[str, Value]
     kinds: Mapping[str, str]
     exercised: frozenset[int]
-    draws: frozenset[tuple[object, ...]]
+    draws: Mapping[tuple[object, ...], Node]
 
     def misfit(self, dims: Mapping[str, int]) -> str | None:
         """How the first output that contradicts its declaration does so."""
@@ -75,8 +77,10 @@ def run(job: Job, also: Iterable[str] = ()) -> Run:
         else:
             failure = Finding("invalid", f"nothing defines the output '{name}'")
     kinds: dict[str, str] = {}
-    exercised, draws, fixed = set(), set(), set()
+    exercised, fixed, draws = set(), set(), {}
     for step in machine.tape:
+        if step.frame is machine.root:
+            outermost = step.node
         # A value that no input bears on has shown all that it can, even if it is empty.
         sources = (c.step in fixed if c.step else c.name not in job.inputs for c in step.inputs)
         if not step.node.subgraphs and all(sources):
@@ -86,8 +90,22 @@ def run(job: Job, also: Iterable[str] = ()) -> Run:
             if name and (step in fixed or not _EMPTY_AXIS.search(kind)):
                 exercised.add(step.node.id)
         if step.is_random:
-            draws.add((*step.scope.seed, step.node.outputs[0]))
-    return Run(job, failure, outputs, kinds, frozenset(exercised), frozenset(draws))
+            draws[*step.scope.seed, step.node.outputs[0]] = outermost
+    return Run(job, failure, outputs, kinds, frozenset(exercised), draws)
+
+
+def overriding(current: Case, names: Iterable[str], revision: Revision) -> Iterator[Case]:
+    """The current inputs, with other values for the floats and flags among these defaults."""
+    others: dict[str, Value] = {}
+    for name in names:
+        default = revision.graph.weights[name].array
+        if default.dtype == bool:
+            others[name] = np.asarray(~default)
+        elif is_float(default.dtype):
+            others[name] = np.asarray(default * 0.75 + 0.25 * (not default.any()), default.dtype)
+    if others.keys() - current.feed.values.keys():
+        feed = replace(current.feed, values={**others, **current.feed.values})
+        yield replace(current, label="other values of the defaults", feed=feed)
 
 
 class OtherCases:

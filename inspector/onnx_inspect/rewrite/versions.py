@@ -13,7 +13,7 @@ from onnx_inspect.model.inference import skeleton
 from onnx_inspect.model.patch import declaration
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.rewrite.draft import FREE_INITIALIZERS, type_of
+from onnx_inspect.rewrite.draft import FREE_INITIALIZERS, overridable, type_of
 from onnx_inspect.rewrite.result import Applied, Rewritten
 from onnx_inspect.rewrite.structure import sort_nodes
 
@@ -36,8 +36,12 @@ def set_ir_version(revision: Revision, version: int | None = None) -> Rewritten:
     if revision.ir_version < FREE_INITIALIZERS <= version:  # Or they would become overridable.
         graph = replace(graph, inputs=graph.required_inputs)
     elif version < FREE_INITIALIZERS <= revision.ir_version:
-        stored = (w for w in graph.initializers if w.name not in graph.input_names)
-        listed = (declaration(weight.name, type_of(weight)) for weight in stored)
+        if defaults := overridable(revision):
+            raise InspectError(
+                f"at IR version {version} the input '{min(defaults)}' could no longer be fed; "
+                "if that is meant, apply freeze-defaults first"
+            )
+        listed = (declaration(weight.name, type_of(weight)) for weight in graph.initializers)
         graph = replace(graph, inputs=(*graph.inputs, *listed))
     change = Applied("set-ir-version", f"IR version {revision.ir_version} to {version}")
     return Rewritten(replace(revision, graph=graph, ir_version=version), (change,))

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+import numpy as np
 from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, helper, shape_inference
 
 from onnx_inspect.model.types import ValueType
@@ -50,10 +51,23 @@ def inferred(site: Site, schema: Schema) -> list[Facts] | None:
 
 
 def _is_doubtful(site: Site) -> bool:
+    if site.node.op in ("Resize", "Upsample"):
+        return not _resizes_exactly(site)
     if (names := _DOUBTFUL.get(site.node.op)) is None:
         return False
     given = (site.node.attributes.get(name, 0) for name in names)
     return not names or any(value not in (0, "NOTSET", "VALID") for value in given)
+
+
+def _resizes_exactly(site: Site) -> bool:
+    """10 times 0.7 is 7 in float32, as runtimes have it, but just under 7 for onnx."""
+    given = site.node.attributes
+    floats = [f.array for f in site.inputs[1:] if f.array is not None and f.array.dtype.kind == "f"]
+    return (
+        given.get("coordinate_transformation_mode") != "tf_crop_and_resize"
+        and given.get("keep_aspect_ratio_policy", "stretch") == "stretch"
+        and not any(np.any(np.mod(scales, 1 / 64)) for scales in (*floats, given.get("scales", 0)))
+    )
 
 
 @lru_cache(maxsize=4096)  # The layers of a model repeat.

@@ -24,7 +24,11 @@ from onnx_inspect.text import bytes_text
     "fold-constants", summary="Compute the nodes whose inputs are all constant.", priority=1
 )
 def fold_constants(node: Node, at: Context) -> Patch | None:
-    if node.op == "Constant" or node.subgraphs or not all(at.weight(n) for n in node.inputs if n):
+    if node.op == "Constant" or node.subgraphs:
+        return None
+    if variables := [name for name in node.inputs if name and not at.weight(name)]:
+        if all(name in at.revision.graph.weights for name in variables):
+            raise Declined(f"'{variables[0]}' is only a default, until freeze-defaults is applied")
         return None
     if node.op == "DequantizeLinear":
         raise Declined("runtimes need it to see that the weight is quantized")

@@ -73,14 +73,29 @@ def merge_concats(node: Node, at: Context) -> Patch | None:
         return None
     axis = node.attributes.get("axis", 1) % rank
 
-    def parts(name: str) -> tuple[str, ...]:
-        inner = at.producer(name, "Concat") if at.is_local(name) and at.uses(name) == 1 else None
-        if inner and inner.attributes.get("axis", 1) % rank == axis:
-            return inner.inputs if node.inputs.count(name) == 1 else (name,)
-        shape = at.facts(name).shape
-        return () if shape and shape[axis] == 0 else (name,)
+    def is_nested(name: str) -> bool:
+        """Whether a Concat's output only goes, once, into another along the same axis."""
+        inner = at.producer(name, "Concat")
+        if not inner or at.uses(name) != 1 or at.is_output(name):
+            return False
+        (outer,) = at.readers(name)
+        return (
+            outer.op == "Concat"
+            and outer.inputs.count(name) == 1
+            and at.is_local(name)
+            and at.producer(outer.outputs[0], "Concat") is outer
+            and all(n.attributes.get("axis", 1) % rank == axis for n in (inner, outer))
+        )
 
-    inputs = list(_joined([part for name in node.inputs for part in parts(name)], axis, at))
+    if is_nested(node.outputs[0]):
+        return None  # The outermost takes in all at once, or a long chain would cost its square.
+    parts, waiting = [], list(reversed(node.inputs))
+    while waiting:
+        if (inner := at.producer(name := waiting.pop(), "Concat")) and is_nested(name):
+            waiting += reversed(inner.inputs)
+        elif not (shape := at.facts(name).shape) or shape[axis] != 0:
+            parts.append(name)
+    inputs = list(_joined(parts, axis, at))
     is_same = all(isinstance(part, str) for part in inputs) and tuple(inputs) == node.inputs
     return None if is_same or not inputs else at.replace(node, *at.copy(node, *inputs))
 

@@ -84,28 +84,32 @@ class _Layer:
             is_large = self.weight.size * self.weight.dtype.itemsize > MAX_GROWTH
             if is_large and at.uses(node.inputs[1]) > 1:
                 raise Declined("the weights are shared, and too large to copy")
-            weight = self._rounded(self._scaled(scale))
+            factors = self._spread(scale)
+            weight = self._rounded(self.weight.array * factors, factors.shape)
             bias = None if bias is None else bias * scale
         if shift is not None:
             bias = shift if bias is None else bias + shift
         stored = None if bias is None else self._rounded(bias)
         return at.copy(node, node.inputs[0], weight, stored, beta=None)[0]
 
-    def _scaled(self, scale: Tensor) -> Tensor:
-        node, weights = self.node, self.weight.array
+    def _spread(self, scale: Tensor) -> Tensor:
+        """One factor for each channel, laid out to broadcast over the weights."""
+        node, shape = self.node, self.weight.shape
         if node.op == "Gemm" and not node.attributes.get("transB"):
-            return weights * scale
+            return scale.reshape(1, -1)
         if node.op != "ConvTranspose":
-            return weights * scale.reshape(-1, *[1] * (weights.ndim - 1))
+            return scale.reshape(-1, *[1] * (len(shape) - 1))
         # Its weights are [inputs, outputs of one group, ...], and the groups split the inputs.
-        by_group = scale.reshape(-1, weights.shape[1], *[1] * (weights.ndim - 2))
-        factors: Tensor = np.repeat(by_group, len(weights) // len(by_group), axis=0)
-        return weights * factors
+        by_group = scale.reshape(-1, shape[1], *[1] * (len(shape) - 2))
+        return np.repeat(by_group, shape[0] // len(by_group), axis=0)
 
-    def _rounded(self, exact: Tensor) -> Tensor:
-        dtype = self.weight.dtype
-        largest, limits = np.abs(exact).max(initial=0), float_limits(dtype)
-        if largest and not float(limits.smallest_normal) <= largest <= float(limits.max):
+    def _rounded(self, exact: Tensor, channels: tuple[int, ...] = ()) -> Tensor:
+        """float16 has so little range that each of the `channels` must fit in it by itself."""
+        dtype, limits = self.weight.dtype, float_limits(self.weight.dtype)
+        within = tuple(axis for axis, size in enumerate(channels) if size == 1)
+        largest = np.abs(exact).max(within if within and dtype == np.float16 else None, initial=0)
+        fits = (float(limits.smallest_normal) <= largest) & (largest <= float(limits.max))
+        if not np.all(fits | (largest == 0)):
             raise Declined(f"the new weights would be out of the range of {dtype_name(dtype)}")
         return exact.astype(dtype)
 
@@ -154,12 +158,17 @@ def fuse_scale(node: Node, at: Context) -> Patch | None:
 def fuse_bias(node: Node, at: Context) -> Patch | None:
     if not (operands := with_constant(node, at)) or not (layer := _Layer.before(operands[0], at)):
         return None
-    offset = layer.per_channel(operands[1])
+    offset = layer.per_channel(operands[1]) * (-1 if node.op == "Sub" else 1)
     if layer.bias is not None and offset.any():
-        shifted = (layer.bias + offset).astype(layer.bias.dtype)
-        if (shifted == layer.bias).all():
+        # An epsilon before a Log, or a large number added and taken away to round, is meant so.
+        least = np.sqrt(float(float_limits(layer.weight.dtype).eps)) * np.abs(layer.bias).max()
+        if np.abs(offset).max() < least:
             raise Declined("the offset is so small that it would vanish in the bias")
-    return at.replace(node, layer.followed_by(at, None, -offset if node.op == "Sub" else offset))
+        if np.abs(layer.bias + offset).max() < least:
+            raise Declined(
+                "the offset cancels the bias, and the rounding between them may be meant"
+            )
+    return at.replace(node, layer.followed_by(at, None, offset))
 
 
 @simplifies("fuse-pad", "Conv", summary="Fold a Pad with zeros into the Conv after it.")

@@ -1,10 +1,12 @@
 """Nodes that hand on an input as it is."""
 
 from contextlib import suppress
+from itertools import islice
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.patch import Patch
 from onnx_inspect.rewrite.context import Context
+from onnx_inspect.rewrite.facts.elements import ARRANGING
 from onnx_inspect.rewrite.facts.known import Unproved
 from onnx_inspect.rewrite.facts.shapes import BROADCASTING, cuts
 from onnx_inspect.rewrite.facts.sizes import broadcast
@@ -18,8 +20,10 @@ from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.tensors.values import is_float
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Or": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": 1}
-# These tell 0 from -0 by more than the sign of a zero.
-_SEE_SIGNS = ("BitCast", "Div", "Pow", "Reciprocal")
+# The inputs at which -0 in place of 0 changes more than the sign of a zero.
+_SEE_SIGNS = {**dict.fromkeys(("BitCast", "Pow", "Reciprocal"), slice(1)), "Div": slice(1, 2)}
+_KEEP_SIGNS = (*ARRANGING, "Cast", "Div", "Mul", "Neg", "Sqrt", "Where")
+_MOST_FOLLOWED = 32
 
 
 @simplifies("remove-dropout", "Dropout", summary="Remove Dropout outside training.")
@@ -51,10 +55,21 @@ def remove_neutral_operand(node: Node, at: Context) -> Patch | None:
         facts.shape is None or broadcast(facts.shape, constant.shape) != facts.shape
     ):
         raise Declined(f"the constant can broadcast '{variable}' to a larger shape")
-    readers = at.readers(node.outputs[0])
-    if neutral == 0 and is_float(constant.dtype) and any(r.op in _SEE_SIGNS for r in readers):
-        raise Declined("adding 0 turns -0 into 0, which its reader can tell apart")
+    if neutral == 0 and is_float(constant.dtype) and _sign_is_seen(node.outputs[0], at):
+        raise Declined("adding 0 turns -0 into 0, which a later node can tell apart")
     return at.replace(node, variable)
+
+
+def _sign_is_seen(name: str, at: Context) -> bool:
+    """Whether the sign of a zero can soon reach an operator that makes more of it."""
+    followed = [name]
+    for value in islice(followed, _MOST_FOLLOWED):
+        for reader in at.readers(value):
+            if value in reader.inputs[_SEE_SIGNS.get(reader.op, slice(0))]:
+                return True
+            if reader.op in _KEEP_SIGNS:
+                followed += filter(None, reader.outputs)
+    return False
 
 
 @simplifies(
