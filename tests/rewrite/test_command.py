@@ -73,6 +73,20 @@ def test_the_list_has_ones_own_passes(capsys):
     assert "convert-opset=OPSET" in rewrite(capsys, "in.onnx", "--list")[1]
 
 
+def test_the_matches_of_a_named_pass_are_shown(capsys):
+    args = ("in.onnx", "--list", "--passes", "remove-identity")
+    assert rewrite(capsys, *args)[1].splitlines() == [
+        "OK: 1 match",
+        "remove-identity at Identity#0",
+        "  - a = Identity(x)",
+        "  + b = Abs(x)",
+    ]
+    (info,) = rewrite(capsys, *args, "--json")[1]["passes"]
+    assert info["changes"] == [
+        {"node": "Identity#0", "before": ["a = Identity(x)"], "after": ["b = Abs(x)"]}
+    ]
+
+
 def test_a_saved_recipe_is_replayed_over_the_source(capsys):
     rewrite(capsys, "in.onnx", "-o", "out.onnx", "--save-recipe", "steps.json")
     assert rewrite(capsys, "in.onnx", "-o", "in.onnx", "--recipe", "steps.json")[0] == 0
@@ -99,6 +113,7 @@ def test_a_fault_that_the_passes_leave_is_reported(capsys):
         (["-o", "out.onnx", "--recipe", "r.json"], "cannot read r.json"),
         (["-o", "out.onnx", "--rules", "none.py"], "cannot load none.py"),
         (["-o", "out.onnx", "--save-recipe", "in.onnx"], "is the model itself"),
+        (["-o", "out.onnx", "--save-recipe", "out.onnx"], "both the recipe and the new model"),
     ],
 )
 def test_wrong_usage_writes_nothing(capsys, tmp_path, args, message):

@@ -1,6 +1,5 @@
-"""Listing, single matches, the history and recipes."""
+"""Listing, single matches and the history."""
 
-import json
 import tracemalloc
 
 import numpy as np
@@ -17,20 +16,6 @@ from oracle import parse
 NET = """g (float[n,2] x) => (float[n,2] y, float[n,2] same) <float w = {2}, float spare = {1}> {
     [first] a = Identity(x)  [act] r = Elu(a)  b = Identity(r)  [scale] y = Mul(b, w)
     [through] same = Identity(x) }"""
-RECIPE = """{
-  "format": 1,
-  "steps": [
-    {"pass": "remove-identity", "node": "-> b"},
-    {"pass": "remove-dead-nodes", "initializer": "spare"},
-    {"edit": "set-attribute", "node": "act", "name": "alpha", "value": 0.5},
-    {"edit": "set-constant", "name": "w", "value": ["-inf", 2.5]},
-    {"edit": "rename-value", "name": "y", "to": "größe"},
-    {"edit": "cut", "inputs": [], "outputs": ["größe"]},
-    {"edit": "fix-dimension", "name": "n", "size": 1},
-    {"pass": "convert-opset=19"}
-  ]
-}
-"""
 
 
 @pytest.fixture
@@ -92,6 +77,13 @@ def test_a_node_keeps_its_id_where_it_survives(session):
     assert {name: session.node(name).id for name in ids} == ids
 
 
+def test_a_breakpoint_stays_with_its_node(session):
+    session.breakpoints.append(onnx_inspect.Breakpoint("scale", node_id=session.node("scale").id))
+    rewriting.apply_passes(session)
+    rewriting.rename_node(session, "scale", "times")
+    assert session.resume().node == "times"
+
+
 def test_a_hundred_revisions_copy_no_untouched_weight():
     model = parse(
         "g (float[1] x) => (float y) { [n0] a = Mul(x, w)  y = ReduceMax<keepdims=0>(a) }"
@@ -115,52 +107,3 @@ def test_a_pass_of_ones_own_cannot_take_a_built_in_name(session):
     with pytest.raises(InspectError, match="cannot be called 'simplify'"):
         rewriting.add_passes(session, rule("simplify")(lambda node, at: None))
     assert not rewriting.apply_passes(session).faults
-
-
-def test_a_recipe_is_written_as_documented_and_replays_to_the_same_model(session, tmp_path):
-    rewriting.apply_match(session, rewriting.list_passes(session)["remove-identity"].matches[1])
-    rewriting.apply_match(session, rewriting.list_passes(session)["remove-dead-nodes"].matches[0])
-    rewriting.set_attribute(session, "act", "alpha", np.float32(0.5))
-    rewriting.set_constant(session, "w", np.array([-np.inf, 2.5]))
-    rewriting.rename_value(session, "y", "größe")
-    rewriting.cut(session, outputs=["größe"])
-    rewriting.fix_dimension(session, "n", 1)
-    rewriting.apply_passes(session, "convert-opset=19")
-    rewriting.bypass_node(session, "act")
-    rewriting.undo(session)
-    rewriting.save_recipe(session, tmp_path / "recipe.json")
-    assert (tmp_path / "recipe.json").read_text("utf-8") == RECIPE
-    again = onnx_inspect.open(parse(NET))
-    assert rewriting.replay_recipe(again, tmp_path / "recipe.json").findings == ()
-    assert to_proto(again.revision) == to_proto(session.revision)
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_steps_that_no_longer_match_are_reported_and_the_rest_are_taken(tmp_path, encoding):
-    (tmp_path / "recipe.json").write_text(RECIPE, encoding)
-    session = onnx_inspect.open(parse(NET.replace("[act]", "[elu]").replace("spare", "extra")))
-    report = rewriting.replay_recipe(session, tmp_path / "recipe.json")
-    assert [finding.message.split(" (")[0] for finding in report.findings] == ["step 2", "step 3"]
-    assert session.revision.graph.output_names == ("größe",)
-
-
-@pytest.mark.parametrize(
-    ("recipe", "message"),
-    [
-        ("{", "not a recipe in JSON"),
-        ('{"format": 1, "steps": [], "steps": []}', "given twice"),
-        ([], "needs .format. and a list"),
-        ({"format": 2, "steps": []}, "this release reads 1"),
-        ({"format": 1, "steps": ["simplify"]}, "step 1 .* needs the name"),
-        ({"format": 1, "steps": [{"edit": "paint"}]}, "no edit 'paint'"),
-        ({"format": 1, "steps": [{"edit": "bypass"}]}, 'needs "node"'),
-        ({"format": 1, "steps": [{"edit": "bypass", "node": 3}]}, '"node" cannot be 3'),
-        ({"format": 1, "steps": [{"pass": "simplify", "at": "x"}]}, 'cannot have "at"'),
-        ({"format": 1, "steps": [{"pass": "simplify"}, {"pass": "mine"}]}, "no pass 'mine'"),
-    ],
-)
-def test_a_bad_recipe_is_refused_before_any_step(session, tmp_path, recipe, message):
-    (tmp_path / "recipe.json").write_text(recipe if isinstance(recipe, str) else json.dumps(recipe))
-    with pytest.raises(InspectError, match=message):
-        rewriting.replay_recipe(session, tmp_path / "recipe.json")
-    assert not session.history.done

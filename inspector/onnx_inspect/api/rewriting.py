@@ -38,9 +38,11 @@ def add_passes(session: Session, *rules: Rule | PathLike) -> None:
     session.history.rules = own
 
 
-def list_passes(session: Session) -> PassList:
-    """Every pass, with its matches and near misses in the current revision."""
-    return survey(session.revision, all_passes(session.history.rules).values())
+def list_passes(session: Session, passes: str | Iterable[str] | None = None) -> PassList:
+    """Every pass, or the named ones, with the matches and near misses in the current revision."""
+    known = all_passes(session.history.rules)
+    names = known if passes is None else _names(passes)
+    return survey(session.revision, (find_pass(known, name)[0] for name in names))
 
 
 def apply_passes(
@@ -50,10 +52,7 @@ def apply_passes(
 
     Without `check`, results are not compared.
     """
-    texts = passes.split(",") if isinstance(passes, str) else passes
-    if not (actions := [ApplyPass(text.strip()) for text in texts if text.strip()]):
-        raise InspectError("no pass is named; rewrite --list shows them")
-    return _take(session, actions, check)
+    return _take(session, list(map(ApplyPass, _names(passes))), check)
 
 
 def apply_match(session: Session, match: Match) -> Entry:
@@ -133,7 +132,9 @@ def set_dimension(session: Session, input: str, axis: int, size: int | str) -> E
 
 def save_recipe(session: Session, path: PathLike) -> None:
     """Write the steps that lead to the current revision."""
-    if (source := session.revision.source) and is_same_file(Path(path), source):
+    revision = session.revision
+    own = (revision.source, *(revision.files.paths if revision.files else ()))
+    if any(file and is_same_file(Path(path), file) for file in own):
         raise InspectError(f"{path} is the model itself; choose another name for the recipe")
     write_recipe(Path(path), (entry.action for entry in session.history.done if entry.action))
 
@@ -171,6 +172,13 @@ def has_unexported_changes(session: Session) -> bool:
     return session.revision not in (session.history.exported, session.history.original)
 
 
+def _names(passes: str | Iterable[str]) -> list[str]:
+    texts = passes.split(",") if isinstance(passes, str) else passes
+    if not (names := [text.strip() for text in texts if text.strip()]):
+        raise InspectError("no pass is named; rewrite --list shows them")
+    return names
+
+
 def _take(
     session: Session, actions: Sequence[Action], check: bool, expected: bool = False
 ) -> RewriteReport:
@@ -198,6 +206,8 @@ def _edit(session: Session, edit: str, /, **arguments: Any) -> Entry:
 def _plain(value: Any) -> Any:
     """As JSON can hold it, which has no NaN and no infinity."""
     if isinstance(value, np.ndarray | np.generic):
+        if 0 in value.shape[:-1]:
+            raise InspectError(f"a recipe cannot hold an empty tensor of shape {list(value.shape)}")
         return _plain(value.tolist())
     if isinstance(value, list | tuple):
         return list(map(_plain, value))

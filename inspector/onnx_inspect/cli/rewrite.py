@@ -28,7 +28,9 @@ if TYPE_CHECKING:
 @click.option("--recipe", type=PATH, help="Take the steps of a saved recipe instead.")
 @click.option("--save-recipe", type=PATH, help="Save the steps that were taken.")
 @click.option("--rules", type=PATH, multiple=True, help="A Python file with your own passes.")
-@click.option("--list", "only_list", is_flag=True, help="List the passes and their matches.")
+@click.option(
+    "--list", "only_list", is_flag=True, help="List the passes or, with --passes, their matches."
+)
 @click.option("--no-check", is_flag=True, help="Do not run the models to compare their results.")
 @click.option("--force", is_flag=True, help="Write the model even if a step fails its check.")
 @json_option
@@ -50,7 +52,11 @@ def command(
         raise click.UsageError("Say where to write the model with -o OUT, or use --list.")
     if passes and recipe:
         raise click.UsageError("Give --passes or --recipe, and not both.")
+    if target and target.resolve() in (file.resolve() for file in (recipe, save_recipe) if file):
+        raise click.UsageError(f"{target} cannot be both the recipe and the new model.")
     from onnx_inspect.api import rewriting
+
+    names = ",".join(passes) if passes else None
 
     def opened() -> "Session":
         session = opener()
@@ -65,8 +71,8 @@ def command(
         if recipe:
             report = rewriting.replay_recipe(session, recipe, check=not no_check)
         else:
-            names = ",".join(passes) if passes else "simplify"
-            report = rewriting.apply_passes(session, names, check=not no_check)
+            chosen = "simplify" if names is None else names
+            report = rewriting.apply_passes(session, chosen, check=not no_check)
         if save_recipe:
             rewriting.save_recipe(session, save_recipe)
         if report.failures and not force:
@@ -76,7 +82,8 @@ def command(
         )
 
     if only_list:
-        return output.answer(lambda: rewriting.list_passes(opened()), _describe_passes, as_json)
+        describe = _describe_matches if passes else _describe_passes
+        return output.answer(lambda: rewriting.list_passes(opened(), names), describe, as_json)
     return output.answer(work, _describe, as_json)
 
 
@@ -102,6 +109,18 @@ def _describe_step(step: "Entry") -> output.Blocks:
     if len(step.counts) > 1:
         counts = (f"{name} {count:,}" for name, count in step.counts.items())
         yield output.line(f"  {listed(counts, 12)}", "dim")
+
+
+def _describe_matches(report: "PassList") -> output.Blocks:
+    total = sum(info.count or 0 for info in report.passes)
+    yield output.verdict(report, counted(total, "match", "matches"))
+    for info in report.passes:
+        for match in info.matches:
+            yield output.line(f"{match.rule} at {match.label}")
+            yield from (output.line(f"  - {text}", "red") for text in match.before)
+            yield from (output.line(f"  + {text}", "green") for text in match.after)
+        for miss in info.near_misses:
+            yield output.line(f"{miss.rule} declined {miss.label}: {miss.reason}", "dim")
 
 
 def _describe_passes(report: "PassList") -> output.Blocks:
