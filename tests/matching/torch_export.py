@@ -1,7 +1,6 @@
-"""Run as a script under an interpreter that has torch: exports a model, with the docs' hook."""
+"""Run as a script under an interpreter that has torch: exports a model. The hook is on stdin."""
 
 import copy
-import re
 import sys
 from pathlib import Path
 
@@ -37,9 +36,7 @@ class Net(nn.Module):
 
 
 def main(folder):
-    doc = (Path(__file__).parents[2] / "docs" / "expected.md").read_text()
-    hook = {}
-    exec(re.search(r"```python\n(.*?)```", doc, re.DOTALL)[1], hook)
+    exec(sys.stdin.read(), hook := {})
     torch.manual_seed(0)
     model, inputs = Net().eval(), {"pixels": torch.randn(2, 4, 6, 5)}
     np.savez(folder / "inputs.npz", pixels=inputs["pixels"].numpy())

@@ -6,10 +6,10 @@ from typing import Any
 
 from onnx import ModelProto
 
+from onnx_inspect.analysis.compare.tolerance import Tolerance
 from onnx_inspect.analysis.expected.check import check
 from onnx_inspect.analysis.expected.report import ExpectedReport
 from onnx_inspect.analysis.expected.saved import read_saved
-from onnx_inspect.analysis.versus.judging import Tolerance
 from onnx_inspect.analysis.versus.models import compare
 from onnx_inspect.analysis.versus.ports import pair_inputs
 from onnx_inspect.analysis.versus.report import ModelsReport
@@ -21,7 +21,7 @@ from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.run.job import Job
 from onnx_inspect.session import Session
-from onnx_inspect.tensors.values import Value, describe
+from onnx_inspect.tensors.values import describe
 from onnx_inspect.text import listed
 
 
@@ -47,26 +47,40 @@ def compare_models(
     """Compare structure, weights and values. Both models run on the session's inputs."""
     tolerance, revision = Tolerance(rtol, atol), load(other)
     inputs = pair_inputs(session.revision.graph, revision.graph)
-    second = Job(revision, _same_values(session, revision, inputs), session.options)
-    report = compare(session.job, second, inputs, tolerance)
-    if generated := session.feed.generated:
-        note = f"the values of {listed(map(repr, generated), 3)} were generated"
-        if report.precision:
+    feed, second = _shared_feeds(session, revision, inputs)
+    jobs = replace(session.job, inputs=feed.values), Job(revision, second.values, session.options)
+    report = compare(*jobs, inputs, tolerance)
+    if feed.generated:
+        note = f"the values of {listed(map(repr, feed.generated), 3)} were generated"
+        if report.precision == "integers":
             note += "; give real inputs, since a quantizer's ranges fit only those"
         report = replace(report, notes=(*report.notes, note))
     return report
 
 
-def _same_values(
+def _shared_feeds(
     session: Session, other: Revision, inputs: Mapping[str, str]
-) -> Mapping[str, Value]:
-    given = session.feed.values
-    values = {name: given[twin] for name, twin in inputs.items() if twin in given}
-    feed = make_feed(other, session.request, earlier=Feed(values, dims=session.feed.dims))
-    for name in values.keys() & feed.generated:
-        raise InspectError(
-            f"the models take different inputs: the first gets {describe(values[name])} as "
-            f"'{inputs[name]}', which does not fit the second's '{name}', "
-            f"{ValueType.of(other.graph.declared[name].type)}"
-        )
-    return feed.values
+) -> tuple[Feed, Feed]:
+    """Generated values follow the second model where it fixes a size that the first leaves free."""
+    first, request = session.feed, session.request
+    second = make_feed(other, request, _renamed(first, inputs))
+    misfits = [name for name in second.generated if inputs.get(name) in first.values]
+    if not misfits:
+        return first, second
+    if len(first.generated) == len(first.values):
+        second = make_feed(other, request, Feed({}, dims=first.dims))
+        back = {twin: name for name, twin in inputs.items()}
+        refitted = make_feed(session.revision, request, _renamed(second, back))
+        if back.keys().isdisjoint(refitted.generated):
+            return replace(refitted, generated=first.generated), second
+    name = misfits[0]
+    raise InspectError(
+        f"the models take different inputs: the first gets {describe(first.values[inputs[name]])} "
+        f"as '{inputs[name]}', which does not fit the second's '{name}', "
+        f"{ValueType.of(other.graph.declared[name].type)}"
+    )
+
+
+def _renamed(feed: Feed, names: Mapping[str, str]) -> Feed:
+    values = {new: feed.values[old] for new, old in names.items() if old in feed.values}
+    return Feed(values, dims=feed.dims)

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from onnx_inspect.analysis.compare.tolerance import Tolerance
 from onnx_inspect.analysis.expected.pairing import UNRELATED, Pair, Pairing, squeezed
 from onnx_inspect.analysis.expected.report import ExpectedReport, SavedArray, Status
 from onnx_inspect.analysis.expected.wording import mismatch, warnings
-from onnx_inspect.analysis.versus.judging import Tolerance, lost_text
+from onnx_inspect.analysis.versus.judging import allows, lost_channel, lost_text
 from onnx_inspect.analysis.versus.likeness import is_numbers, is_telling
 from onnx_inspect.analysis.versus.recording import Place, Recording, ancestry
 from onnx_inspect.errors import InspectError
@@ -70,13 +71,15 @@ class _Matching:
             tick("Matching by value", done, len(saved))
             self._propose(name)
         best = (pairs[0] for pairs in (*self.named.values(), *self.alike.values()) if pairs)
-        doubtful = (p.place for p in best if not tolerance.allows(p.difference, p.rounding))
-        self.noise = {} if tolerance.is_given else run.noise(doubtful)
+        doubtful = (p.place for p in best if not allows(tolerance, p.difference, p.rounding))
+        self.noise = {} if tolerance.is_custom else run.noise(doubtful)
         self.agreed: set[str] = set()
         self.cleared: set[Cell] = set()  # What went into a value that agrees.
         self._agree(saved, self.named)
         self._agree((name for name in saved if not self.named[name]), self.alike)
-        self._agree([name for name in saved if self._is_fused(name)], self.alike)
+        self.fused = {name: why for name in saved if (why := self._why_fused(name))}
+        self.named |= {name: [] for name in self.fused}
+        self._agree(self.fused, self.alike)
         self._settle_the_rest()
 
     def _propose(self, name: str) -> None:
@@ -100,26 +103,26 @@ class _Matching:
         found, noise = pair.difference, self.noise.get(pair.place)
         if pair.how == "value" and pair.distance > _CLOSE:
             return False
-        if not self.tolerance.allows(found, pair.rounding, noise):
+        if not allows(self.tolerance, found, pair.rounding, noise):
             return False
         if pair.place in self.outputs and not found.is_zero:
             value = self.run.read(pair.place)
-            if lost := self.tolerance.lost_channel(pair.saved, value, found.scale):
+            if lost := lost_channel(pair.saved, value, self.tolerance):
                 self.remarks[name] = lost_text(lost)
                 return False
         return True
 
-    def _is_fused(self, name: str) -> bool:
+    def _why_fused(self, name: str) -> str | None:
         """An exporter folds a BatchNorm into its Conv, whose own result is then in no value."""
         pairs = self.named[name]
         if name in self.agreed or not pairs or not self._may_be_module(name):
-            return False
-        self.named[name] = [pair for pair in pairs if pair.place.cell not in self.cleared]
-        if pairs[0].distance < UNRELATED and pairs[0].place.cell in self.cleared:
-            self.named[name] = []
-        if not self.named[name]:
-            self.remarks[name] = "probably fused away: later values agree"
-        return not self.named[name]
+            return None
+        if self.pairing.modules.is_folded(name):
+            return "the exporter folded other weights into this Conv"
+        self.named[name] = left = [pair for pair in pairs if pair.place.cell not in self.cleared]
+        if not left or (pairs[0].distance < UNRELATED and pairs[0] is not left[0]):
+            return "probably fused away: later values agree"
+        return None
 
     def _may_be_module(self, name: str) -> bool:
         """A module that left no node may share its name with another's value, such as "dropout"."""
@@ -128,7 +131,7 @@ class _Matching:
         return pair.how == "module" or bool(is_inner and self.has_modules and name.isidentifier())
 
     def _settle_the_rest(self) -> None:
-        rest = [name for name in self.saved if name not in self.agreed]
+        rest = [name for name in self.saved if name not in self.agreed and name not in self.fused]
         self.pairs |= {name: self.named[name][0] for name in rest if self.named[name]}
         taken = self.cleared | {self.pairs[name].place.cell for name in self.agreed}
         rest = [name for name in rest if name not in self.pairs and name in self.alike]
@@ -181,8 +184,8 @@ class _Matching:
         return arrays + [SavedArray(n, "unmatched", remark=self._why(n)) for n in unmatched]
 
     def _why(self, name: str) -> str:
-        if name in self.remarks:
-            return self.remarks[name]
+        if why := self.fused.get(name) or self.remarks.get(name):
+            return why
         if self.run.failure:
             return "the run failed before any value matched it"
         if name not in self.alike:

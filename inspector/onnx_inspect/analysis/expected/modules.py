@@ -30,14 +30,26 @@ class Modules:
 
     def results(self, name: str) -> list[Place]:
         """The values that leave the module."""
-        path = self._paths[name]
-        if not path.startswith(self._saved_prefix):
-            return []
-        module = self._model_prefix + path.removeprefix(self._saved_prefix)
+        module = self._module(name)
         inside = self._inside.get(module, [])
-        if path in self._repeated:  # One call's result may go straight into the next.
+        if self._paths[name] in self._repeated:  # One call's result may go straight into the next.
             return inside
         return [place for place in inside if self._leaves(place, module)]
+
+    def is_folded(self, name: str) -> bool:
+        """TorchScript renames the weights of a Conv that it has folded a BatchNorm into."""
+        module = self._module(name)
+        nodes = [place.step.node for place in self.results(name) if place.step]
+        return any(
+            any(read.startswith("onnx::Conv_") for read in node.inputs[1:2])
+            and not any(inner.startswith(f"{module}.") for inner in self._of[node.id])
+            for node in nodes
+        )
+
+    def _module(self, name: str) -> str:
+        path = self._paths[name]
+        is_inside = path.startswith(self._saved_prefix)
+        return self._model_prefix + path.removeprefix(self._saved_prefix) if is_inside else ""
 
     def _leaves(self, place: Place, module: str) -> bool:
         assert place.step

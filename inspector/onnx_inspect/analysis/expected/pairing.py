@@ -38,7 +38,7 @@ class Pairing:
 
     def __init__(self, run: Recording, saved: Mapping[str, Value]) -> None:
         self._run, self._saved = run, saved
-        self._modules = Modules(run, saved)
+        self.modules = Modules(run, saved)
         self._named: defaultdict[str, list[Place]] = defaultdict(list)
         for place in run.places:
             self._named[place.name].append(place)
@@ -51,7 +51,7 @@ class Pairing:
         if name in graph.weights and not named:
             named = [Place(name, Cell(name, graph.weights[name].array))]
         if name not in (*graph.input_names, *graph.output_names):
-            results = self._modules.results(name)
+            results = self.modules.results(name)
             if pairs := self._pairs(results, "module", saved):
                 agreeing = [p for p in self._pairs(named, "name", saved) if p.distance < p.rounding]
                 return _ranked(agreeing + pairs)

@@ -11,6 +11,8 @@ from onnx_inspect.run.tape import Cell
 from onnx_inspect.text import counted, listed
 
 _IDLE = ("Constant", "Identity")
+# PyTorch's convolutions on a GPU use TF32 by default, and then differ by up to about this.
+_TF32 = 0.002
 _MATCHED = {
     "name": "by name",
     "module": "by module path",
@@ -48,6 +50,8 @@ def mismatch(
         advice = "save more of the values between, to narrow it down"
         if any(array.status == "unmatched" for array in arrays):
             advice = f"an unmatched array may differ earlier; {advice}"
+    if first.difference and first.difference.within(_TF32) and not first.remark:
+        advice = f"if the framework computed in TF32 or float16, allow that with --rtol {_TF32}"
     return finding_at(
         place.step.node,
         "mismatch",

@@ -22,12 +22,13 @@ from onnx_inspect.model.locate import finding_at
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Cell, Step
 from onnx_inspect.tensors.difference import Difference, difference
-from onnx_inspect.tensors.values import Value
+from onnx_inspect.tensors.values import Tensor, Value
 from onnx_inspect.text import listed
 
 # Beyond a few values that fell on the other side of a rounding boundary.
 _GROSS = 0.02
 _LONGEST_SHAPE = 8
+_OPEN_END = 2**31 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +83,7 @@ class Divergence:
         if not is_numbers(reference) or not is_numbers(value):
             return Sighting(place, twin, found, agrees=False, is_gross=True)
         is_gross = bool(found.clash) or distance(reference, value) > _GROSS
-        is_shape = value.dtype == np.int64 and value.ndim <= 1 and value.size <= _LONGEST_SHAPE
-        return Sighting(place, twin, found, False, is_gross, is_shape)
+        return Sighting(place, twin, found, False, is_gross, _may_be_one_shape(reference, value))
 
     def first(self, outputs: Mapping[str, str]) -> Sighting | None:
         """Where these outputs, given with their names in the first model, begin to differ."""
@@ -95,13 +95,12 @@ class Divergence:
         if wrong := [end for end in ends if not end.agrees]:
             trail = ancestry((end.place.cell for end in wrong), self._agreed, shapes=True)
             origins = [s for s in self._sightings if not s.agrees and s.place.cell in trail]
-            # [2,-1] and [2,12] may be one shape. If they are not, its reader differs too.
+            # If two shapes are not the same after all, their reader differs too.
             return min([*origins, wrong[0]], key=lambda sighting: sighting.is_shape)
         # The difference is the sum of steps that each pass for rounding.
         trail = ancestry(end.place.cell for end in ends)
         slight = [s for s in self._sightings if s.place.cell in trail and s.difference.absolute]
-        largest = max(slight, key=lambda s: (not s.is_shape, s.difference.relative), default=None)
-        return largest and Sighting(largest.place, largest.twin, largest.difference, largest.agrees)
+        return max(slight, key=lambda s: (not s.is_shape, s.difference.relative), default=None)
 
     def finding(self, seen: Sighting, consequence: str) -> Finding:
         place, twin = seen.place, seen.twin
@@ -109,11 +108,10 @@ class Divergence:
         message = f"'{twin.name}'{alias} is the first value that diverges: {seen.difference}"
         changes = self._changes_before(seen)
         weights = self._structure.weights_of
-        causes = [
-            name
-            for change in changes
-            for name in (*weights.get(change.other_id or -1, ()), change.node or change.other or "")
-        ]
+        causes = []
+        for change in changes:
+            changed = () if change.node_id is None else weights.get(change.node_id, ())
+            causes += [*(weight.name for weight in changed), change.node or change.other]
         details = {
             "causes": tuple(dict.fromkeys(causes))[:3],
             "explanation": listed(map(_change_text, changes), 3) or None,
@@ -132,6 +130,16 @@ class Divergence:
         changes = [c for c in self._structure.changes if c.other_id in ours or c.node_id in theirs]
         own = seen.place.step.node.id if seen.place.step else None
         return sorted(changes, key=lambda change: change.other_id != own)
+
+
+def _may_be_one_shape(first: Tensor, second: Tensor) -> bool:
+    """As [2,-1] and [2,12] may be. So may an axis from either end, and the end of a slice."""
+    if second.dtype != np.int64 or second.ndim > 1 or second.size > _LONGEST_SHAPE:
+        return False
+    if first.shape != second.shape:
+        return True
+    is_open = (np.minimum(first, second) <= 0) | (np.maximum(first, second) >= _OPEN_END)
+    return bool((is_open | (first == second)).all())
 
 
 def _nodes(place: Place, agreed: set[Cell]) -> set[int]:

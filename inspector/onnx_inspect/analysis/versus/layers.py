@@ -10,8 +10,9 @@ from collections.abc import Collection
 
 import numpy as np
 
+from onnx_inspect.analysis.compare.tolerance import Tolerance
 from onnx_inspect.analysis.versus.follower import Follower, StandIn
-from onnx_inspect.analysis.versus.judging import Tolerance
+from onnx_inspect.analysis.versus.judging import lost_channel
 from onnx_inspect.analysis.versus.likeness import distance, is_numbers
 from onnx_inspect.analysis.versus.precision import scales_of
 from onnx_inspect.analysis.versus.recording import Place, Recording
@@ -93,7 +94,9 @@ class Layers:
         if node.op == "QuantizeLinear":
             feeders = (producers.get(name) for name in source.inputs)
             return any(feeder and feeder.op == "DequantizeLinear" for feeder in feeders)
-        return node.outputs[0] in self._side.graph.output_names
+        # What a node on integers lost must not be charged to the float nodes after it too.
+        leaves_integers = node.op == "DequantizeLinear" and source.op not in CONVERSIONS
+        return leaves_integers or node.outputs[0] in self._side.graph.output_names
 
     def _namesakes(self, name: str) -> list[Place]:
         root = self._side.root(name)
@@ -103,7 +106,17 @@ class Layers:
             root.removesuffix("_quantized").removesuffix("_QuantizeLinear_Input"),
             name.removesuffix("_quantized").removesuffix("_QuantizeLinear_Output"),
         ]
+        if name in self._scales:
+            names = [self._clipped(each) for each in names]
         return [place for place in map(self._precise.main.get, dict.fromkeys(names)) if place]
+
+    def _clipped(self, name: str) -> str:
+        readers = self._precise.job.revision.graph.consumers.get(name, ())
+        is_clipped = len(readers) == 1 and self._is_dropped_clip(readers[0])
+        return readers[0].outputs[0] if is_clipped else name
+
+    def _is_dropped_clip(self, node: Node) -> bool:
+        return node.op in _CLIPS and node not in self._kept
 
     def _closest(self, real: Tensor, places: list[Place]) -> tuple[float, Place | None]:
         values = ((place, self._precise.read(place)) for place in places if place.step)
@@ -124,11 +137,11 @@ class Layers:
             return None
         error = distance(reference, real)
         if real.size in self._by_channel:
-            lost = Tolerance().lost_channel(reference, real, float(np.abs(reference).max()))
+            lost = lost_channel(reference, real, Tolerance())
             error = max(error, lost.error if lost else 0.0)
         layer = self._layer(twin)
         self._errors[layer] = max(self._errors[layer], error)
-        if place.step.node.op in CONVERSIONS:
+        if place.step.node.op == "QuantizeLinear":
             return None
         dtype, scale = value.dtype, None if real is value else self._scales[place.name]
 
@@ -141,7 +154,7 @@ class Layers:
     def _layer(self, twin: Place) -> Node:
         assert twin.step
         node = twin.step.node
-        if node.op in _CLIPS and node not in self._kept:
+        if self._is_dropped_clip(node):
             return self._precise.job.revision.graph.producers.get(node.inputs[0], node)
         return node
 

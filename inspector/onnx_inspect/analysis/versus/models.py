@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from onnx_inspect.analysis.compare.tolerance import Tolerance
 from onnx_inspect.analysis.versus import ports
 from onnx_inspect.analysis.versus.divergence import Divergence
 from onnx_inspect.analysis.versus.follower import Follower
-from onnx_inspect.analysis.versus.judging import Tolerance, lost_text, rounding_of
+from onnx_inspect.analysis.versus.judging import allows, lost_channel, lost_text, rounding_of
 from onnx_inspect.analysis.versus.layers import Layers, worth_keeping
 from onnx_inspect.analysis.versus.precision import ROUNDING, precisions_of
 from onnx_inspect.analysis.versus.recording import Recording
@@ -16,6 +17,7 @@ from onnx_inspect.analysis.versus.report import LayerLoss, ModelsReport, OutputP
 from onnx_inspect.analysis.versus.structure import Structure
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, faults_first
+from onnx_inspect.model.graph import Node
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Step
 from onnx_inspect.tensors.difference import difference
@@ -35,9 +37,9 @@ def compare(
             f"{listed(map(repr, ours.output_names), 4) or 'none'}, and the second "
             f"{listed(map(repr, theirs.output_names), 4) or 'none'}"
         )
-    required = ([info.name for info in graph.required_inputs] for graph in (ours, theirs))
+    required = [[info.name for info in graph.required_inputs] for graph in (ours, theirs)]
     warnings = (
-        *ports.unpaired("input", next(required), next(required), inputs),
+        *ports.unpaired("input", required[0], required[1], inputs),
         *ports.unpaired("output", ours.output_names, theirs.output_names, outputs),
     )
     notes = (*ports.renamed("inputs", inputs), *ports.renamed("outputs", outputs))
@@ -81,15 +83,22 @@ class _Runs:
         random = self._random_outputs()
         pairs = [self._judged(name, name in random) for name in self.outputs]
         report = self._rank(pairs) if self.precision else self._locate(pairs)
-        if unchecked := [pair.name for pair in pairs if pair.status == "random"]:
-            message = (
-                f"{listed(map(repr, unchecked), 4)} went unchecked, since the models draw random "
-                "numbers in different nodes"
-            )
-            report = replace(
-                report, findings=(*report.findings, Finding("suspicious", message, "warning"))
-            )
-        return report
+        blank = [p.name for p in pairs if p.status == "equal" and self._is_blank(p.name)]
+        drawn = [pair.name for pair in pairs if pair.status == "random"]
+        unchecked = {
+            "the models draw random numbers in different nodes": drawn,
+            "both models give nothing, or only NaN, on these inputs": blank,
+        }
+        warnings = (
+            Finding("suspicious", f"{listed(map(repr, names), 4)} went unchecked: {why}", "warning")
+            for why, names in unchecked.items()
+            if names
+        )
+        return replace(report, findings=(*report.findings, *warnings))
+
+    def _is_blank(self, name: str) -> bool:
+        value = self.first.read(self.first.main[name])
+        return isinstance(value, np.ndarray) and bool((value != value).all())
 
     def _failure(self) -> Finding | None:
         """One model that gives values, and one that gives none, differ."""
@@ -134,11 +143,13 @@ class _Runs:
         if is_random and not found.clash:
             return OutputPair(twin, name, "random", found)
         reference, other = values[::-1] if self.is_first_coarse else values
-        lost = self.tolerance.lost_channel(reference, other, found.scale)
+        lost = lost_channel(reference, other, self.tolerance)
         rounding = ROUNDING[self.precision] if self.precision else rounding_of(*values)
-        if lost or not self.tolerance.allows(found, rounding):
+        if lost or not allows(self.tolerance, found, rounding):
             return OutputPair(twin, name, "differs", found, lost=lost)
-        return OutputPair(twin, name, "tolerated" if self.tolerance.is_given else "rounding", found)
+        return OutputPair(
+            twin, name, "tolerated" if self.tolerance.is_custom else "rounding", found
+        )
 
     def _locate(self, pairs: list[OutputPair]) -> ModelsReport:
         if not (differing := _differing(pairs)):
@@ -146,7 +157,7 @@ class _Runs:
         divergence = Divergence(self.first, self.second.job, self.structure)
         seen = divergence.first({pair.other: pair.name for pair in differing})
         # A quantized model's noise floor is so high that it would excuse a wrong weight.
-        if not self.tolerance.is_given and not (seen and seen.is_gross):
+        if not self.tolerance.is_custom and not (seen and seen.is_gross):
             noise = self.first.noise(self.first.main[pair.name] for pair in differing)
             pairs = [replace(p, noise=noise.get(self.first.main[p.name])) for p in pairs]
             pairs = [replace(p, status="rounding") if self._is_noise(p) else p for p in pairs]
@@ -159,7 +170,7 @@ class _Runs:
 
     def _is_noise(self, pair: OutputPair) -> bool:
         is_measured = pair.noise and not (pair.lost and pair.lost.zeroed)
-        return bool(is_measured) and self.tolerance.allows(pair.difference, 0.0, pair.noise)
+        return bool(is_measured) and allows(self.tolerance, pair.difference, 0.0, pair.noise)
 
     def _rank(self, pairs: list[OutputPair]) -> ModelsReport:
         precise, coarse, structure = self.first, self.second, self.structure
@@ -178,11 +189,9 @@ class _Runs:
                 f"{counted(nameless, 'node')} to keep in float32 cannot be listed without a name; "
                 "name the nodes before converting the model"
             )
-        findings = [self._loss(differing, layers)] if (differing := _differing(pairs)) else []
-        if findings and layers and not self.is_first_coarse:
-            findings = [replace(findings[0], node_id=nodes[layers[0].node].id)]
+        differing = _differing(pairs)
         return ModelsReport(
-            tuple(findings),
+            (self._loss(differing, layers, nodes, structure),) if differing else (),
             outputs=tuple(pairs),
             precision=self.precision,
             layers=tuple(layers),
@@ -190,14 +199,22 @@ class _Runs:
             notes=tuple(notes),
         )
 
-    def _loss(self, differing: list[OutputPair], layers: list[LayerLoss]) -> Finding:
+    def _loss(
+        self,
+        differing: list[OutputPair],
+        layers: list[LayerLoss],
+        nodes: Mapping[str, Node],
+        structure: Structure,
+    ) -> Finding:
         message = _consequence(differing)
         if not differing[0].lost:
             message += f": {differing[0].difference}"
         if not layers:
             return Finding("mismatch", message)
-        worst = layers[0]
+        worst, node = layers[0], nodes[layers[0].node]
         amount = "it overflows" if np.isinf(worst.error) else f"{worst.error:.1%} of its value"
+        for weight in structure.weights_of.get(node.id, ()):
+            amount += "" if weight.retyped else f"; '{weight.name}' {weight.message}"
         return Finding(
             "mismatch",
             message,
@@ -206,6 +223,7 @@ class _Runs:
             causes=tuple(layer.node for layer in layers[:3]),
             explanation=f"this node loses most in {self.precision}: {amount}",
             advice="keep the worst layers in float32, or accept the loss with --rtol",
+            node_id=None if self.is_first_coarse else node.id,
         )
 
 

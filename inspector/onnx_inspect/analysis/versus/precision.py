@@ -7,18 +7,13 @@ import ml_dtypes
 import numpy as np
 from onnx import TensorProto
 
-from onnx_inspect.analysis.versus.judging import rounding_in
 from onnx_inspect.analysis.versus.report import Precision
 from onnx_inspect.analysis.versus.side import Side
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.tensors.values import DType, Tensor, is_integer
 
 # Eight steps of the type, as a share of a tensor's scale.
-ROUNDING: dict[Precision, float] = {
-    "integers": 8 / 256,
-    "float16": rounding_in(np.dtype(np.float16)),
-    "bfloat16": rounding_in(np.dtype(ml_dtypes.bfloat16)),
-}
+ROUNDING: dict[Precision, float] = {"integers": 8 / 256, "float16": 8 / 1024, "bfloat16": 8 / 128}
 
 _QUANTIZED = re.compile(r"[qQ]uantize|^Q[A-Z]|Integer|NBits")
 # These take each quantized input with its scale and zero point after it.

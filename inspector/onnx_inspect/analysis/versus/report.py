@@ -32,6 +32,7 @@ class WeightChange:
     name: str
     other: str
     message: str  # As in "is transposed".
+    retyped: bool = False  # Whether it is only rounded or quantized.
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,17 @@
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import zip_longest
 
-import numpy as np
-
 from onnx_inspect.analysis.versus.alignment import Alignment
+from onnx_inspect.analysis.versus.judging import rounding_of
 from onnx_inspect.analysis.versus.report import NodeChange, WeightChange
 from onnx_inspect.analysis.versus.side import Constant, Side, attributes_of
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.tensors.difference import difference
-from onnx_inspect.tensors.values import Tensor, describe
+from onnx_inspect.tensors.values import describe, is_float
 
 _LONGEST_ATTRIBUTE = 40
 
@@ -24,7 +24,7 @@ class Structure:
         self.same = 0
         self.changes: list[NodeChange] = []
         self.weights: dict[tuple[Constant, Constant], WeightChange] = {}
-        self.weights_of: dict[int, list[str]] = {}  # The changed ones, by the second's node id.
+        self.weights_of: dict[int, list[WeightChange]] = {}  # By the first's node id.
         self.partners: dict[int, Node] = {}  # By node id.
         self._compared: set[tuple[Graph, Graph]] = set()
         main = Alignment(Side(first, first.graph), Side(second, second.graph), inputs)
@@ -77,24 +77,26 @@ class Structure:
             weight, other = first.constant(old), second.constant(new)
             if weight and other:
                 if weight.digest != other.digest:
-                    yield self._weight_change(weight, other, node)
+                    yield self._note_weight(weight, other, partner)
             elif not old or not new:
                 if old or new:
                     yield f"reads '{new}' too" if new else f"no longer reads '{old}'"
+            elif old == new and (weight or other):
+                yield f"'{old}' is {'no longer' if weight else 'now'} a constant"
             elif weight or other:
                 yield f"reads '{new}' in place of '{old}'"
             # A node that was added or removed before this one is a change of its own.
             elif first.root(old) in twinned:
                 twin = alignment.twins.get(second.root(new), old)
-                if first.root(twin) != first.root(old):
+                if first.root(twin) != first.root(old) and old != new:
                     yield f"reads '{new}' in place of '{old}'"
 
-    def _weight_change(self, weight: Constant, other: Constant, reader: Node) -> str:
+    def _note_weight(self, weight: Constant, other: Constant, reader: Node) -> str:
         if (weight, other) not in self.weights:
-            message = _how_it_changed(weight.array, other.array)
-            self.weights[weight, other] = WeightChange(weight.name, other.name, message)
-        self.weights_of.setdefault(reader.id, []).append(weight.name)
-        return f"'{weight.name}' {self.weights[weight, other].message}"
+            self.weights[weight, other] = _weight_change(weight, other)
+        change = self.weights[weight, other]
+        self.weights_of.setdefault(reader.id, []).append(change)
+        return f"'{weight.name}' {change.message}"
 
 
 def _own_changes(old: Node, new: Node) -> Iterator[str]:
@@ -109,12 +111,19 @@ def _own_changes(old: Node, new: Node) -> Iterator[str]:
             yield f"{name} was {values[0]}, is {values[1]}" if is_short else f"{name} differs"
 
 
-def _how_it_changed(old: Tensor, new: Tensor) -> str:
-    if old.ndim > 1 and old.dtype == new.dtype:
-        swapped = (old.T, old.swapaxes(-1, -2), old.swapaxes(0, 1))
-        if any(np.array_equal(each, new) for each in swapped):
-            return "is transposed"
-    if describe(old) != describe(new):
-        return f"was {describe(old)}, is {describe(new)}"
-    found = difference(old, new)
-    return "differs in the sign of a zero or a NaN" if found.is_zero else f"differs: {found}"
+def _weight_change(weight: Constant, other: Constant) -> WeightChange:
+    old, new = weight.array, other.array
+    change = partial(WeightChange, weight.name, other.name)
+    retyping = f"was {describe(old)}, is {describe(new)}"
+    if old.dtype != new.dtype and not (is_float(old.dtype) and is_float(new.dtype)):
+        return change(retyping, retyped=old.shape == new.shape)
+    rounding = 0.0 if old.dtype == new.dtype else rounding_of(old, new)
+    found = difference(old, new, same_type=False)
+    if rounding and found.within(rounding):
+        return change(retyping, retyped=True)
+    if found.is_zero:
+        return change("differs in the sign of a zero or a NaN")
+    swapped = (old.T, old.swapaxes(-1, -2), old.swapaxes(0, 1)) if old.ndim > 1 else ()
+    if any(difference(each, new, same_type=False).within(rounding) for each in swapped):
+        return change("is transposed")
+    return change(retyping if found.clash else f"differs: {found}")

@@ -1,0 +1,235 @@
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import onnx_inspect
+from dice import Dice
+from onnx_inspect.api.matching import compare_models
+from onnx_inspect.cli import main
+from onnx_inspect.errors import InspectError
+from oracle import parse
+from rewriting import rewritten
+from samples import sample
+
+HEALTHY = ["conv_net", "transformer_block", "control_flow", "training_dropout"]
+CHAIN = """g (float[N,4] x) => (float[N,4] y) <float[4] b = {1.5, -2.25, 0.3, 0.7}> {
+    [shift] s = Add(x, b)  [bend] t = LeakyRelu<alpha = 0.1>(s)  [squash] y = Tanh(t) }"""
+LOOP = """g (float[3] x) => (float[3] y) <int64 n = {4}, int64 late = {2}> {
+    [repeat] y = Loop(n, , x) <body = body (int64 i, bool c, float[3] v) => (bool d, float[3] w) {
+        d = Identity(c)  [limit] m = Min(i, late)  f = Cast<to = 1>(m)  [grow] w = Add(v, f) }> }"""
+
+
+def versus(first, second, inputs=None, **tolerances):
+    first, second = (parse(m) if isinstance(m, str) else m for m in (first, second))
+    return compare_models(onnx_inspect.open(first, inputs), second, **tolerances)
+
+
+def changes(report):
+    return [(change.change, change.node or change.other) for change in report.nodes]
+
+
+def renamed(model):
+    """No node, value or weight keeps its name, and the weights lose their order."""
+    copy, names = onnx.ModelProto.FromString(model.SerializeToString()), {"": ""}
+
+    def fresh(name):
+        return names.setdefault(name, f"v{len(names)}")
+
+    def rename(graph):
+        for node in graph.node:
+            node.name = ""
+            node.input[:], node.output[:] = map(fresh, node.input), map(fresh, node.output)
+            for attribute in node.attribute:
+                if attribute.HasField("g"):
+                    rename(attribute.g)
+        for named in (*graph.input, *graph.output, *graph.value_info, *graph.initializer):
+            named.name = fresh(named.name)
+        graph.initializer.reverse()
+
+    rename(copy.graph)
+    return copy
+
+
+def with_weight(model, name, change):
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    (weight,) = (w for w in copy.graph.initializer if w.name == name)
+    weight.CopyFrom(numpy_helper.from_array(change(numpy_helper.to_array(weight)), name))
+    return copy
+
+
+def layered(depth=6):
+    """Layers that only their weights tell apart."""
+    text = " ".join(
+        f"[dense{i}] m{i} = MatMul(h{i}, w{i})  a{i} = Tanh(m{i})  h{i + 1} = Add(a{i}, h{i})"
+        for i in range(depth)
+    )
+    model, dice = parse(f"g (float[3,8] h0) => (float[3,8] h{depth}) {{ {text} }}"), Dice(0)
+    weights = (numpy_helper.from_array(dice.floats(8, 8) / 3, f"w{i}") for i in range(depth))
+    model.graph.initializer.extend(weights)
+    return model
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_renamed_copy_is_the_same(name):
+    model = onnx.load(sample(name))
+    report = versus(model, renamed(model))
+    assert (report.findings, report.nodes, report.weights) == ((), (), ())
+    assert {output.status for output in report.outputs} == {"equal"}
+
+
+@pytest.mark.parametrize("name", HEALTHY[:3])
+def test_a_simplified_model_has_the_same_values(name):
+    model = onnx.load(sample(name))
+    simple = rewritten("simplify", model)
+    assert versus(model, simple).findings == versus(renamed(simple), model).findings == ()
+
+
+@pytest.mark.parametrize("disguise", [lambda model: model, renamed])
+@pytest.mark.parametrize("layer", [0, 3, 5])
+def test_a_transposed_weight_names_its_matmul(layer, disguise):
+    report = versus(layered(), disguise(with_weight(layered(), f"w{layer}", np.transpose)))
+    (fault,) = report.findings
+    assert (fault.kind, fault.node, fault.causes[0]) == ("mismatch", f"dense{layer}", f"w{layer}")
+    assert [(w.name, w.message) for w in report.weights] == [(f"w{layer}", "is transposed")]
+    assert changes(report) == [("changed", f"dense{layer}")]
+
+
+def test_a_fault_is_found_past_the_weights_that_folding_changed():
+    model = onnx.load(sample("conv_net"))
+    broken = rewritten("simplify", with_weight(model, "block_weight", lambda w: w * 1.01))
+    assert [fault.node for fault in versus(model, renamed(broken)).faults] == ["/block/Conv"]
+
+
+def test_the_last_digits_of_the_weights_are_no_fault():
+    model = layered()
+    report = versus(model, with_weight(model, "w0", lambda w: np.nextafter(w, np.float32(9))))
+    assert (report.findings, len(report.weights)) == ((), 1)
+    assert [output.status for output in report.outputs] == ["rounding"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "node", "change", "words"),
+    [
+        ("0.1>", "0.2>", "bend", ("changed", "bend"), "alpha was 0.1, is 0.2"),
+        ("Add(", "Sub(", "shift", ("changed", "shift"), "became Sub"),
+        ("0.7}", "0.8}", "shift", ("changed", "shift"), "0.7 against 0.8"),
+        ("[squash] y = Tanh(t)", "[flip] u = Neg(t) [squash] y = Tanh(u)", "squash",
+         ("added", "flip"), "Neg flip was added"),
+        ("[bend] t = LeakyRelu<alpha = 0.1>(s)  [squash] y = Tanh(t)", "[squash] y = Tanh(s)",
+         "squash", ("removed", "bend"), "LeakyRelu bend was removed"),
+    ],
+)  # fmt: skip
+def test_the_change_is_the_cause(old, new, node, change, words):
+    report = versus(CHAIN, CHAIN.replace(old, new))
+    (fault,) = report.findings
+    assert (fault.node, changes(report)) == (node, [change])
+    assert words in fault.explanation
+
+
+def test_swapped_operands_are_a_change():
+    text = "g (float[4] x) => (float[4] y) { a = Exp(x)  b = Abs(x)  [gap] y = Sub(%s) }"
+    report = versus(text % "a, b", text % "b, a")
+    assert (report.faults[0].node, changes(report)) == ("gap", [("changed", "gap")])
+
+
+def test_a_difference_that_reaches_no_output_is_passed_over():
+    text = """g (float[4] x) => (float[4] y) {
+        [harmless] a = %s(x)  b = Abs(a)  [harmful] y = %s(b) }"""
+    assert versus(text % ("Neg", "Exp"), text % ("Abs", "Exp")).findings == ()
+    assert versus(text % ("Neg", "Exp"), text % ("Abs", "Sin")).faults[0].node == "harmful"
+
+
+def test_a_difference_in_a_loop_has_its_iteration():
+    (fault,) = versus(LOOP, renamed(parse(LOOP.replace("late = {2}", "late = {1}")))).findings
+    assert (fault.node, fault.path[0].node, fault.path[0].iteration) == ("limit", "repeat", 2)
+
+
+def test_a_folded_input_is_said_to_be_a_constant():
+    computed = "g (float[2] x) => (float[2] y) <float a = {2}> { k = Neg(a) [use] y = Mul(x, k) }"
+    folded = "g (float[2] x) => (float[2] y) <float k = {-2}> { [use] y = Mul(x, k) }"
+    assert versus(computed, folded).nodes[0].details == ("'k' is now a constant",)
+
+
+def test_draws_are_the_same_whatever_the_nodes_are_called():
+    text = """g (float[64] x) => (float[64] y) <float k = {%s}> {
+        r = RandomNormalLike(x)  [scale] s = Mul(r, k)  y = Add(x, s) }"""
+    assert versus(text % 2, renamed(parse(text % 2))).outputs[0].status == "equal"
+    assert versus(text % 2, renamed(parse(text % 3))).faults[0].node == "scale"
+
+
+def test_outputs_that_are_all_nan_prove_nothing():
+    text = "g (float[2] x) => (float[2] y) { a = Sqrt(x)  y = %s(a) }"
+    (warning,) = versus(text % "Exp", text % "Sin", {"x": [-1, -2]}).findings
+    assert not warning.is_fault
+    assert "only NaN" in warning.message
+
+
+def test_a_model_that_alone_fails_differs():
+    text = "g (float[4] x) => (float y) <int64 i = {%s}> { [pick] y = Gather(x, i) }"
+    (fault,) = versus(text % 1, text % 7).findings
+    assert (fault.kind, fault.node) == ("mismatch", "pick")
+    assert fault.message.startswith("only the second model fails")
+    with pytest.raises(InspectError, match="cannot be compared"):
+        versus(text % 7, text % 8)
+
+
+def test_generated_inputs_fit_both_models():
+    fixed = CHAIN.replace("N,", "7,")
+    for pair in [(CHAIN, fixed), (fixed, CHAIN), (CHAIN, renamed(parse(fixed)))]:
+        (output,) = versus(*pair).outputs
+        assert (output.status, output.difference.size) == ("equal", 28)
+    with pytest.raises(InspectError, match=r"float32\[2,4\] as 'x', which does not fit"):
+        versus(CHAIN, fixed, {"x": Dice(0).floats(2, 4)})
+    with pytest.raises(InspectError, match="different inputs"):
+        versus(CHAIN.replace("N,", "3,"), fixed)
+
+
+def test_an_output_that_one_model_lacks_is_a_warning():
+    report = versus(CHAIN, CHAIN.replace("(float[N,4] y)", "(float[N,4] y, float[N,4] s)"))
+    assert [(f.severity, f.causes) for f in report.findings] == [("warning", ("s",))]
+
+
+def test_tolerances_replace_the_judgement():
+    other = CHAIN.replace("0.7}", "0.701}")
+    assert versus(CHAIN, other).faults
+    assert versus(CHAIN, other, rtol=0.01).outputs[0].status == "tolerated"
+    assert versus(CHAIN, other, atol=1e-6).faults
+    with pytest.raises(InspectError, match="rtol"):
+        versus(CHAIN, other, rtol=float("nan"))
+
+
+def test_a_small_memory_budget_changes_nothing():
+    model = onnx.load(sample("transformer_block"))
+    name = next(w.name for w in model.graph.initializer[::-1] if len(w.dims) == 2)
+    other = with_weight(model, name, np.negative)
+    tight = compare_models(onnx_inspect.open(model, memory=1), other)
+    assert tight.faults
+    assert tight == versus(model, other)
+
+
+def test_the_exit_status_is_1_only_when_values_differ(tmp_path, capsys):
+    models = {
+        "first": CHAIN,
+        "longer": CHAIN.replace("y = Tanh(t)", "u = Identity(t)  y = Tanh(u)"),
+        "wrong": CHAIN.replace("Add(", "Sub("),
+    }
+    for name, text in models.items():
+        onnx.save(parse(text), tmp_path / f"{name}.onnx")
+
+    def compare(other, *flags):
+        status = main(["compare", str(tmp_path / "first.onnx"), str(tmp_path / other), *flags])
+        return status, capsys.readouterr().out
+
+    status, text = compare("longer.onnx")
+    assert (status, text[:3], "1 added" in text) == (0, "OK:", True)
+    status, text = compare("wrong.onnx", "--json")
+    report = json.loads(text)
+    assert (status, report["findings"][0]["node"], report["same_nodes"]) == (1, "shift", 2)
+    assert (report["nodes"][0]["details"], report["outputs"][0]["status"]) == (
+        ["became Sub"],
+        "differs",
+    )
+    assert compare("missing.onnx")[0] == 2
