@@ -183,9 +183,19 @@ def test_generated_input_is_owned_up_to():
     assert "--input x=" in diagnose(onnx_inspect.open(model)).faults[0].advice
 
 
+def test_a_baked_batch_is_set_against_the_batch():
+    model = parse("""g (float[batch,seq,4] x, float[batch,seq,1] gate) => (y)
+        <int64[3] to = {1, -1, 4}> { r = Reshape(x, to) y = Mul(gate, r) }""")
+    [fault] = diagnose(onnx_inspect.open(model)).faults
+    assert fault.explanation.endswith("which is 1, where the data has batch = 2")
+    assert "--dim batch=N" in fault.advice
+
+
 def test_a_size_that_the_model_fixes_is_no_guess():
     model = stored(parse("g (float[1,3] x) => (y) { y = MatMul(x, w) }"), w=(4, 2))
     assert diagnose(onnx_inspect.open(model)).faults[0].advice is None
+    text = "g (float[3,2] x, int64[1] axes) => (float[3] y) { y = ReduceSum<keepdims=0>(x, axes) }"
+    assert "generated 'axes'" in diagnose(onnx_inspect.open(parse(text))).faults[0].advice
 
 
 def test_generated_input_that_plays_no_part_is_not_blamed():

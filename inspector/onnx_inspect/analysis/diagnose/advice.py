@@ -5,7 +5,7 @@ from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from onnx_inspect.analysis.diagnose.case import Case
-from onnx_inspect.analysis.diagnose.causes import symbol_of
+from onnx_inspect.analysis.diagnose.causes import ends_of, symbol_of
 from onnx_inspect.analysis.diagnose.leads import Lead, shape_of
 from onnx_inspect.analysis.diagnose.trail import is_input
 from onnx_inspect.findings import Finding
@@ -48,13 +48,13 @@ def _about_numbers(finding: Finding) -> str | None:
 
 def _about_guesses(debugger: Debugger, case: Case, step: Step, feed: Feed) -> str | None:
     """Of the generated inputs at which the trails end or, where they end short, that feed it."""
-    ends = (origin.lead for trail in case.trails for origin in trail.origins)
+    ends = (origin.lead for origin in ends_of(case.trails))
     guesses = [e for e in ends if is_input(debugger, e.cell) and e.cell.name in feed.generated]
-    if not guesses:
-        return feed.caveat(_inputs_behind(debugger, step, feed))
-    if case.finding.kind in ("error", "shape") and all(e.aspect == "size" for e in guesses):
-        return _about_size(debugger, guesses)
-    return feed.caveat(guess.cell.name for guess in guesses)
+    names = [guess.cell.name for guess in guesses]
+    if any(e.aspect != "size" or case.finding.kind not in ("error", "shape") for e in guesses):
+        return feed.caveat(names)
+    others = (name for name in _inputs_behind(debugger, step, feed) if name not in names)
+    return _about_size(debugger, guesses) or feed.caveat(others)
 
 
 def _about_size(debugger: Debugger, guesses: list[Lead]) -> str | None:

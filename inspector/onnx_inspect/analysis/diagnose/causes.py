@@ -62,6 +62,33 @@ def _suspects(debugger: Debugger, step: Step) -> Sequence[Suspect]:
 
 
 def with_causes(debugger: Debugger, finding: Finding, trails: Sequence[Trail]) -> Finding:
+    if not (found := _ranked(trails)):
+        return finding
+    trail, first = found[0]
+    # The other side of a mismatch gets its say, however many suspects the first side has.
+    rival = next((origin for other, origin in found if other is not trail), first)
+    names = list(dict.fromkeys(origin.name for _, origin in found))[:_MOST_CAUSES]
+    if rival.name not in names:
+        names[-1] = rival.name
+    words = _sentence(debugger, trail.start, first)
+    if contrast := _contrast(debugger, first, ends_of(trails), rival):
+        words += f", where {contrast}"
+    return replace(finding, causes=tuple(names), explanation=words)
+
+
+def ends_of(trails: Sequence[Trail]) -> list[Origin]:
+    """The first cause, and then the origins to set it against, the most telling first.
+
+    A number that went into the wrong one, as a baked batch does into a -1, met its rival there.
+    """
+    found = _ranked(trails)
+    if found and not found[0][1].is_same:
+        own = found[0][0]
+        found.sort(key=lambda pair: pair[0] is not own)
+    return [origin for _, origin in found]
+
+
+def _ranked(trails: Sequence[Trail]) -> list[tuple[Trail, Origin]]:
     """What two sides have in common cannot be why they differ, so it comes last."""
     sides = Counter(origin.lead for trail in trails for origin in trail.origins)
     have_parted = any(count > 1 for count in sides.values())
@@ -71,19 +98,7 @@ def with_causes(debugger: Debugger, finding: Finding, trails: Sequence[Trail]) -
         return sides[origin.lead] > 1, Blame.STATED if is_key else origin.blame
 
     found = [(trail, origin) for trail in trails for origin in trail.origins]
-    if not found:
-        return finding
-    found.sort(key=lambda pair: blame(pair[1]))
-    trail, first = found[0]
-    # The other side of a mismatch gets its say, however many suspects the first side has.
-    rival = next((origin for other, origin in found if other is not trail), first)
-    names = list(dict.fromkeys(origin.name for _, origin in found))[:_MOST_CAUSES]
-    if rival.name not in names:
-        names[-1] = rival.name
-    words = _sentence(debugger, trail.start, first)
-    if contrast := _contrast(debugger, first, [origin for _, origin in found], rival):
-        words += f", where {contrast}"
-    return replace(finding, causes=tuple(names), explanation=words)
+    return sorted(found, key=lambda pair: blame(pair[1]))
 
 
 def symbol_of(debugger: Debugger, lead: Lead) -> str | None:

@@ -43,7 +43,10 @@ def explain(debugger: Debugger, feed: Feed | None = None) -> tuple[Finding, ...]
 
     With the feed, a fault that may come from a generated input says so.
     """
-    found = [advised(debugger, case, feed) for case in investigate(debugger)]
+    found = [
+        advised(debugger, case, feed) if case.trails or place < _MOST_TRACED else case.finding
+        for place, case in enumerate(investigate(debugger))
+    ]
     return faults_first((*sourced(debugger.job.revision, found), *(feed.findings if feed else ())))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx_inspect.analysis.diagnose.causes import symbol_of
+from onnx_inspect.analysis.diagnose.causes import ends_of, symbol_of
 from onnx_inspect.analysis.diagnose.findings import explain, investigate, run_through, sourced
 from onnx_inspect.analysis.diagnose.rows import batch_axes, row_finding
 from onnx_inspect.analysis.diagnose.trail import Blame
@@ -86,7 +86,7 @@ def _precedence(finding: Finding) -> int:
 def _at_baked_sizes(debugger: Debugger, others: Sequence[Variation]) -> Iterator[Variation]:
     """If a constant stands where the data has a free size, the model may work at that one."""
     faults = [case for case in investigate(debugger) if case.finding.is_fault]
-    origins = [origin for case in faults[:1] for trail in case.trails for origin in trail.origins]
+    origins = ends_of(faults[0].trails) if faults else []
     symbols = [symbol for origin in origins if (symbol := symbol_of(debugger, origin.lead))]
     stated = [o for o in origins if o.blame in (Blame.STATED, Blame.STORED) and not o.act]
     for lead in [o.lead for o in stated if o.lead.aspect in ("element", "size")][:1]:
