@@ -38,38 +38,64 @@ class Plant:
     adds: bool = False
 
     def into(self, original):
+        """Branches of a merged decoder repeat their names, so each gets the fault."""
         model = onnx.ModelProto()
         model.CopyFrom(original)
-        nodes = model.graph.node
-        position = next(i for i, node in enumerate(nodes) if node.name == self.reader)
+        for graph in list(graphs(model.graph)):
+            for position, node in enumerate(graph.node):
+                if node.name == self.reader:
+                    self._before(graph.node, position)
+                    break
+        return model
+
+    def _before(self, nodes, position):
         old, nodes[position].input[self.slot] = nodes[position].input[self.slot], "planted_value"
-        tensor, made = (
-            numpy_helper.from_array(self.value),
-            "offset" if self.adds else "planted_value",
-        )
+        tensor = numpy_helper.from_array(self.value)
+        made = "offset" if self.adds else "planted_value"
         if self.adds:
             nodes.insert(position, helper.make_node("Add", [old, made], ["planted_value"], "shift"))
         nodes.insert(position, helper.make_node("Constant", [], [made], CAUSE, value=tensor))
-        return model
 
 
-def stored_values(graph):
-    constants = (
-        n for n in graph.node if n.op_type == "Constant" and n.attribute[0].name == "value"
-    )
-    return {t.name: t for t in graph.initializer} | {
-        n.output[0]: n.attribute[0].t for n in constants
-    }
+def graphs(graph):
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from graphs(attribute.g)
+
+
+def finished(model, **options):
+    session = onnx_inspect.open(model, **options)
+    session.resume()
+    return session
+
+
+def running_nodes(model):
+    """Those in the branches that generated inputs take."""
+    ran = {(step.node.name, step.node.inputs) for step in finished(model).debugger.tape}
+    nodes = (node for graph in graphs(model.graph) for node in graph.node)
+    return list({n.name: n for n in nodes if (n.name, tuple(n.input)) in ran}.values())
+
+
+def stored_values(model):
+    stored = {}
+    for graph in graphs(model.graph):
+        stored |= {tensor.name: tensor for tensor in graph.initializer}
+        constants = (node for node in graph.node if node.op_type == "Constant")
+        stored |= {n.output[0]: a.t for n in constants for a in n.attribute if a.name == "value"}
+    return stored
 
 
 def baked_sizes(model):
     """A computed size of a Reshape becomes the constant that it is at other sizes of the inputs."""
-    here = onnx_inspect.open(model)
+    here, nodes = finished(model), running_nodes(model)
     free = {name: size for name, size in here.feed.dims.items() if "+" not in name}
-    dims = {name: size + 1 if size < 32 else 2 * size for name, size in free.items()}
-    there = onnx_inspect.open(model, dims=dims)
-    targets = {node.input[1] for node in model.graph.node if node.op_type == "Reshape"}
-    for node in model.graph.node:
+    there = finished(
+        model, dims={name: size + 1 if size < 32 else 2 * size for name, size in free.items()}
+    )
+    targets = {node.input[1] for node in nodes if node.op_type == "Reshape"}
+    for node in nodes:
         if node.op_type == "Concat" and node.output[0] in targets:
             for slot, name in enumerate(node.input):
                 if not np.array_equal(here.value(name), baked := there.value(name)):
@@ -77,24 +103,24 @@ def baked_sizes(model):
 
 
 def negative_epsilons(model):
-    stored = stored_values(model.graph)
-    roots = {node.input[0]: node.name for node in model.graph.node if node.op_type == "Sqrt"}
-    for node in model.graph.node:
+    stored, nodes = stored_values(model), running_nodes(model)
+    roots = {node.input[0]: node.name for node in nodes if node.op_type == "Sqrt"}
+    for node in nodes:
         if node.op_type == "Add" and node.output[0] in roots and node.input[1] in stored:
             yield Plant("non-finite", node.name, 1, np.float32(-1e4), roots[node.output[0]])
 
 
 def indices_past_tables(model):
-    stored = stored_values(model.graph)
-    for node in model.graph.node:
+    stored = stored_values(model)
+    for node in running_nodes(model):
         table = stored.get(node.input[0]) if node.op_type == "Gather" else None
         if table and len(table.dims) == 2:
             yield Plant("error", node.name, 1, np.int64(table.dims[0]), node.name, adds=True)
 
 
 def nan_weights(model):
-    stored = stored_values(model.graph)
-    for node in model.graph.node:
+    stored = stored_values(model)
+    for node in running_nodes(model):
         if node.op_type in ("Conv", "Gemm", "MatMul") and node.input[1] in stored:
             weight = numpy_helper.to_array(stored[node.input[1]]).copy()
             weight.flat[weight.size // 2] = np.nan
@@ -116,7 +142,7 @@ def failing_node(model, inputs):
     try:
         ort.InferenceSession(model.SerializeToString(), options).run(None, inputs)
     except Exception as error:
-        return next(iter(re.findall(r"Name:'([^']*)'", str(error))), None)
+        return next(reversed(re.findall(r"Name:'([^']*)'", str(error))), None)  # The innermost.
     return None
 
 
