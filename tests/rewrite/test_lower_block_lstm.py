@@ -17,6 +17,10 @@ PICKS = {
     "at seq_len_max": HISTORY + "at = Unsqueeze(length, first)  c = GatherND(cells, at)",
     "at the length of x": HISTORY + "s = Shape(x)  at = Gather(s, first)  c = GatherND(cells, at)",
     "at the length of cs": HISTORY + "s = Shape(cs)  n = Gather(s, first)  c = GatherND(cells, n)",
+    "for each of the batch of h": HISTORY
+    + """s = Shape(h)  n = Gather(s, one)  each = Range(zero, n, one)  row = Unsqueeze(each, second)
+    size = Shape(row)  step = Expand(length, size)  at = Concat<axis = 1>(step, row)
+    c = GatherND(cells, at)""",
     "from the end": HISTORY + "c = GatherND(cells, minus)",
     "by Gather": "c = Gather(cs, last)",
     "for each of the batch": HISTORY

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 from oracle import assert_same, parse, run_onnxruntime
 from rewriting import (
@@ -134,6 +135,46 @@ def test_stored_zeros_and_positions_grow():
     assert_same_at_all_sizes(rewritten(PASS, traced), sound)
 
 
+SCORES = "t = Transpose<perm = [0, 2, 1]>(x)  p = MatMul(x, t) "
+STORED = {
+    "a causal mask": (
+        SCORES + "q = Where(stored, low, p)  w = Softmax(q)  y = MatMul(w, x)",
+        lambda batch, seq: ~np.tri(seq, dtype=bool),
+    ),
+    "an added mask for each of the batch, behind a Cast": (
+        SCORES + "m = Cast<to = 1>(stored)  q = Add(p, m)  w = Softmax(q)  y = MatMul(w, x)",
+        lambda batch, seq: np.triu(np.full((batch, seq, seq), -np.inf), 1),
+    ),
+    "positions from 1 for each of the batch": (
+        "part = Gather(table, stored)  y = Add(x, part)",
+        lambda batch, seq: np.tile(np.arange(1, seq + 1), (batch, 1)),
+    ),
+    "rotary angles": (
+        "row = Slice(table, a0, a1, a0)  angle = Mul(stored, row)  c = Cos(angle)  y = Mul(x, c)",
+        lambda batch, seq: np.arange(seq, dtype=np.float32)[:, None],
+    ),
+    "the initial states of two layers": (
+        "h = Gather(stored, one)  state = Unsqueeze(h, a1)  y = Add(x, state)",
+        lambda batch, seq: np.ones((2, batch, 8), np.float32),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STORED)
+def test_a_regular_stored_tensor_is_built_again(name):
+    nodes, make = STORED[name]
+
+    def traced(batch, seq):
+        model = parse(with_sizes("low = Constant<value = float {-1e9}>() " + nodes))
+        model.graph.initializer.append(numpy_helper.from_array(make(batch, seq), "stored"))
+        return model
+
+    repaired = rewritten(PASS, traced(2, 5))
+    for batch, seq in SIZES:
+        feed = random_feed(repaired, batch=batch, seq=seq)
+        assert_same(run_onnxruntime(repaired, feed), run_onnxruntime(traced(batch, seq), feed))
+
+
 def test_a_size_that_a_strided_layer_made_is_read_from_that_layer():
     graph = """g (float[1,4,t] x) => (float[1,2,2,u] y) <int64[4] to = {1, 2, 2, %d}> {
         p = MaxPool<kernel_shape = [3], strides = [2]>(x)  y = Reshape(p, to) }"""
@@ -167,6 +208,11 @@ def test_a_reshape_that_merges_the_batch_on_purpose_stays():
         ),
         (
             "(float[n] x) => (float[n] y) <float[3] w = {1, 5, 2}> { y = Add(x, w) }",
+            "no constant that can be tied explains that",
+        ),
+        (
+            """(float[n,n] x) => (float[n,n] y) <float[3,3] band = {1, 0, 0, 1, 1, 0, 0, 1, 1}>
+            { y = Mul(x, band) }""",
             "no constant that can be tied explains that",
         ),
     ],

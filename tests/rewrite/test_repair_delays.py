@@ -5,7 +5,8 @@ from oracle import assert_same, parse, run_onnxruntime
 from rewriting import assert_declines, assert_rewrites, assert_untouched, rewritten
 
 END = 2**63 - 1
-CONSTANTS = f"""<float[3,2] frames = {{1, 2, 3, 4, 5, 6}}, int64[1] zero = {{0}}, int64[1] one = {{1}},
+CONSTANTS = f"""<float[3,2] frames = {{1, 2, 3, 4, 5, 6}},
+    int64[1] zero = {{0}}, int64[1] one = {{1}},
     int64[1] two = {{2}}, int64[1] k = {{3}}, int64[1] back = {{-3}}, int64[1] end = {{{END}}},
     int64[2] corner = {{0, 1}}, int64[2] far = {{-3, 3}}, int64[2] size = {{3, 2}}>"""
 DELAY = "kept = Slice(x, zero, back, zero)  y = Concat<axis = 0>(frames, kept)"

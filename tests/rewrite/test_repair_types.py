@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 from onnx import helper, numpy_helper
 
@@ -112,7 +113,8 @@ REPAIRS = {
 @pytest.mark.parametrize("name", REPAIRS)
 def test_repairs(name):
     ports, before, after = REPAIRS[name]
-    assert any(finding.is_fault for finding in check_validity(load(parse(f"g {ports} {before}"))))
+    with pytest.raises(onnx.shape_inference.InferenceError):
+        onnx.checker.check_model(parse(f"g {ports} {before}"), full_check=True)
     after = parse(f"g {ports} {after}")
     result = assert_rewrites("repair-types", f"g {ports} {before}", after, same_results=False)
     assert check_validity(load(result)) == ()

@@ -10,6 +10,7 @@ from onnx_inspect.rewrite.context import Context, Operand
 from onnx_inspect.rewrite.facts.sizes import Size
 from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.rules.lowerings.forms import (
+    END,
     INT64,
     cast,
     concat,
@@ -58,16 +59,24 @@ def lower_block_lstm(node: Node, at: Context) -> Patch:
     for role in used:
         if role not in ("cs", "h"):
             raise Declined(f"its output {role} ('{used[role]}') is used, and LSTM has none like it")
+    shapes = [r for name in used.values() for r in at.readers(name) if r.op == "Shape"]
+    if "cs" in used and shapes:  # A step of its own, after which a pick's indices can be proved.
+        return at.patch({shape.outputs[0]: _from_input(at, node, shape) for shape in shapes})
     picks = _picks(at, node, used["cs"]) if "cs" in used else []
     dtype = _float_type(at, node)
     every_hidden, last_cell = _lstm(at, node, dtype)
-    hidden = squeeze(at, every_hidden, 1)
-    changes = {used.get("h", ""): hidden}
-    changes |= {pick.node.outputs[0]: _picked(at, node, pick, last_cell, dtype) for pick in picks}
-    for reader in at.readers(used["cs"]) if "cs" in used else ():
-        if reader.op == "Shape":
-            changes[reader.outputs[0]] = at.copy(reader, hidden)[0]
-    return at.patch(changes)
+    changes = {pick.node.outputs[0]: _picked(at, node, pick, last_cell, dtype) for pick in picks}
+    patch = at.patch(changes | {used.get("h", ""): squeeze(at, every_hidden, 1)})
+    if all(removed.id != node.id for removed in patch.removed):
+        raise Declined("the indices that pick its last cell state are computed from its outputs")
+    return patch
+
+
+def _from_input(at: Context, lstm: Node, shape: Node) -> Operand:
+    """What a Shape of an output gives."""
+    sizes = concat(at, 0, size_of(at, lstm.inputs[1], [0, 1]), ints([_cell_count(at, lstm)]))
+    start, end = shape.attributes.get("start", 0), shape.attributes.get("end", END)
+    return cut(at, sizes, 0, start, end) if shape.attributes else sizes
 
 
 def _float_type(at: Context, node: Node) -> DType:
@@ -131,8 +140,6 @@ def _picks(at: Context, lstm: Node, cells: str, initial: str | None = None) -> l
     for reader in at.readers(cells):
         first, *others = reader.inputs
         is_along_time = reader.attributes.get("axis", 0) in (0, -3)
-        if reader.op == "Shape" and not initial:
-            continue
         if reader.op == "Concat" and is_along_time and others == [cells] and not initial:
             if fixed_size(at, first, 0) != 1:
                 raise Declined(f"'{first}' is not known to be one initial cell state")

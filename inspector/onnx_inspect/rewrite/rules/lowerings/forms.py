@@ -19,7 +19,7 @@ def ints(values: int | Sequence[int]) -> Tensor:
 
 def rank_of(at: Context, *names: str) -> int:
     """The rank that some values share. Declared sizes are often stale, but declared ranks hold."""
-    for source in (at.facts, at.type, at.declared):
+    for source in (at.facts, at.declared, at.type):
         for name in names:
             if (shape := source(name).shape) is not None:
                 return len(shape)
@@ -32,12 +32,12 @@ def proved_size(at: Context, name: str, axis: int) -> Size | None:
 
 
 def fixed_size(at: Context, name: str, axis: int) -> int | None:
-    """As proved or else as inferred, which also goes by the declared inputs of a Loop's body."""
+    """As proved or, for an input of a Loop's body, as declared."""
     if isinstance(size := proved_size(at, name, axis), int):
         return size
-    shape = at.type(name).shape or ()
-    likely = shape[axis] if -len(shape) <= axis < len(shape) else None
-    return likely if isinstance(likely, int) else None
+    shape = () if at.producer(name) else at.declared(name).shape or ()
+    declared = shape[axis] if -len(shape) <= axis < len(shape) else None
+    return declared if isinstance(declared, int) else None
 
 
 def size_of(at: Context, name: str, axes: int | Sequence[int]) -> Operand:

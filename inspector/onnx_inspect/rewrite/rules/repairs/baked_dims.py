@@ -22,7 +22,9 @@ from onnx_inspect.rewrite.rules.lowerings.forms import (
 from onnx_inspect.rewrite.rules.repairs.baked.plan import Plan, plan_ties
 from onnx_inspect.rewrite.rules.repairs.baked.shapes import Known, Operands
 from onnx_inspect.rewrite.rules.repairs.baked.sizes import Product
+from onnx_inspect.rewrite.rules.repairs.baked.stored import Pattern
 from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.tensors.values import Tensor
 
 
 @rule(
@@ -41,8 +43,10 @@ def unbake_dims(node: Node, at: Context) -> Patch | None:
     assert operand
     sizes = {position: _computed(at, node, operands, tie, plan) for position, tie in reading.ties}
     inputs: list[Operand] = list(node.inputs)
-    build = {"entry": _spliced, "axis": _stretched, "count": _counted}[reading.place]
-    inputs[reading.input] = build(at, name, operand, sizes)
+    if reading.pattern:
+        inputs[reading.input] = _resized(at, name, reading.pattern, sizes)
+    else:
+        inputs[reading.input] = _spliced(at, name, operand, sizes)
     for dim, size in plan.traced.items():
         at.was_right_at(dim, size)
     for output, axes in plan.outputs.items():
@@ -81,22 +85,34 @@ def _spliced(at: Context, name: str, known: Known, sizes: dict[int, str]) -> Ope
     return _joined(at, [tied.get(position, piece) for position, piece in enumerate(pieces)])
 
 
-def _stretched(at: Context, name: str, known: Known, sizes: dict[int, str]) -> Operand:
-    """A stored tensor that repeats itself along some axes, repeated another number of times."""
-    values, axes = at.constant(name), range(len(known.shape))
+def _resized(at: Context, name: str, pattern: Pattern, sizes: dict[int, str]) -> Operand:
+    """A stored tensor, built again with other sizes along some axes."""
+    values = at.constant(name)
     assert values is not None
-    once = values[tuple(slice(1 if axis in sizes else None) for axis in axes)]
-    return at.op("Expand", once, _joined(at, [sizes.get(axis, ints([1])) for axis in axes]))
+    core = pattern.core(values)
+    once: Operand = core
+    if pattern.varied and pattern.varied[0] in sizes:
+        if at.opset < 11:
+            raise Declined(f"'{name}' needs a Range, which came in opset 11; use convert-opset")
+        positions = at.op("Range", ints(0), squeeze(at, sizes[pattern.varied[0]], 0), ints(1))
+        once = (_count if pattern.kind == "count" else _triangle)(at, core, positions)
+    once = unsqueeze(at, once, *pattern.repeated)
+    repeats = {axis: sizes.get(axis, ints([values.shape[axis]])) for axis in pattern.repeated}
+    if not any(axis in sizes or values.shape[axis] > 1 for axis in repeats):
+        return once
+    shape = [repeats.get(axis, ints([1])) for axis in range(values.ndim)]
+    return at.op("Expand", once, _joined(at, shape))
 
 
-def _counted(at: Context, name: str, known: Known, sizes: dict[int, str]) -> Operand:
-    """Stored positions, up to another size."""
-    if at.opset < 11:
-        raise Declined(f"'{name}' should be a Range, which needs opset 11; use convert-opset first")
-    [(axis, size)] = sizes.items()
-    positions = at.op("Range", ints(0), squeeze(at, size, 0), ints(1))
-    typed = positions if known.dtype == INT64 else cast(at, positions, known.dtype)
-    return unsqueeze(at, typed, *(other for other in range(len(known.shape)) if other != axis))
+def _count(at: Context, core: Tensor, positions: str) -> Operand:
+    moved = at.op("Add", positions, ints(int(core[0]))) if core[0] else positions
+    return moved if core.dtype == INT64 else cast(at, moved, core.dtype)
+
+
+def _triangle(at: Context, core: Tensor, positions: str) -> Operand:
+    """By Gather, since runtimes have no Where or Trilu for some types."""
+    side = at.op("Sign", at.op("Sub", positions, unsqueeze(at, positions, 1)))
+    return at.op("Gather", core[[1, 0, 0], [0, 0, 1]], at.op("Add", side, ints(1)))
 
 
 def _joined(at: Context, pieces: list[Operand]) -> Operand:

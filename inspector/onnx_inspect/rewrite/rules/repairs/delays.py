@@ -57,9 +57,8 @@ def repair_delay(node: Node, at: Context) -> Patch | None:
     length = proved_size(at, delay.sequence, delay.axis)
     if isinstance(length, int) and length >= delay.steps:
         raise Declined(f"the sequence always has {counted(length, 'step')}, which is enough")
-    symbol = (at.type(delay.sequence).shape or ())[delay.axis :][:1]
-    if symbol and isinstance(symbol[0], str):
-        at.was_right_at(symbol[0], delay.steps + 2)
+    if symbol := _symbols(at).get(length):
+        at.was_right_at(symbol, delay.steps + 2)
     [joined] = at.copy(node, *delay.ordered(*delay.frames))
     return at.replace(node, delay.result(at, joined))
 
@@ -168,9 +167,24 @@ def _margins(start: Size, end: Size, size: Size | None) -> tuple[int | None, int
 
 
 def _length(at: Context, frames: tuple[str, ...], axis: int) -> int | None:
-    sizes = [fixed_size(at, name, axis) for name in frames]
+    sizes = [fixed_size(at, name, axis) or _expanded_size(at, name, axis) for name in frames]
     fixed = [size for size in sizes if size is not None]
     return sum(fixed) if fixed == sizes else None
+
+
+def _expanded_size(at: Context, name: str, axis: int) -> int | None:
+    """PyTorch writes `expand(sizes)` with the target `Where(sizes == -1, 1, sizes)`."""
+    expand = at.producer(name, "Expand")
+    target = expand and at.producer(expand.inputs[1], "Where")
+    test = target and at.producer(target.inputs[0], "Equal")
+    if not expand or not target or not test or test.inputs[0] != target.inputs[2]:
+        return None
+    sizes, rank = at.facts(test.inputs[0]).elements or (), rank_of(at, expand.inputs[0])
+    if set(at.facts(test.inputs[1]).elements or ()) != {-1} or len(sizes) < max(rank, 1):
+        return None
+    back = axis % len(sizes) - len(sizes)
+    size, given = sizes[back], proved_size(at, expand.inputs[0], back) if rank >= -back else 1
+    return size if isinstance(size, int) and (size > 1 or size == given) else None
 
 
 def _need_length(at: Context, frames: tuple[str, ...], axis: int, steps: int) -> None:
@@ -199,16 +213,26 @@ def _gives_leftover(at: Context, delay: _Delay) -> bool:
 
 
 def _state_type(at: Context, delay: _Delay) -> ValueType:
-    """With only those names for sizes that the model's inputs have."""
-    names = (delay.sequence, *delay.frames)
-    dtypes = [kind.dtype for kind in map(at.type, names) if kind.dtype is not None]
-    if not dtypes:
+    names, symbols = (delay.sequence, *delay.frames), _symbols(at)
+    kinds = (source(name) for source in (at.facts, at.declared, at.type) for name in names)
+    if (dtype := next((kind.dtype for kind in kinds if kind.dtype is not None), None)) is None:
         raise Declined(f"the element type of '{delay.sequence}' is not known")
-    symbols = {size for name in at.model_inputs for size in at.type(name).shape or ()} - {None}
-    shapes = [at.type(name).shape or () for name in names]
     shape = []
     for axis in range(rank_of(at, *names)):
-        sizes = [size for known in shapes for size in known[axis : axis + 1]]
-        shape.append(next((s for s in sizes if isinstance(s, int) or s in symbols), None))
+        sizes = (proved_size(at, name, axis) for name in names)
+        told = (size if isinstance(size, int) else symbols.get(size) for size in sizes)
+        shape.append(next((size for size in told if size is not None), None))
     shape[delay.axis] = delay.steps
-    return ValueType(dtypes[0], tuple(shape))
+    return ValueType(dtype, tuple(shape))
+
+
+def _symbols(at: Context) -> dict[Size | None, str]:
+    """The names that the model's inputs have for their sizes."""
+    return {
+        size: symbol
+        for name in at.model_inputs
+        for size, symbol in zip(
+            at.facts(name).shape or (), at.declared(name).shape or (), strict=False
+        )
+        if isinstance(symbol, str)
+    }

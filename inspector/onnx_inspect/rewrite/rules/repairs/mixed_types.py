@@ -8,6 +8,7 @@ from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.context import Context, Operand
 from onnx_inspect.rewrite.rule import INITIALIZER, Rule, rule
 from onnx_inspect.rewrite.rules.lowerings.forms import cast
+from onnx_inspect.rewrite.rules.repairs.type_choice import need_convertible
 from onnx_inspect.rewrite.rules.repairs.type_plan import Mend, plan_types
 from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.tensors.values import DTYPES, TYPE_CODES, DType, is_float
@@ -37,17 +38,17 @@ def repair_types(node: Node, at: Context) -> Patch | None:
     return at.replace(node, *results)
 
 
-def _redeclare_unread(weight: Weight, at: Context) -> Patch | None:
-    declared = at.declared(weight.name)
-    if at.readers(weight.name) or declared.dtype is None or declared.dtype == weight.dtype:
+def _convert_stored_output(weight: Weight, at: Context) -> Patch | None:
+    declared = at.declared(weight.name).dtype
+    if at.readers(weight.name) or declared is None or declared == weight.dtype:
         return None
-    if at.is_output(weight.name):
-        return at.replace(weight, weight.array.astype(declared.dtype))
-    at.declare(weight.name, replace(declared, dtype=weight.dtype))
-    return at.patch({})
+    if not at.is_output(weight.name):
+        return None
+    need_convertible(weight.name, weight.dtype, declared)
+    return at.replace(weight, weight.array.astype(declared))
 
 
-redeclare_unread = Rule("repair-types", _redeclare_unread, (INITIALIZER,), "", "repairs")
+convert_stored_output = Rule("repair-types", _convert_stored_output, (INITIALIZER,), "", "repairs")
 
 
 def _converted(at: Context, name: str, dtype: DType) -> Operand:

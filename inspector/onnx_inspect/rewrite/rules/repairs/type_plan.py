@@ -75,6 +75,10 @@ class _Planner:
             except Declined as refusal:
                 mend.refusal = str(refusal)
                 known.update(dict.fromkeys(node.outputs))
+        for name, weight in graph.weights.items():
+            is_wrong = _first(_declared(graph, name), weight.dtype) != weight.dtype
+            if is_wrong and graph.nodes and not graph.consumers.get(name) and name not in promised:
+                self.mends[graph.order[0].id].declarations[name] = weight.dtype
         return [known.get(name) for name in graph.output_names]
 
     def _results(self, node: Node, graph: Graph, known: _Known, mend: Mend) -> list[Typed | None]:

@@ -82,6 +82,7 @@ def _plan(probe: _Probe, story: Story) -> Plan:
     for step in story.conflicts:
         refusals[step.node.id] = (
             "its shapes do not agree at other sizes, and no constant that can be tied explains that"
+            "; if constant folding has cut a table to the traced size, export without it"
         )
     traced = solved([equation for tie in ties.values() for equation in tie.equations]) or {}
     if ties and _works_at_multiples(probe, ties):
@@ -131,6 +132,6 @@ def _told(probe: _Probe, story: Story, reading: Reading) -> str:
     def spelled(tie: Product) -> str:
         return "*".join([*map(named, tie.factors), *[str(tie.coefficient)] * (tie.coefficient > 1)])
 
-    noun = "entry" if reading.place == "entry" else "axis"
+    noun = "axis" if reading.pattern else "entry"
     ties = (f"{noun} {position} is {spelled(tie)}" for position, tie in reading.ties)
     return " and ".join(ties) or "it stays as it is"

@@ -6,12 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Literal
-
-import numpy as np
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.rules.repairs.baked.shapes import SIZE_INPUTS, Known, Operands
 from onnx_inspect.rewrite.rules.repairs.baked.sizes import (
     Equation,
@@ -21,9 +17,8 @@ from onnx_inspect.rewrite.rules.repairs.baked.sizes import (
     factored,
     fixed,
 )
+from onnx_inspect.rewrite.rules.repairs.baked.stored import Pattern
 
-# The input in which each operator may take stored positions.
-POSITION_INPUTS = {"Gather": 1, "Cast": 0, "Expand": 0, "Unsqueeze": 0, "Less": 0}
 _SCRAMBLING = 3
 _MOST_READINGS = 4096
 _REST = fixed(-1)
@@ -31,22 +26,21 @@ _REST = fixed(-1)
 
 @dataclass(frozen=True)
 class Reading:
-    """Other sizes for some places of one input.
+    """Other sizes for some entries of one input or, given its `pattern`, for some of its axes.
 
-    A place is an "entry" of a shape, an "axis" along which a stored tensor repeats itself, or the
-    axis along which it is a "count" from 0. Of the readings that suit the whole model, the least odd one is taken.
+    Of the readings that suit the whole model, the least odd one is taken.
     """
 
     input: int = 0
     ties: tuple[tuple[int, Product], ...] = ()
     equations: frozenset[Equation] = frozenset()
     oddness: int = 0
-    place: Literal["entry", "axis", "count"] = "entry"
+    pattern: Pattern | None = None
 
     def applied(self, operands: Operands) -> Operands:
         if not self.ties or not (operand := operands[self.input]):
             return operands
-        is_entry = self.place == "entry"
+        is_entry = self.pattern is None
         sizes = list(operand.entries or () if is_entry else operand.shape)
         for position, tie in self.ties:
             sizes[position] = tie.size
@@ -65,26 +59,25 @@ def readings(node: Node, operands: Operands, factors: tuple[Size, ...]) -> Seque
         return [LITERAL]
     if node.op == "Reshape":
         return _of_target(operands[0].shape, entries, factors)
-    if node.op == "Slice" and not all(size.is_fixed for size in operands[0].entries or ()):
-        return [LITERAL]  # It takes a part of a shape.
     numbers = {i: e.first for i, e in enumerate(entries) if e.is_fixed and 0 < e.first < 10**9}
+    if node.op == "Slice":
+        if not all(size.is_fixed for size in operands[0].entries or ()):
+            return [LITERAL]  # It takes a part of a shape.
+        starts = operands[1].entries if operands[1] else None
+        for inner in (i for i, start in enumerate(starts or ()) if start.first > 1):
+            numbers.pop(inner, None)  # It takes a part of a weight or of the channels.
     return [LITERAL, *_of_numbers(position, numbers, factors)]
 
 
-def stretchings(position: int, weight: Weight, factors: tuple[Size, ...]) -> Iterator[Reading]:
-    """A stored tensor that repeats itself along an axis may have been expanded to a traced size."""
-    array = weight.array
-    axes = [a for a in range(array.ndim) if array.size and (array == array.take([0], a)).all()]
-    for reading in _of_numbers(position, {axis: array.shape[axis] for axis in axes}, factors):
-        yield replace(reading, place="axis")
-
-
-def countings(position: int, weight: Weight, factors: tuple[Size, ...]) -> Iterator[Reading]:
-    """Stored positions, 0 to n - 1, may have been a Range up to a traced size."""
-    size = weight.size
-    if size > 1 and size in weight.shape and np.array_equal(weight.array.flat, range(size)):
-        for reading in _of_numbers(position, {weight.shape.index(size): size}, factors):
-            yield replace(reading, place="count")
+def resizings(
+    input: int, shape: Sequence[int], pattern: Pattern, factors: tuple[Size, ...]
+) -> Iterator[Reading]:
+    """A regular tensor may have been built for traced sizes, and then stored."""
+    axes = pattern.repeated if pattern.kind == "repeat" else range(len(shape))
+    for reading in _of_numbers(input, {axis: shape[axis] for axis in axes}, factors):
+        ties = dict(reading.ties)
+        if len({ties.get(axis) for axis in pattern.varied}) <= 1:  # A triangle stays square.
+            yield replace(reading, pattern=pattern)
 
 
 def _of_numbers(input: int, numbers: dict[int, int], factors: Sequence[Size]) -> Iterator[Reading]:

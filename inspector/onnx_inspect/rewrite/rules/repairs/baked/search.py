@@ -3,23 +3,19 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.progress import tick
-from onnx_inspect.rewrite.rules.repairs.baked.readings import (
-    LITERAL,
-    POSITION_INPUTS,
-    Reading,
-    countings,
-    readings,
-    stretchings,
-)
-from onnx_inspect.rewrite.rules.repairs.baked.shapes import Conflict, Known, Operands
+from onnx_inspect.rewrite.rules.repairs.baked.readings import LITERAL, Reading, readings, resizings
+from onnx_inspect.rewrite.rules.repairs.baked.shapes import SIZE_INPUTS, Conflict, Known, Operands
 from onnx_inspect.rewrite.rules.repairs.baked.sizes import Equation, Size, factored, fixed, solved
 from onnx_inspect.rewrite.rules.repairs.baked.steps import Key, Step, Steps, truth
+from onnx_inspect.rewrite.rules.repairs.baked.stored import pattern_of
 
 _MOST_STORIES = 200
+_MOVERS = ("Cast", "Gather", "Identity", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze")
 
 
 @dataclass(frozen=True)
@@ -63,6 +59,7 @@ class Search:
     def __init__(self, steps: Steps) -> None:
         self.steps = steps
         self._results: dict[tuple[Hashable, Operands], Operands | None] = {}
+        self._pattern = cache(lambda key: pattern_of(steps.stored[key].array))
 
     def best(
         self,
@@ -132,11 +129,14 @@ class Search:
         )
         yield from readings(step.node, operands, factors)
         for position, key in enumerate(step.inputs):
-            if weight := self.steps.stored.get(key):
-                if POSITION_INPUTS.get(step.node.op) == position:
-                    yield from countings(position, weight, factors)
-                if _may_stretch(step, position) and self._computed(step, operands) is None:
-                    yield from stretchings(position, weight, factors)
+            if not (weight := self.steps.stored.get(key)) or not _may_resize(step, position):
+                continue
+            pattern = self._pattern(key)
+            # Any bias repeats itself along an axis of 1, so that alone is no sign.
+            is_filled = weight.size > 1 and not pattern.varied and position == 0
+            is_striking = pattern.kind != "repeat" or (is_filled and step.node.op in _MOVERS)
+            if is_striking or self._computed(step, operands) is None:
+                yield from resizings(position, weight.shape, pattern, factors)
 
     def _computed(self, step: Step, operands: Operands) -> Operands | None:
         """None at a conflict."""
@@ -154,13 +154,15 @@ class Search:
         return _seeing(replace(story, live=live), made)
 
 
-def _may_stretch(step: Step, position: int) -> bool:
+def _may_resize(step: Step, position: int) -> bool:
     """Not the weights of a layer, which have the sizes that they have whatever they hold."""
     node = step.node
     if node.op in ("RNN", "GRU", "LSTM"):
         return position >= 5
     is_layer = node.op in ("MatMul", "Gemm") or "Conv" in node.op or "Norm" in node.op
-    return not is_layer and not (node.op == "Reshape" or (node.op == "Expand" and position))
+    takes_sizes = node.op in (*SIZE_INPUTS, "Squeeze", "Unsqueeze", "Pad", "Split")
+    is_setting = position > 0 and (takes_sizes or node.op.startswith("Reduce"))
+    return not is_layer and not is_setting and node.op not in ("Reshape", "ConstantOfShape")
 
 
 def _seeing(story: Story, values: Mapping[Key, Known]) -> Story:
