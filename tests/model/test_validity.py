@@ -58,7 +58,7 @@ def test_a_wrong_type_is_one_fault_however_far_it_spreads():
     [
         branches("[same] t = Neg(x)", "[same] e = Abs(x)"),
         branches("a = Neg(x) t = Neg(a)", "a = Abs(x) e = Abs(a)"),
-        "[k] a = Constant<value_float = 1.0>() [k] b = Constant<value_float = 2.0>() y = Sum(x, a, b)",
+        "[k] a = Constant<value_int = 1>() [k] b = Constant<value_int = 2>() y = Neg(x)",
     ],
 )
 def test_names_that_may_repeat(body):
@@ -90,3 +90,39 @@ def test_a_default_is_no_constant_to_inference():
         parse("g (float[6] x, int64[2] s) => (y) <int64[2] s = {2, 3}> { y = Reshape(x, s) }")
     )
     assert infer_types(revision)[revision.graph]["y"].shape != (2, 3)
+
+
+def shape_of_y(text):
+    revision = load(parse(text))
+    return infer_types(revision)[revision.graph]["y"].shape
+
+
+def test_a_slice_of_a_symbolic_axis_has_no_fixed_size():
+    bounds = "<int64[2] a = {0, 0}, int64[2] b = {512, 3}>"
+    rows, columns = shape_of_y(f"g (float[n,8] x) => (y) {bounds} {{ y = Slice(x, a, b) }}")
+    assert (type(rows), columns) == (str, 3)
+
+
+def test_long_vectors_are_joined_without_a_symbol_for_each_element():
+    text = "g (float[1000000000] a, float[n] b) => (y) { y = Concat<axis = 0>(a, b) }"
+    assert shape_of_y(text) == ("n + 1000000000",)
+
+
+def test_branches_give_one_type():
+    (found,) = findings(
+        """[choose] y = If(c) <then_branch = t () => (float[2] t) { t = Neg(x) },
+            else_branch = e () => (float16[2] e) { e = Cast<to = 10>(x) }>"""
+    )
+    assert (found.node, found.severity, found.fix) == ("choose", "fault", "repair-types")
+    assert (
+        "'t', from then_branch, is float32 and 'e', from else_branch, is float16" in found.message
+    )
+
+
+def test_a_loop_is_fed_the_type_that_its_body_takes():
+    loop = """[loop] y = Loop(n, , x) <body = b (int64 i, bool go, float[2] v)
+        => (bool more, float[2] w) { more = Identity(go) w = Neg(v) }>"""
+    assert findings(loop, "(float[2] x, int64 n) => (float[2] y)") == ()
+    found = findings(loop, "(double[2] x, int64 n) => (float[2] y)")[0]
+    assert (found.node, found.severity) == ("loop", "fault")
+    assert "'x' is float64 and 'v', its body's input, is float32" in found.message

@@ -81,7 +81,8 @@ def test_scan(seed):
 @pytest.mark.parametrize("direction", [0, 1])
 def test_scan_of_opset_8_has_a_batch_and_lengths(direction):
     model = parse(
-        f"""g (int64[2] lengths, float[2,3] s, float[2,4,3] x) => (float[2,3] y, float[2,4,3] all) {{
+        f"""g (int64[2] lengths, float[2,3] s, float[2,4,3] x)
+      => (float[2,3] y, float[2,4,3] all) {{
       y, all = Scan(lengths, s, x) <num_scan_inputs = 1, directions = [{direction}],
         body = b (float[3] v, float[3] row) => (float[3] w, float[3] seen) {{
           half = Tanh(v)  w = Add(half, row)  seen = Neg(w) }}> }}""",

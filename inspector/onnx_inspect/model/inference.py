@@ -1,6 +1,5 @@
 """The types and shapes of values, worked out without running anything."""
 
-import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -66,8 +65,10 @@ def _infer(revision: Revision, trust_declared: bool, symbolic: bool) -> Types:
     _add_inferred(revision.graph, inferred.graph, types)
     # The library takes the shapes of a Loop's first iteration for those of all.
     if symbolic and not any(node.op == "Loop" for g in revision.graphs() for node in g.nodes):
+        from onnx_inspect.model.symbolic import with_symbolic_shapes
+
         with suppress(Exception):
-            _add_symbolic(revision.graph, _symbolic(model), types)
+            _add_symbolic(revision.graph, with_symbolic_shapes(model), types)
     return types
 
 
@@ -100,18 +101,6 @@ def _add_inferred(
         for attribute in written.attribute if node.subgraphs else ():
             if inner := node.subgraphs.get(attribute.name):
                 _add_inferred(inner, attribute.g, types)
-
-
-def _symbolic(model: ModelProto) -> Any:
-    import onnx_ir
-    from onnx_shape_inference import infer_symbolic_shapes
-
-    for library in ("onnx_ir", "onnx_shape_inference"):  # Their warnings would land on the screen.
-        logging.getLogger(library).addHandler(logging.NullHandler())
-    converted = onnx_ir.from_proto(model)
-    with suppress(Exception):  # It works in place, so the nodes before a broken one keep theirs.
-        infer_symbolic_shapes(converted, warn_on_missing=False)
-    return converted.graph
 
 
 def _add_symbolic(graph: Graph, converted: Any, types: dict[Graph, dict[str, ValueType]]) -> None:

@@ -1,14 +1,14 @@
 """All that makes a model invalid, found without running it."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import onnx
 
 from onnx_inspect.collector import collector_resting
 from onnx_inspect.findings import Finding, Nesting
 from onnx_inspect.model.graph import Graph, Node
-from onnx_inspect.model.inference import infer_types, skeleton
+from onnx_inspect.model.inference import Types, infer_types, skeleton
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.structure import check_structure, placed_graphs
@@ -16,7 +16,7 @@ from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.call import InvalidNode, worded
 from onnx_inspect.ops.operation import check_form
 from onnx_inspect.ops.schema import UNKNOWN, Schema, TypeKey, find_schema
-from onnx_inspect.tensors.values import DTYPES, dtype_name
+from onnx_inspect.tensors.values import DTYPES, DType, dtype_name
 
 _UNTYPED = ValueType()
 
@@ -51,7 +51,10 @@ def _check_nodes(revision: Revision) -> Iterator[Finding]:
             )
             if not spoiled.isdisjoint(node.inputs):
                 spoiled.update(filter(None, node.outputs))
-            elif schema and (fault := _check_node(node, schema, known, (graph, *around), path)):
+            elif schema and (
+                fault := _check_node(node, schema, known, (graph, *around), path)
+                or _check_bodies(node, known, types, path)
+            ):
                 spoiled.update(filter(None, node.outputs))
                 yield fault
         yield from _check_declared(graph, types[graph], spoiled, path)
@@ -76,6 +79,33 @@ def _check_node(
         message = worded(error.message, node.inputs)
         fix = "repair-types" if len(names) > 1 else None
         return finding_at(node, "invalid", message, path=path, causes=causes, fix=fix)
+    return None
+
+
+def _check_bodies(
+    node: Node, known: Mapping[str, ValueType], types: Types, path: tuple[Nesting, ...]
+) -> Finding | None:
+    """Both branches of an If give one type, and a loop carries one type through its body."""
+    if not node.subgraphs or node.op not in ("If", "Loop", "Scan"):
+        return None
+
+    def ports(graph: Graph, names: Iterable[str], role: str) -> list[tuple[str, DType | None]]:
+        return [(f"'{n}', {role},", types[graph].get(n, _UNTYPED).dtype) for n in names]
+
+    if node.op == "If":
+        sides = [ports(g, g.output_names, f"from {key}") for key, g in node.subgraphs.items()]
+    else:
+        fed = [(f"'{name}'", known.get(name, _UNTYPED).dtype) for name in node.inputs]
+        bodies = (ports(g, g.input_names, "its body's input") for g in node.subgraphs.values())
+        # From the end, since the Scan of opset 8 has one input more than its body.
+        sides = [side[::-1] for side in (fed, *bodies)]
+    for (first, one), (second, other) in zip(sides[0], sides[-1], strict=False):
+        if one is not None and other is not None and one != other:
+            message = (
+                f"{first} is {dtype_name(one)} and {second} is {dtype_name(other)}, "
+                f"but {node.op} needs one type for both"
+            )
+            return finding_at(node, "invalid", message, path=path, fix="repair-types")
     return None
 
 
