@@ -1,5 +1,7 @@
 """The command line. Its modules import the engine inside functions, so `--help` is instant."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -9,6 +11,7 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.text import printable
 
 _INTERRUPTED = 130
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 class _Commands(click.Group):
@@ -36,6 +39,9 @@ def cli() -> None:
 
 def main(args: list[str] | None = None) -> int:
     """Each command returns its exit status."""
+    if args is None:  # The process is ours, and each collection would walk all that it imported.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)
     try:
         return int(cli.main(args, "onnx-inspect", standalone_mode=False) or 0)
     except click.ClickException as error:
