@@ -1,10 +1,122 @@
 """The names that `onnx_inspect` offers. Programs depend on them, so none is ever taken away."""
 
+from onnx_inspect.analysis.chunks import ChunkReport
+from onnx_inspect.analysis.compare.report import CompareReport
+from onnx_inspect.analysis.expected.report import ExpectedReport
+from onnx_inspect.analysis.float16 import Float16Risks
+from onnx_inspect.analysis.overview import InfoReport
+from onnx_inspect.analysis.versus.report import ModelsReport
+from onnx_inspect.api.comparing import compare, providers
+from onnx_inspect.api.diagnosing import RunReport, diagnose, explain
+from onnx_inspect.api.experiments import (
+    carry,
+    check_chunks,
+    evaluate,
+    float16_risks,
+    replace_value,
+    save_values,
+    set_inputs,
+    undo_replacement,
+)
+from onnx_inspect.api.matching import check_expected, compare_models
+from onnx_inspect.api.overview import info
+from onnx_inspect.api.reducing import ReduceReport, reduce
+from onnx_inspect.api.rewriting import (
+    add_passes,
+    apply_match,
+    apply_passes,
+    bypass_node,
+    cut,
+    delete_node,
+    export,
+    fix_dimension,
+    jump,
+    list_passes,
+    mark_output,
+    reconnect,
+    redo,
+    rename_node,
+    rename_value,
+    replay_recipe,
+    save_recipe,
+    set_attribute,
+    set_constant,
+    set_dimension,
+    undo,
+)
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report
+from onnx_inspect.inputs.request import ImageOptions
 from onnx_inspect.ops.registry import user_kernel as kernel
+from onnx_inspect.rewrite.history import Entry
+from onnx_inspect.rewrite.result import Match
+from onnx_inspect.rewrite.rule import rule
+from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.rewrite.survey import PassList
+from onnx_inspect.rewrite.workbench import RewriteReport
 from onnx_inspect.run.breakpoints import Breakpoint
 from onnx_inspect.run.debugger import Stop
 from onnx_inspect.session import Session, open
 
-__all__ = ["Breakpoint", "Finding", "InspectError", "Report", "Session", "Stop", "kernel", "open"]
+__all__ = [
+    "Breakpoint",
+    "ChunkReport",
+    "CompareReport",
+    "Declined",
+    "Entry",
+    "ExpectedReport",
+    "Finding",
+    "Float16Risks",
+    "ImageOptions",
+    "InfoReport",
+    "InspectError",
+    "Match",
+    "ModelsReport",
+    "PassList",
+    "ReduceReport",
+    "Report",
+    "RewriteReport",
+    "RunReport",
+    "Session",
+    "Stop",
+    "add_passes",
+    "apply_match",
+    "apply_passes",
+    "bypass_node",
+    "carry",
+    "check_chunks",
+    "check_expected",
+    "compare",
+    "compare_models",
+    "cut",
+    "delete_node",
+    "diagnose",
+    "evaluate",
+    "explain",
+    "export",
+    "fix_dimension",
+    "float16_risks",
+    "info",
+    "jump",
+    "kernel",
+    "list_passes",
+    "mark_output",
+    "open",
+    "providers",
+    "reconnect",
+    "redo",
+    "reduce",
+    "rename_node",
+    "rename_value",
+    "replace_value",
+    "replay_recipe",
+    "rule",
+    "save_recipe",
+    "save_values",
+    "set_attribute",
+    "set_constant",
+    "set_dimension",
+    "set_inputs",
+    "undo",
+    "undo_replacement",
+]
