@@ -93,6 +93,32 @@ def test_an_output_that_is_nothing_like_its_array_is_found_by_shape():
     assert (report.faults[0].node, report.arrays[0].matched_by) == (NODES[3], "shape")
 
 
+def test_outputs_that_are_all_wrong_are_taken_in_order():
+    model = "g (float[2,3,4,5] x) => (float[] y, float[] z) { z = Exp(x)  y = Sin(x) }"
+    report = check({"arr_0": X - 9, "arr_1": X - 99}, model)
+    assert {array.name: array.value for array in report.having("differs")} == {
+        "arr_0": "y",
+        "arr_1": "z",
+    }
+
+
+def test_labels_under_another_name_stand_for_the_output():
+    model = "g (float[2,3,4,5] x) => (int64[] y) { y = ArgMax<keepdims = 0>(x) }"
+    assert statuses(check({"labels": X.argmax(0)}, model)) == {"labels": "agrees"}
+    assert statuses(check({"labels": X.argmin(0)}, model)) == {"labels": "differs"}
+
+
+def test_an_export_with_a_node_too_many_is_not_called_right():
+    model = "g (float[2,3,4,5] x) => (float[] y) { a = Exp(x)  y = Softmax(a) }"
+    (warning,) = check({"logits": np.exp(X)}, model).findings
+    assert "no saved array stands for an output ('y')" in warning.message
+
+
+def test_a_run_that_fails_is_checked_as_far_as_it_got():
+    model = "g (float[2,3,4,5] x) => (float[] y) <int64 i = {9}> { a = Exp(x)  y = Gather(a, i) }"
+    assert statuses(check({"a": np.exp(X), "y": X}, model)) == {"a": "agrees", "y": "unmatched"}
+
+
 def test_a_wrong_shape_or_a_nan_differs():
     assert "float32[2,3] against float64[3,2]" in check({"y": np.ones((3, 2))}).faults[0].message
     saved = framework()
@@ -136,7 +162,7 @@ def test_a_value_in_a_loop_is_matched_to_its_iteration():
     model = """g (float[2,3,4,5] x) => (float[2,3,4,5] y) <int64 n = {3}> {
         y = Loop(n, , x) <body = body (int64 i, bool c, float[] v) => (bool d, float[] w) {
             d = Identity(c)  [twice] w = Add(v, v) }> }"""
-    assert check({"w": X * 4}, model).findings == ()
+    assert statuses(check({"w": X * 4}, model)) == {"w": "agrees"}
     (fault,) = check({"w": X * 4.01}, model).faults
     assert (fault.node, fault.path[0].iteration) == ("twice", 1)
 
@@ -176,6 +202,7 @@ def test_tolerances_and_narrow_types():
     ("saved", "inputs", "words"),
     [
         ({}, None, "are empty"),
+        ([X], None, "a dict by name, or a path, not list"),
         ({"loss": np.zeros(7)}, None, "no saved array .* its outputs are 'y'"),
         ({"y": [[1, 2], [3]]}, None, "is not an array"),
         (framework(), {}, "cannot be checked on generated inputs"),

@@ -177,6 +177,7 @@ def test_a_weight_that_the_converter_clipped_is_named():
     model = model_of("g (float[64,16] x) => (float[64,16] y) { [norm] y = Div(x, k) }", k=1e6)
     (fault,) = versus(model, halved(model, keep_io_types=True, max_finite_val=1e4)).faults
     assert "'k' differs: 1000000 against 10000" in fault.explanation
+    assert "fold or rescale" in fault.advice
 
 
 def test_the_command_prints_what_to_keep(quantized, tmp_path, capsys):

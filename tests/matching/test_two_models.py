@@ -233,3 +233,19 @@ def test_the_exit_status_is_1_only_when_values_differ(tmp_path, capsys):
         "differs",
     )
     assert compare("missing.onnx")[0] == 2
+
+
+def test_renamed_inputs_are_paired_by_their_sizes():
+    text = "g (%s) => (float[5] y) { y = Concat<axis = 0>(%s) }"
+    first, second = (
+        text % ("float[2] a, float[3] b", "a, b"),
+        text % ("float[3] q, float[2] p", "p, q"),
+    )
+    assert versus(first, second).outputs[0].status == "equal"
+
+
+def test_swapped_outputs_are_pointed_out():
+    text = "g (float[4] x) => (float[4] y, float[4] z) { %s = Exp(x)  %s = Sin(x) }"
+    report = versus(text % ("y", "z"), text % ("z", "y"))
+    assert report.faults
+    assert "its 'y' is computed as the first's 'z' is" in report.notes[0]

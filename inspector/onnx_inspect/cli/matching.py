@@ -10,7 +10,7 @@ from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.text import counted, listed
 
 _ROWS = 5
-_VALUE_WIDTH = 24
+_NAME_WIDTH = 28
 
 
 def describe_expected(report: ExpectedReport) -> Blocks:
@@ -38,11 +38,14 @@ def _around_first_difference(report: ExpectedReport) -> list[SavedArray]:
 def _array_row(array: SavedArray) -> tuple[str, ...]:
     how = ", ".join(filter(None, [array.matched_by, array.layout]))
     if array.status == "unmatched":
-        return array.name, "", "nothing", array.remark or ""
-    value = array.value or ""
-    if len(value) > _VALUE_WIDTH:
-        value = f"\N{HORIZONTAL ELLIPSIS}{value[1 - _VALUE_WIDTH :]}"
-    return array.name, value, how, f"{array.status}{_amount(array.difference)}"
+        return _tail(array.name), "", "nothing", array.remark or ""
+    result = f"{array.status}{_amount(array.difference)}"
+    return _tail(array.name), _tail(array.value or ""), how, result
+
+
+def _tail(name: str) -> str:
+    """Long paths differ at their ends."""
+    return name if len(name) <= _NAME_WIDTH else f"\N{HORIZONTAL ELLIPSIS}{name[1 - _NAME_WIDTH :]}"
 
 
 def describe_models(report: ModelsReport) -> Blocks:

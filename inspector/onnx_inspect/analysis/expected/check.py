@@ -9,7 +9,7 @@ import numpy as np
 from onnx_inspect.analysis.compare.tolerance import Tolerance
 from onnx_inspect.analysis.expected.pairing import UNRELATED, Pair, Pairing, squeezed
 from onnx_inspect.analysis.expected.report import ExpectedReport, SavedArray, Status
-from onnx_inspect.analysis.expected.wording import mismatch, warnings
+from onnx_inspect.analysis.expected.wording import mismatch, unchecked_outputs, warnings
 from onnx_inspect.analysis.versus.judging import allows, lost_channel, lost_text
 from onnx_inspect.analysis.versus.likeness import is_numbers, is_telling
 from onnx_inspect.analysis.versus.recording import Place, Recording, ancestry
@@ -46,6 +46,9 @@ def check(
             f"{listed(map(repr, job.revision.graph.output_names), 3)}"
         )
     found = warnings(arrays, matching.ambiguous())
+    paired = {pair.place for pair in matching.pairs.values()}
+    if not differing and not run.failure and paired.isdisjoint(matching.outputs):
+        found.append(unchecked_outputs(job.revision.graph.output_names))
     if differing and not generated:
         place = matching.pairs[differing[0].name].place
         found.insert(0, mismatch(differing, place, matching.cleared, arrays))
@@ -57,7 +60,7 @@ class _Matching:
 
     def __init__(self, run: Recording, saved: Mapping[str, Value], tolerance: Tolerance) -> None:
         self.run, self.saved, self.tolerance = run, saved, tolerance
-        self.outputs = {p for p in map(run.main.get, run.job.revision.graph.output_names) if p}
+        self.outputs = [p for p in map(run.main.get, run.job.revision.graph.output_names) if p]
         self.pairing = Pairing(run, saved)
         self.pairs: dict[str, Pair] = {}
         self.remarks: dict[str, str] = {}
@@ -84,10 +87,17 @@ class _Matching:
 
     def _propose(self, name: str) -> None:
         named = self.named[name]
-        is_sure = named and (named[0].distance < named[0].rounding or not self._may_be_module(name))
-        if not is_sure and _is_varied(self.saved[name]):
-            pairs = self.pairing.by_value(name)
-            self.alike[name] = [pair for pair in pairs if pair.distance < UNRELATED]
+        if named and (named[0].distance < named[0].rounding or not self._may_be_module(name)):
+            return
+        if self.run.failure and name in self.run.job.revision.graph.producers:
+            return
+        if _is_varied(self.saved[name]):
+            self.alike[name] = [p for p in self.pairing.by_value(name) if p.distance < UNRELATED]
+        elif not named:
+            pairs = self.pairing.among(self.outputs, "value", name)
+            equal = [pair for pair in pairs if pair.difference.is_zero]
+            if equal or len(self.saved) == 1:
+                self.alike[name] = equal
 
     def _agree(self, names: Iterable[str], proposals: Mapping[str, list[Pair]]) -> None:
         for name in names:
@@ -143,7 +153,7 @@ class _Matching:
         self._by_shape([name for name in rest if name not in self.pairs], taken)
 
     def _by_shape(self, names: list[str], taken: set[Cell]) -> None:
-        """Where one array and one output, or one value of all, are left with the same sizes."""
+        """In order, where as many arrays as outputs are left with some sizes. Or one of each."""
         names = [name for name in names if name not in self.remarks and not self.alike[name]]
         arrays: defaultdict[tuple[int, ...], list[str]] = defaultdict(list)
         places: defaultdict[tuple[int, ...], list[Place]] = defaultdict(list)
@@ -152,10 +162,13 @@ class _Matching:
         for place, value in self.run.values() if names else ():
             if place.step and place.cell not in taken:
                 places[_sizes(value)].append(place)
-        for sizes, (name, *rivals) in arrays.items():
-            left = [place for place in places[sizes] if place in self.outputs] or places[sizes]
-            if len(left) == 1 and not rivals and (pairs := self.pairing.by_shape(name, left)):
-                self.pairs[name] = pairs[0]
+        for sizes, group in arrays.items():
+            outputs = [place for place in self.outputs if place in places[sizes]]
+            left = outputs or places[sizes]
+            if len(left) == len(group) and (outputs or len(left) == 1):
+                for name, place in zip(group, left, strict=True):
+                    if pairs := self.pairing.among([place], "shape", name):
+                        self.pairs[name] = pairs[0]
 
     def arrays(self) -> list[SavedArray]:
         run = self.run

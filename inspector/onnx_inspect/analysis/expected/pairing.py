@@ -66,8 +66,8 @@ class Pairing:
         near = (self._run.lookalikes.near(array) for array, _ in _layouts(saved))
         return self._pairs(dict.fromkeys(p for places in near for p in places), "value", saved)
 
-    def by_shape(self, name: str, places: Iterable[Place]) -> list[Pair]:
-        return self._pairs(places, "shape", self._saved[name])
+    def among(self, places: Iterable[Place], how: How, name: str) -> list[Pair]:
+        return self._pairs(places, how, self._saved[name])
 
     def _pairs(self, places: Iterable[Place], how: How, saved: Value) -> list[Pair]:
         pairs = (self._closest_layout(place, how, saved) for place in places)

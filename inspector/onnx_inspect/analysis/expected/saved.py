@@ -1,5 +1,6 @@
 """Saved values as users give them, turned into the model's kinds of value."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,8 +17,10 @@ from onnx_inspect.tensors.values import Value
 
 
 def read_saved(expected: Mapping[str, Any] | PathLike, graph: Graph) -> dict[str, Value]:
-    if not isinstance(expected, Mapping):
+    if isinstance(expected, str | os.PathLike):
         expected = read_values(Path(expected), graph.outputs, "output")
+    if not isinstance(expected, Mapping):
+        raise InspectError(f"expected is a dict by name, or a path, not {type(expected).__name__}")
     if not expected:
         raise InspectError("the expected values are empty; save at least one array")
     sequences = {

@@ -17,7 +17,7 @@ _MATCHED = {
     "name": "by name",
     "module": "by module path",
     "likeness": "only as the value most like it",
-    "shape": "only as the one value left with its shape",
+    "shape": "only by its shape",
 }
 
 
@@ -83,3 +83,12 @@ def warnings(arrays: Sequence[SavedArray], ambiguous: Sequence[str]) -> list[Fin
         for what, names in groups.items()
         if names
     ]
+
+
+def unchecked_outputs(names: Sequence[str]) -> Finding:
+    """An export with a node too many at its end agrees with everything that was saved."""
+    message = (
+        f"no saved array stands for an output ({listed(map(repr, names), 3)}), so the nodes after "
+        "the last value that agrees went unchecked"
+    )
+    return Finding("suspicious", message, "warning")

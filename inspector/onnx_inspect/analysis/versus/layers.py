@@ -111,9 +111,10 @@ class Layers:
         return [place for place in map(self._precise.main.get, dict.fromkeys(names)) if place]
 
     def _clipped(self, name: str) -> str:
-        readers = self._precise.job.revision.graph.consumers.get(name, ())
-        is_clipped = len(readers) == 1 and self._is_dropped_clip(readers[0])
-        return readers[0].outputs[0] if is_clipped else name
+        match self._precise.job.revision.graph.consumers.get(name):
+            case [reader] if self._is_dropped_clip(reader):
+                return reader.outputs[0]
+        return name
 
     def _is_dropped_clip(self, node: Node) -> bool:
         return node.op in _CLIPS and node not in self._kept

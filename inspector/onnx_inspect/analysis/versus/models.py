@@ -46,6 +46,8 @@ def compare(
     if (before := first.revision.opsets.get("")) != (after := second.revision.opsets.get("")):
         notes += (f"the opset was {before}, and is {after}",)
     report = _Runs(first, second, structure, inputs, outputs, tolerance).report()
+    if report.faults:
+        notes += tuple(ports.swapped(outputs, structure.twins))
     return replace(
         report,
         findings=faults_first((*report.findings, *warnings)),
@@ -182,9 +184,9 @@ class _Runs:
         with np.errstate(all="ignore"):
             layers = Layers(precise, coarse, structure).ranked(by_channel)
         nodes = {node.label: node for node in precise.job.revision.graph.nodes}
-        worst = worth_keeping(layers)
+        worst = [nodes[layer.node] for layer in worth_keeping(layers)]
         notes = []
-        if nameless := sum(not nodes[layer.node].name for layer in worst):
+        if nameless := sum(not node.name for node in worst):
             notes.append(
                 f"{counted(nameless, 'node')} to keep in float32 cannot be listed without a name; "
                 "name the nodes before converting the model"
@@ -195,7 +197,7 @@ class _Runs:
             outputs=tuple(pairs),
             precision=self.precision,
             layers=tuple(layers),
-            keep_float32=tuple(layer.node for layer in worst if nodes[layer.node].name),
+            keep_float32=tuple(node.name for node in worst if node.name),
             notes=tuple(notes),
         )
 
@@ -213,8 +215,13 @@ class _Runs:
             return Finding("mismatch", message)
         worst, node = layers[0], nodes[layers[0].node]
         amount = "it overflows" if np.isinf(worst.error) else f"{worst.error:.1%} of its value"
-        for weight in structure.weights_of.get(node.id, ()):
-            amount += "" if weight.retyped else f"; '{weight.name}' {weight.message}"
+        advice = "keep the worst layers in float32, or accept the loss with --rtol"
+        if harmed := [w for w in structure.weights_of.get(node.id, ()) if not w.retyped]:
+            amount += f"; '{harmed[0].name}' {harmed[0].message}"
+            advice = (
+                "this weight is more than rounded; if it is too large for the type, fold or "
+                "rescale it before converting (onnx-inspect rewrite folds BatchNormalization)"
+            )
         return Finding(
             "mismatch",
             message,
@@ -222,7 +229,7 @@ class _Runs:
             op=worst.op,
             causes=tuple(layer.node for layer in layers[:3]),
             explanation=f"this node loses most in {self.precision}: {amount}",
-            advice="keep the worst layers in float32, or accept the loss with --rtol",
+            advice=advice,
             node_id=None if self.is_first_coarse else node.id,
         )
 

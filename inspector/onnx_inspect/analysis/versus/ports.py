@@ -30,17 +30,33 @@ def pair_outputs(first: Graph, second: Graph, twins: Mapping[str, str]) -> dict[
 def _in_order(
     first: Sequence[ValueInfoProto], second: Sequence[ValueInfoProto], pairs: Mapping[str, str]
 ) -> dict[str, str]:
-    ours, theirs = (
-        sorted((i for i in s if i.name not in pairs), key=_kind) for s in (first, second)
-    )
+    ours, theirs = ([info for info in side if info.name not in pairs] for side in (first, second))
     if len(ours) != len(theirs):
         return {}
-    return {b.name: a.name for a, b in zip(ours, theirs, strict=True)}
+    key = _sized if sorted(map(_sized, ours)) == sorted(map(_sized, theirs)) else _kind
+    ordered = zip(sorted(ours, key=key), sorted(theirs, key=key), strict=True)
+    return {b.name: a.name for a, b in ordered}
 
 
-def _kind(info: ValueInfoProto) -> tuple[bool, int]:
+def _kind(info: ValueInfoProto) -> tuple[int, ...]:
     declared = ValueType.of(info.type)
     return declared.dtype is not None and is_float(declared.dtype), len(declared.shape or ())
+
+
+def _sized(info: ValueInfoProto) -> tuple[int, ...]:
+    shape = ValueType.of(info.type).shape or ()
+    return *_kind(info), *(size if isinstance(size, int) else -1 for size in shape)
+
+
+def swapped(outputs: Mapping[str, str], twins: Mapping[str, str]) -> list[str]:
+    """A note on outputs whose names say one thing, and whose nodes another."""
+    others = set(outputs.values())
+    moved = [
+        f"its '{name}' is computed as the first's '{twins[name]}' is"
+        for name, twin in outputs.items()
+        if twins.get(name) in others - {twin}
+    ]
+    return [f"the second model's outputs may be swapped: {listed(moved, 2)}"] if moved else []
 
 
 def renamed(role: str, pairs: Mapping[str, str]) -> list[str]:
