@@ -191,6 +191,14 @@ def test_a_baked_batch_is_set_against_the_batch():
     assert "--dim batch=N" in fault.advice
 
 
+def test_a_size_that_expand_keeps_is_the_datas():
+    model = parse("""g (float[b,3] x) => (y) <int64[2] asked = {4, -1}, int64 keep = {-1}> {
+        ones = Constant<value_ints=[1, 1]>() kept = Equal(asked, keep) to = Where(kept, ones, asked)
+        wide = Expand(token, to) y = Concat<axis=0>(wide, x) }""")
+    [fault] = diagnose(onnx_inspect.open(stored(model, token=(1, 1)))).faults
+    assert fault.causes == ("token", "x")
+
+
 def test_a_size_that_the_model_fixes_is_no_guess():
     model = stored(parse("g (float[1,3] x) => (y) { y = MatMul(x, w) }"), w=(4, 2))
     assert diagnose(onnx_inspect.open(model)).faults[0].advice is None

@@ -143,6 +143,11 @@ HARMLESS = {
                       else_branch = e () => (b) { b = Identity(x) }> y = Softmax(l)""",
         [1, 0], "bool c = {1}",
     ),
+    "the buckets of relative positions": (
+        """l = Log(x) i = Cast<to=7>(l) s = Shape(i) last = Expand(first, s) far = Min(i, last)
+           near = Less(x, one) y = Where(near, first, far)""",
+        [0, 9], "float one = {1}, int64 first = {0}",
+    ),
     "missing values are filled": (
         "t = Transpose(x) gap = IsNaN(t) y = Where(gap, zero, t)", [1, NAN], "float zero = {0}",
     ),
@@ -165,7 +170,9 @@ def test_birth(name):
 def test_no_false_alarm(name):
     assert session_of(*HARMLESS[name]).resume().reason == "finished"
     found = diagnose(session_of(*HARMLESS[name])).findings
-    assert not [finding for finding in found if finding.kind == "non-finite"]
+    assert not [
+        finding for finding in found if finding.kind == "non-finite" or finding.op == "Cast"
+    ]
 
 
 def test_breakpoint_stops_where_a_mask_is_made():

@@ -120,7 +120,7 @@ class Births:
         if only_moves and not is_fed:
             return made
         is_stored_mask = node.op in _CARRIERS and not is_fed and (output[unsound] < 0).all()
-        if is_stored_mask or node.op in _TAKE_MASKS or _is_discarded(frame, name):
+        if is_stored_mask or node.op in _TAKE_MASKS or is_discarded(frame, name):
             return made
         is_mask = node.op in _CARRIERS and _ends_in(frame, name, _TAKE_MASKS | {"Min", "Clip"})
         return made if is_mask else _Birth(name, output, unsound)
@@ -159,11 +159,11 @@ def _is_made_as_mask(step: Step, inputs: Sequence[Value], birth: _Birth) -> bool
         sizes = np.abs(np.broadcast_to(operand, birth.where.shape)[birth.where].astype(float))
         if not sizes.any() or sizes.min() == sizes.max() >= _SENTINEL:
             frame = step.scope
-            return _ends_in(frame, birth.name, _TAKE_MASKS) or _is_discarded(frame, birth.name)
+            return _ends_in(frame, birth.name, _TAKE_MASKS) or is_discarded(frame, birth.name)
     return False
 
 
-def _is_discarded(frame: Frame, name: str) -> bool:
+def is_discarded(frame: Frame, name: str) -> bool:
     """As in T5's position buckets: the log of a distance is cast to an index, and then unchosen."""
     readers = frame.graph.consumers.get(name, [])
     while len(readers) == 1 and readers[0].op in ("Add", "Div", "Mul"):
@@ -171,7 +171,7 @@ def _is_discarded(frame: Frame, name: str) -> bool:
     if len(readers) != 1 or readers[0].op != "Cast":
         return False
     is_index = readers[0].attributes.get("to") in (6, 7)
-    return is_index and _ends_in(frame, readers[0].outputs[0], {"Where"})
+    return is_index and _ends_in(frame, readers[0].outputs[0], _BLIND | {"Where"})
 
 
 def _is_guarded(step: Step) -> bool:

@@ -14,9 +14,11 @@ from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.ops.validity import check_validity
+from onnx_inspect.run.births import is_discarded
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Step
+from onnx_inspect.tensors.finite import all_finite
 
 # Later faults mostly follow from the first ones, so they are listed without a search.
 _MOST_TRACED = 10
@@ -95,7 +97,7 @@ def _met(debugger: Debugger, invalid: set[int | None]) -> list[Case]:
         for finding in step.findings:
             key = (step.node.id, finding.kind, finding.severity)
             is_known = step.node.id in invalid and finding.kind == "invalid"
-            if key in cases or is_known or _is_mask(step, finding):
+            if key in cases or is_known or _is_harmless(debugger, step, finding):
                 continue
             cases[key] = Case(finding, step)
             if finding.is_fault and (traced < _MOST_TRACED or step is debugger.machine.failure):
@@ -104,8 +106,11 @@ def _met(debugger: Debugger, invalid: set[int | None]) -> list[Case]:
     return list(cases.values())
 
 
-def _is_mask(step: Step, finding: Finding) -> bool:
-    """A breakpoint can stop where a mask is made, but it is nothing to report."""
+def _is_harmless(debugger: Debugger, step: Step, finding: Finding) -> bool:
+    """A breakpoint can stop where a mask is made, or cast and dropped, but it is no news."""
+    if finding.kind == "suspicious" and step.node.op == "Cast":
+        is_infinite = not all_finite(debugger.read(step.inputs[0]))
+        return is_infinite and is_discarded(step.scope, step.node.inputs[0])
     return finding.kind == "non-finite" and not finding.is_fault and step.node.op != "Softmax"
 
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from onnx_inspect.analysis.diagnose.leads import Because, Lead, Site, copy_of
 from onnx_inspect.run.births import ELEMENTWISE
 
@@ -125,9 +127,18 @@ def _fewer_axes(site: Site, axis: int) -> Because:
 @_rule("Expand")
 def _expand(site: Site, axis: int) -> Because:
     back, target = axis - len(site.result), site.tensor(1).ravel().tolist()
-    if len(target) >= -back and target[back] == site.result[axis]:
+    if len(target) >= -back and target[back] == site.result[axis] and not _keeps(site, back):
         return copy_of(site.element(1, len(target) + back))
     return copy_of(site.size(0, back))
+
+
+def _keeps(site: Site, back: int) -> bool:
+    """PyTorch exports the -1 of `expand` as a Where that chooses a 1 from a ConstantOfShape."""
+    chooser = site.inputs[1].step
+    if not chooser or chooser.node.op != "Where" or len(site.shape(0)) < -back:
+        return False
+    is_chosen = np.broadcast_to(np.asarray(site.read(chooser.inputs[0])), site.shape(1))[back]
+    return bool(is_chosen) and site.tensor(1)[back] == 1
 
 
 @_rule("ConstantOfShape")
