@@ -30,7 +30,8 @@ def webgpu():
 def test_a_healthy_sample_is_clean(compared, webgpu, name):
     report = compared(onnx.load(sample(name)), on=webgpu)
     assert report.faults == ()
-    assert report.placement[WEBGPU] >= 5
+    # The Transposes that onnxruntime puts around each Conv do not count.
+    assert report.placement[WEBGPU] == sum(r.provider == WEBGPU for r in report.nodes.values()) >= 5
 
 
 def test_a_difference_is_found_and_the_nodes_on_the_cpu_are_named(compared, webgpu):

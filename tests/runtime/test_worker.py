@@ -1,11 +1,13 @@
 """The debugger outlives its worker, and no worker outlives the debugger."""
 
+import itertools
 import os
 import shlex
 import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
@@ -16,6 +18,7 @@ import onnx_inspect
 from onnx_inspect import InspectError
 from onnx_inspect.api.comparing import compare, providers
 from onnx_inspect.progress import Cancelled, watching
+from onnx_inspect.runtime import worker
 from oracle import parse
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses shell scripts and signals")
@@ -82,16 +85,26 @@ def test_an_interpreter_without_onnxruntime(python_that):
 
 
 @pytest.mark.parametrize(
-    ("action", "timeout", "words"),
+    ("action", "words"),
     [
-        ("os.kill(os.getpid(), signal.SIGKILL)", None, "dies: its process was ended by signal 9"),
-        ("time.sleep(600)", 2, "hangs: no result after 2 s"),
-        ("raise RuntimeError('out of luck')", None, "fails: out of luck"),
+        ("os.kill(os.getpid(), signal.SIGKILL)", "dies: its process was ended by signal 9"),
+        ("os.mkdir(f'{STUCK}/{os.getpid()}'); time.sleep(600)", "hangs: no result after 60 s"),
+        ("raise RuntimeError('out of luck')", "fails: out of luck"),
     ],
     ids=["crash", "hang", "failure"],
 )
-def test_the_node_is_named_and_the_rest_is_compared(python_that, action, timeout, words):
-    report = compare(session(), runtime_python=python_that(action), timeout=timeout)
+def test_the_node_is_named_and_the_rest_is_compared(
+    python_that, tmp_path, monkeypatch, action, words
+):
+    stuck = tmp_path / "stuck"
+    stuck.mkdir()
+    # A clock that runs only while a worker is stuck, so that load cannot cause a hang.
+    ticks = itertools.accumulate(
+        10 * any(is_running(int(mark.name)) for mark in stuck.iterdir()) for _ in itertools.count()
+    )
+    monkeypatch.setattr(worker, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    python = python_that(action, f"STUCK = {str(stuck)!r}")
+    report = compare(session(), runtime_python=python, timeout=60)
     (fault,) = report.faults
     assert (fault.kind, fault.node) == ("runtime", "cursed")
     assert words in fault.message
@@ -139,9 +152,9 @@ def test_ending_the_command_leaves_no_worker_and_no_files(python_that, tmp_path,
     )
     assert done.returncode == {"SIGINT": 130, "SIGKILL": -signal.SIGKILL}[end]
     assert "Traceback" not in done.stderr
-    worker = int((tmp_path / "pids").read_text())
+    pid = int((tmp_path / "pids").read_text())
     for _ in range(600):
-        if is_running(worker):
+        if is_running(pid):
             time.sleep(0.1)
     assert not list(scratch.glob("onnx-inspect-*"))
 

@@ -95,7 +95,9 @@ def describe(report: "CompareReport") -> "Blocks":
     checked = sum(row.introduced is not None for row in report.nodes.values())
     clean = f"onnxruntime {report.runtime} agrees with NumPy at {counted(checked, 'node')}"
     source = "" if report.expected else "; the source framework was not checked (see --expected)"
-    yield verdict(report, f"{clean}, and optimizing does no harm{source}")
+    if all(finding.kind != "optimizer" for finding in report.findings):
+        clean += ", and optimizing does no harm"
+    yield verdict(report, clean + source)
     yield from findings(report.findings)
     if report.expected:
         yield from describe_expected(report.expected)
@@ -148,6 +150,7 @@ def _share(found: "Difference | None") -> str:
 
 def _placement(report: "CompareReport") -> "Blocks":
     from onnx_inspect.cli.output import line
+    from onnx_inspect.runtime.providers import CPU
 
     if not report.placement:
         return
@@ -158,6 +161,9 @@ def _placement(report: "CompareReport") -> "Blocks":
         ops = Counter(row.op for row in left).most_common()
         names = listed((row.node for row in left), 3)
         yield line(f"  Left on the CPU: {listed((f'{n} {op}' for op, n in ops), 6)} ({names})")
-    timed = sorted(report.nodes.values(), key=lambda row: -(row.seconds or 0))
+    plain = (row for row in report.nodes.values() if row.op not in ("If", "Loop", "Scan"))
+    timed = sorted(plain, key=lambda row: -(row.seconds or 0))
     if slowest := [f"{row.node} {row.seconds * 1e3:,.2f} ms" for row in timed[:2] if row.seconds]:
-        yield line(f"  Slowest: {listed(slowest)}")
+        # A GPU works on after the call that onnxruntime times has returned.
+        title = "Slowest" if report.provider == CPU else "Slowest to launch"
+        yield line(f"  {title}: {listed(slowest)}")

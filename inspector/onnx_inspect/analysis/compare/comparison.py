@@ -119,7 +119,10 @@ def _patience(job: Job, runtime: Runtime, our_seconds: float) -> float:
 
 
 def _placement(runtime: Runtime, counterpart: Counterpart) -> dict[str, int]:
-    placement = Counter(timing.provider for timing in counterpart.result.timings)
+    """Counts the model's own nodes, or else the pieces that a provider compiled them into."""
+    timings = counterpart.result.timings
+    own = Counter({t.node.id: t.provider for t in timings if t.node}.values())
+    placement = own + Counter(t.provider for t in timings if t.provider not in own)
     if runtime.provider != CPU and not counterpart.failure and not placement[runtime.provider]:
         name = short_name(runtime.provider)
         raise InspectError(

@@ -45,11 +45,11 @@ def mismatch_finding(rows: Sequence[NodeComparison]) -> Finding:
     row, *others = rows
     message = f"on the same inputs, NumPy and onnxruntime differ in '{row.value}': {row.introduced}"
     if row.closer:
-        message += f"; recomputed in float64, {_SIDES[row.closer]} is closer"
+        message += f"; recomputed in float64 by our kernel, {_SIDES[row.closer]} is closer"
     elif row.remark:
         message += f"; {row.remark}"
     if others:
-        message += f". So it is at {counted(len(others), f'more {row.op} node')}"
+        message += f". The same goes for {counted(len(others), f'more {row.op} node')}"
     advice = _REDUCE
     if _INTEGER_PRODUCTS.fullmatch(row.op):
         advice = (
