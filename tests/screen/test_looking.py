@@ -51,11 +51,11 @@ async def test_filters_and_folds():
 async def test_the_cursor_in_a_tensor_names_the_right_element():
     async with opened(passing("int32[2,30,40]"), {"x": CUBE}, NARROW) as terminal:
         await terminal.press("enter", "down", "down", "right", "}")
-        assert "[1, 2, 1] = 1281" in terminal.text
+        assert "[1,2,1] = 1281" in terminal.text
         await terminal.press("M")
-        assert "[1, 29, 39] = 2399" in terminal.text
+        assert "[1,29,39] = 2399" in terminal.text
         await terminal.press("A", "ctrl+u", *"2 0", "enter", "up", "left")
-        assert "[0, 29, 38] = 1198" in terminal.text
+        assert "[0,29,38] = 1198" in terminal.text
         await terminal.answer("S", "1, ::-1, 5")
         assert "i32[30]  [0] = 2365" in terminal.text
         await terminal.press("escape")
@@ -82,6 +82,22 @@ async def test_odd_values_show_in_every_view():
             for key in "23451":
                 await terminal.press(key)
             assert words in terminal.text
+
+
+async def test_an_image_is_drawn_in_its_own_colours():
+    image = np.zeros((1, 3, 32, 32), np.float32)
+    image[0, 0] = 1
+    async with opened(passing("float[1,3,32,32]"), {"x": image}) as terminal:
+        await terminal.press("2")
+        blocks = [part for line in terminal.segments for part in line if "▀" in part.text]
+        assert {block.style.color.get_truecolor() for block in blocks} == {(255, 0, 0)}
+
+
+async def test_each_output_of_a_node_shows_its_real_shape():
+    model = parse("g (float[n] x) => (float[a] p, float[b] q) { p, q = Split<num_outputs=2>(x) }")
+    async with opened(model, dims={"n": 5}, size=NARROW) as terminal:
+        await terminal.press("c")
+        assert [line.split()[-2] for line in terminal.lines[4:6]] == ["f32[3]", "f32[2]"]
 
 
 async def test_the_mouse():

@@ -58,7 +58,7 @@ def broken(*arguments, **options):
     [
         (Session, "reload", ["L", *"yes", "enter"]),
         (NodePane, "write", ["down"]),
-        (GraphPane, "row", ["z"]),
+        (GraphPane, "line", ["z"]),
         (pictures, "heatmap", ["c", "2"]),
         (survey, "check_validity", ["u"]),
     ],

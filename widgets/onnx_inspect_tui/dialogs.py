@@ -169,7 +169,7 @@ class Picker(Dialog, Generic[T]):
 
     def on_mount(self) -> None:
         self.set_focus(self._field)
-        self._list.styles.height = max(len(self._choices), 1)
+        self._list.styles.height = max(min(len(self._choices), self.app.size.height // 2), 1)
 
     def on_input_changed(self) -> None:  # By a paste.
         self.edited()

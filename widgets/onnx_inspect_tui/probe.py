@@ -12,7 +12,7 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import Cell, Frame
-from onnx_inspect.tensors.expression import evaluate
+from onnx_inspect.tensors.expression import Expression
 from onnx_inspect.tensors.statistics import statistics
 from onnx_inspect.tensors.values import Value, dtype_name
 from onnx_inspect.text import shape_text
@@ -78,7 +78,7 @@ def watch(debugger: Debugger, atlas: Atlas, expression: str) -> str:
         return held.array if isinstance(held, Weight) else debugger.read(held)
 
     try:
-        value = as_value(evaluate(expression, ValueNames(debugger), read))
+        value = as_value(Expression(expression).evaluate(ValueNames(debugger), read))
     except InspectError as error:
         return str(error)
     if not isinstance(value, np.ndarray) or is_small(value):

@@ -23,7 +23,7 @@ class Execution(NamedTuple):
     previous: int  # The number of the same node's execution before, or -1.
     engine: Engine
     seconds: float
-    result: str
+    results: tuple[str, ...]  # A few words on each output.
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,9 @@ class Photographer:
         for step in tape[known:]:
             if step.outputs:
                 own = self._executions.setdefault(step.node.id, [])
-                previous, result = own[-1].number if own else -1, cell_text(step.outputs[0])
-                own.append(Execution(step.number, previous, step.engine, step.seconds, result))
+                previous = own[-1].number if own else -1
+                results = tuple(map(cell_text, step.outputs))
+                own.append(Execution(step.number, previous, step.engine, step.seconds, results))
         self._newest = tape[-1] if tape else None
 
 

@@ -161,7 +161,9 @@ class Workspace(Screen[None], inherit_bindings=False):
                 if is_due and waiting and waiting[0].key in ("escape", "ctrl+c"):
                     self.cancel()
         finally:
-            self.status.progress = None
+            if self.is_busy:
+                self.status.progress = None
+                self.status.redraw()
         return future.result()
 
     def cancel(self) -> None:

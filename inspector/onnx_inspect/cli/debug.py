@@ -32,6 +32,7 @@ def command(opener: Opener, rules: tuple[Path, ...]) -> int:
         app = Inspector(session)
         gc.freeze()
         gc.enable()
+    sys.setswitchinterval(0.001)  # A key passes between threads, each time waiting for a busy one.
     app.run()
     return app.return_code or 0
 

@@ -139,7 +139,7 @@ def _everything(state: State) -> list[Choice[Place]]:
     for node in state.atlas.nodes.values():
         body, execution = state.atlas.home[node.id], state.execution(node)
         name = next(iter(node.outputs or node.inputs), "")
-        result = execution.result if execution else state.expected(body, name)
+        result = execution.results[0] if execution else state.expected(body, name)
         nodes.append(Choice(Place(node), node.label, f"{node.op} {result}", " ".join(node.outputs)))
         for name in node.inputs:
             if name in body.graph.weights and name not in weights:

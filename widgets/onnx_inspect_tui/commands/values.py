@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.session import Session
-from onnx_inspect.tensors.expression import evaluate
+from onnx_inspect.tensors.expression import Expression
 from onnx_inspect.tensors.statistics import Index, statistics
 from onnx_inspect.tensors.values import Value
 from onnx_inspect.text import shape_text
@@ -157,4 +157,6 @@ def _evaluated(session: Session, expression: str, shown: Shown) -> Value:
         return shown.value if shown.absent is None else session.debugger.value(shown.name)
 
     names = ValueNames(session.debugger)
-    return read(expression) if expression in names else as_value(evaluate(expression, names, read))
+    if expression in names:
+        return read(expression)
+    return as_value(Expression(expression).evaluate(names, read))

@@ -43,6 +43,11 @@ class GraphPane(Rows):
         return len(self.state.outline.rows)
 
     @property
+    def sources(self) -> tuple[object, ...]:
+        state = self.state
+        return state.outline, state.snapshot, state.types, state.ledger, state.comparison
+
+    @property
     def current(self) -> Row | None:
         place, outline = self.state.place, self.state.outline
         index = outline.row_of.get(place.node.id) if place else None
@@ -165,15 +170,15 @@ class GraphPane(Rows):
         state = self.state
         body = state.atlas.home[node.id]
         if execution := state.execution(node):
-            return execution.result, "type"
+            return execution.results[0], "type"
         if faults := [finding for finding in state.ledger.at(node) if finding.is_fault]:
             return faults[0].kind, "fault"
         name = next(iter(node.outputs or node.inputs), "")
         if is_terminal(node) and isinstance(source := body.source(name), Node):
             if source is state.atlas.main.inputs.get(name) and name not in state.snapshot.replaced:
                 return brief(state.snapshot.feed.values.get(name)), "type"
-            if source.outputs[0] == name and (execution := state.execution(source)):
-                return execution.result, "type"
+            if execution := state.execution(source):
+                return execution.results[source.outputs.index(name)], "type"
         return state.expected(body, name), "muted"
 
     def _error(self, row: Row) -> Text:

@@ -78,7 +78,7 @@ class NodePane(Document):
         held = state.probe.ports.get(name)
         words = held or state.expected(state.atlas.home[node.id], name)
         room = self.line_width - 7
-        width = min(len(words), max(room // 2, room - len(name)))
+        width = min(len(words), max(room * 2 // 3, room - len(name)))
         text = styled(
             (f"{label:5}", "muted"),
             fit(name, room - width, keep_end=True),

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 from rich.text import Text
@@ -23,7 +24,11 @@ FAR = 1 << 62  # A move to the very start or end.
 class Rows(Canvas, ScrollView, can_focus=True, inherit_bindings=False):
     """Subclasses give `count` and `row`."""
 
-    cursor: int | None = None
+    def __init__(self, id: str | None = None, classes: str | None = None) -> None:
+        super().__init__(id, classes)
+        self.cursor: int | None = None
+        self._row = lru_cache(maxsize=256)(self.row)
+        self._written: object = None
 
     @property
     def count(self) -> int:
@@ -31,6 +36,15 @@ class Rows(Canvas, ScrollView, can_focus=True, inherit_bindings=False):
 
     def row(self, index: int) -> Text:
         raise NotImplementedError
+
+    @property
+    def sources(self) -> tuple[object, ...] | None:
+        """All that the rows depend on. Without it, each redraw writes them afresh."""
+        return None
+
+    def rewrite(self) -> None:
+        """The sources or the width have changed."""
+        self._row.cache_clear()
 
     @property
     def line_width(self) -> int:
@@ -42,6 +56,10 @@ class Rows(Canvas, ScrollView, can_focus=True, inherit_bindings=False):
         return max(self.size.height - 1, 1)
 
     def prepare(self) -> None:
+        written = self.sources, self.line_width
+        if self.sources is None or written != self._written:
+            self.rewrite()
+            self._written = written
         self.virtual_size = Size(0, self.count)
 
     def move(self, distance: int) -> None:
@@ -68,8 +86,8 @@ class Rows(Canvas, ScrollView, can_focus=True, inherit_bindings=False):
     def line(self, y: int) -> Text:
         index = self.scroll_offset.y + y
         if index != self.cursor or index >= self.count:
-            return styled(" ", self.row(index)) if index < self.count else styled()
-        line = styled(("▌", "op" if self.has_focus else "muted"), self.row(index))
+            return styled(" ", self._row(index)) if index < self.count else styled()
+        line = styled(("▌", "op" if self.has_focus else "muted"), self._row(index))
         line.style = "cursor" if self.has_focus else "resting"
         return line
 
@@ -100,15 +118,9 @@ class Document(Rows):
         self.state = state
         self._lines: list[Line] = []
         self._stops: list[int] = []
-        self._written: object = None
 
     def write(self) -> list[Line]:
         raise NotImplementedError
-
-    @property
-    def sources(self) -> tuple[object, ...] | None:
-        """All that the lines depend on, for a pane that is slow to write."""
-        return None
 
     @property
     def count(self) -> int:
@@ -125,17 +137,14 @@ class Document(Rows):
         first, *others = wrapped(styled(*parts), self.line_width - 1, indent)
         return [Line(first, subject), *map(Line, others)]
 
-    def prepare(self) -> None:
-        written = (self.sources, self.line_width)
-        if self.sources is not None and written == self._written:
-            return
-        kept, self._lines, self._written = self.subject, self.write(), written
+    def rewrite(self) -> None:
+        super().rewrite()
+        kept, self._lines = self.subject, self.write()
         self._stops = [i for i, line in enumerate(self._lines) if line.subject is not None]
         same = (i for i in self._stops if self._lines[i].subject == kept)
         nearest = self._stops[bisect_left(self._stops, self.cursor or 0) :] or self._stops[-1:]
         if self.cursor not in self._stops or self.subject != kept:
             self.cursor = next(same, nearest[0] if nearest else None)
-        super().prepare()
 
     def point_to(self, subject: object) -> None:
         self.cursor = next((i for i in self._stops if self._lines[i].subject == subject), None)

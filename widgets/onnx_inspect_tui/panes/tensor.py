@@ -15,6 +15,7 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.progress import Cancelled
 from onnx_inspect.tensors.statistics import Statistics, is_numeric, statistics
 from onnx_inspect.tensors.values import describe
+from onnx_inspect.text import shape_text
 from onnx_inspect_tui.bugs import reporting_bugs
 from onnx_inspect_tui.keyboard import CLICK
 from onnx_inspect_tui.panes.canvas import Canvas
@@ -118,7 +119,9 @@ class TensorPane(Canvas, can_focus=True):
         summary = self.summary if self.summary and view.tensor.size > 1 else Statistics(0)
         first = styled((short_type(describe(view.value)), "type"))
         if view.tensor.size and not view.holds_values:
-            first.append_text(styled("  ", (self._position(), "muted")))
+            position = styled((self._position(), "muted"))
+            both = styled(first, "  ", position)
+            first = both if both.cell_len <= width else position  # The node pane has the type too.
         figures = {
             "NaN": summary.nans or None,
             "inf": summary.infinities or None,
@@ -143,10 +146,11 @@ class TensorPane(Canvas, can_focus=True):
     def _position(self) -> str:
         view = self.view
         if self.mode == "Values":
-            return f"{list(view.index) or ''} = {exact(view.tensor[view.index])}".lstrip()
+            place = f"{shape_text(view.index)} " if view.index else ""
+            return f"{place}= {exact(view.tensor[view.index])}"
         axes = {"Heatmap": view.axes, "Line": view.axes[-1:]}.get(self.mode)
         picks = (":" if axes is None or a in axes else str(i) for a, i in enumerate(view.index))
-        return f"[{', '.join(picks)}]"
+        return shape_text(picks)
 
     def _body(self, width: int, height: int) -> list[Text]:
         view = self.view

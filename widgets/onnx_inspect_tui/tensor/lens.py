@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from onnx_inspect.tensors.expression import evaluate
+from onnx_inspect.tensors.expression import Expression
 from onnx_inspect.tensors.statistics import Index
 from onnx_inspect.tensors.values import Tensor, Value
 from onnx_inspect_tui.probe import as_value
@@ -22,7 +22,7 @@ class Lens:
 
 
 def subscripted(value: Value, subscript: str) -> Value:
-    return as_value(evaluate(f"x[{subscript}]", {"x"}, lambda name: value))
+    return as_value(Expression(f"x[{subscript}]").evaluate({"x"}, lambda name: value))
 
 
 @dataclass(frozen=True, eq=False)
