@@ -70,13 +70,22 @@ def test_the_end_may_be_computed_from_the_length():
 
 
 def test_the_frames_may_be_expanded_as_pytorch_does():
-    frames = """ones = ConstantOfShape<value = int64[1] {1}>(two)  minus = Sub(zero, ones)
+    frames = """ones = ConstantOfShape<value = int64[1] {1}>(two)
+        less = Constant<value = int64 {-1}>()  minus = Mul(ones, less)
         keep = Equal(to, minus)  target = Where(keep, ones, to)  initial = Expand(row, target) """
     frames = "width = Shape<start = 1>(x)  to = Concat<axis = 0>(k, width) " + frames
     before, after = (frames + nodes.replace("frames", "initial") for nodes in (DELAY, REPAIRED))
     inputs = "float[seq,width] x, float[1] row"
     ports = inputs, "float[seq,width] y"
     assert_rewrites("repair-delay", graph(before, *ports), graph(after, *ports))
+
+
+def test_the_frames_may_be_repeated_as_pytorch_does():
+    frames = """ones = ConstantOfShape<value = int64[1] {1}>(two)  wide = Expand(row, ones)
+        times = Concat<axis = 0>(k, one)  initial = Tile(wide, times) """
+    before, after = (frames + nodes.replace("frames", "initial") for nodes in (DELAY, REPAIRED))
+    inputs = "float[seq,2] x, float[2] row"
+    assert_rewrites("repair-delay", graph(before, inputs), graph(after, inputs))
 
 
 def test_other_axes_of_the_slice_stay_cut():

@@ -1,6 +1,7 @@
 """Sizes that tracing froze, tied back to the dimensions that they came from."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -115,7 +116,7 @@ def _triangle(at: Context, core: Tensor, positions: str) -> Operand:
     return at.op("Gather", core[[1, 0, 0], [0, 0, 1]], at.op("Add", side, ints(1)))
 
 
-def _joined(at: Context, pieces: list[Operand]) -> Operand:
+def _joined(at: Context, pieces: Sequence[Operand]) -> Operand:
     """With one constant for each run of them."""
     merged: list[Operand] = []
     for is_constant, run in itertools.groupby(pieces, lambda p: isinstance(p, np.ndarray)):

@@ -57,8 +57,7 @@ def repair_delay(node: Node, at: Context) -> Patch | None:
     length = proved_size(at, delay.sequence, delay.axis)
     if isinstance(length, int) and length >= delay.steps:
         raise Declined(f"the sequence always has {counted(length, 'step')}, which is enough")
-    if symbol := _symbols(at).get(length):
-        at.was_right_at(symbol, delay.steps + 2)
+    _tell_long_enough(at, delay)
     [joined] = at.copy(node, *delay.ordered(*delay.frames))
     return at.replace(node, delay.result(at, joined))
 
@@ -82,6 +81,7 @@ def expose_delay_state(node: Node, at: Context) -> Patch | None:
         state = at.add_input(f"{label}_state_in", kind, was=state)
     elif node.op == "Slice" and _gives_leftover(at, delay):
         return None
+    _tell_long_enough(at, delay)
     [joined] = at.copy(delay.join, *delay.ordered(state))
     at.add_output(f"{label}_state_out", delay.leftover(at, joined), kind)
     return at.replace(node, delay.result(at, joined))
@@ -173,18 +173,35 @@ def _length(at: Context, frames: tuple[str, ...], axis: int) -> int | None:
 
 
 def _expanded_size(at: Context, name: str, axis: int) -> int | None:
-    """PyTorch writes `expand(sizes)` with the target `Where(sizes == -1, 1, sizes)`."""
-    expand = at.producer(name, "Expand")
-    target = expand and at.producer(expand.inputs[1], "Where")
-    test = target and at.producer(target.inputs[0], "Equal")
-    if not expand or not target or not test or test.inputs[0] != target.inputs[2]:
+    """Through PyTorch's `repeat` and `expand`, whose targets are built on a ConstantOfShape."""
+    if not (node := at.producer(name, "Expand", "Tile")):
+        return fixed_size(at, name, axis)
+    data, target = node.inputs
+    rank = rank_of(at, name)
+    back = axis % rank - rank
+    given = _expanded_size(at, data, back) if rank_of(at, data) >= -back else 1
+    if node.op == "Expand" and _filling(at, target) == 1:
+        return given
+    if choice := at.producer(target, "Where"):  # Where(sizes == -1, 1, sizes)
+        test, sizes = at.producer(choice.inputs[0], "Equal"), choice.inputs[2]
+        fillings = test and (_filling(at, test.inputs[1]), _filling(at, choice.inputs[1]))
+        if node.op == "Expand" and test and test.inputs[0] == sizes and fillings == (-1, 1):
+            target = sizes
+    entries = at.facts(target).elements or ()
+    if given is None or len(entries) < -back or not isinstance(size := entries[back], int):
         return None
-    sizes, rank = at.facts(test.inputs[0]).elements or (), rank_of(at, expand.inputs[0])
-    if set(at.facts(test.inputs[1]).elements or ()) != {-1} or len(sizes) < max(rank, 1):
-        return None
-    back = axis % len(sizes) - len(sizes)
-    size, given = sizes[back], proved_size(at, expand.inputs[0], back) if rank >= -back else 1
-    return size if isinstance(size, int) and (size > 1 or size == given) else None
+    return size * given if node.op == "Tile" else given if size in (-1, 1) else size
+
+
+def _filling(at: Context, name: str) -> int | None:
+    """The integer that fills a ConstantOfShape, or a multiple of one."""
+    if node := at.producer(name, "ConstantOfShape"):
+        return int(node.attributes["value"].array.item()) if "value" in node.attributes else 0
+    if node := at.producer(name, "Mul"):
+        filling, factor = _filling(at, node.inputs[0]), at.constant(node.inputs[1])
+        if filling is not None and factor is not None and factor.size == 1:
+            return filling * int(factor.item())
+    return None
 
 
 def _need_length(at: Context, frames: tuple[str, ...], axis: int, steps: int) -> None:
@@ -224,6 +241,11 @@ def _state_type(at: Context, delay: _Delay) -> ValueType:
         shape.append(next((size for size in told if size is not None), None))
     shape[delay.axis] = delay.steps
     return ValueType(dtype, tuple(shape))
+
+
+def _tell_long_enough(at: Context, delay: _Delay) -> None:
+    if symbol := _symbols(at).get(proved_size(at, delay.sequence, delay.axis)):
+        at.was_right_at(symbol, delay.steps + 2)
 
 
 def _symbols(at: Context) -> dict[Size | None, str]:
