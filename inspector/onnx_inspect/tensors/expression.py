@@ -48,7 +48,3 @@ class Expression:
         alias = f"_value_{len(self._quoted)}"
         self._quoted[alias] = match[1]
         return alias
-
-
-def evaluate(expression: str, names: Container[str], read: Callable[[str], Any]) -> Any:
-    return Expression(expression).evaluate(names, read)
