@@ -119,11 +119,17 @@ def test_a_cut_is_checked_on_the_values_of_the_whole(session):
 
 
 def test_a_dimension_is_fixed_and_freed(session):
-    assert rewriting.fix_dimension(session, "batch", 2).check.verdict == "equal"
-    assert declared(session) == {"x": "float32[2,3]", "y": "float32[2,1]", "z": "float32[2,3]"}
+    assert rewriting.fix_dimension(session, "batch", 9).check.verdict == "equal"
+    assert declared(session) == {"x": "float32[9,3]", "y": "float32[9,1]", "z": "float32[9,3]"}
     rewriting.set_dimension(session, "x", 0, "n")
     assert declared(session) == {"x": "float32[n,3]", "y": "float32[n,1]", "z": "float32[n,3]"}
     assert results(session, x=np.ones((5, 3), "f"))["y"].shape == (5, 1)
+
+
+def test_an_element_type_can_be_given_by_name():
+    session = onnx_inspect.open(parse("g (float[2] x) => (float[2] y) { [c] y = Cast<to = 1>(x) }"))
+    rewriting.set_attribute(session, "c", "to", "float16")
+    assert declared(session)["y"] == "float16[2]"
 
 
 def test_freeing_a_dimension_that_the_model_has_frozen_warns():
@@ -162,7 +168,10 @@ def test_an_edit_that_breaks_the_graph_blocks_the_export_until_it_is_mended(sess
         ("cut", (["m"], ["z"]), "do not depend on m"),
         ("fix_dimension", ("time", 1), "no input has a dimension 'time'"),
         ("fix_dimension", ("batch", -1), "neither a size"),
+        ("fix_dimension", ("batch", 4.5), '"size" cannot be 4.5'),
+        ("set_dimension", ("x", 0, "4"), "neither a size"),
         ("set_dimension", ("x", 2, 1), "has no axis 2"),
+        ("set_constant", ("w", np.zeros((0, 3))), "an empty tensor of shape"),
     ],
 )
 def test_a_bad_edit_is_refused_and_changes_nothing(session, edit, arguments, message):

@@ -67,6 +67,13 @@ def test_steps_that_no_longer_match_are_reported_and_the_rest_are_taken(tmp_path
     assert session.revision.graph.output_names == ("größe", "r")
 
 
+def test_an_empty_node_name_does_not_stand_for_all_nodes(session, tmp_path):
+    steps = [{"pass": "remove-identity", "node": ""}]
+    (tmp_path / "recipe.json").write_text(json.dumps({"format": 1, "steps": steps}))
+    (skipped,) = rewriting.replay_recipe(session, tmp_path / "recipe.json").findings
+    assert "no node is called ''" in skipped.message
+
+
 @pytest.mark.parametrize(
     ("recipe", "message"),
     [

@@ -105,6 +105,16 @@ def test_a_static_size_folds_beside_a_dynamic_one():
     )
 
 
+def test_sizes_are_followed_through_a_filled_vector():
+    assert_rewrites(
+        "fold-shapes",
+        """g (float[n,4] x) => (int64 y) <int64[1] two = {2}, int64 one = {1}> {
+            s = Shape(x)  f = ConstantOfShape<value = int64[1] {3}>(two)
+            m = Mul(s, f)  y = Gather(m, one) }""",
+        "g (float[n,4] x) => (int64 y) { y = Constant<value_int = 12>() }",
+    )
+
+
 def test_a_size_that_is_only_declared_does_not_fold():
     model = "g (float[n] x) => (int64[1] y) <float[5] a> { a = Relu(x)  y = Shape(a) }"
     assert_declines("fold-shapes", model, "can differ from run to run")

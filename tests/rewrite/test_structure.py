@@ -150,3 +150,21 @@ def test_a_default_becomes_a_constant_only_when_asked():
     assert rewriting.apply_passes(session, "freeze-defaults,simplify").findings == ()
     graph = session.revision.graph
     assert (graph.input_names, [node.op for node in graph.nodes]) == (("x",), ["Add"])
+
+
+def test_a_conversion_that_changes_a_meaning_is_caught():
+    model = parse("g (float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis = 1>(x) }", 13)
+    session = onnx_inspect.open(model)
+    check = rewriting.apply_passes(session, "convert-opset=12").end.check
+    if check.failure:
+        assert check.guilty.label == "the whole model"
+    else:  # A later onnx has learnt that the old Softmax flattens its input.
+        assert_same_results(model, to_proto(session.revision))
+
+
+def test_a_converted_node_that_never_ran_is_unchecked():
+    text = """g (float[2,3] x) => (float[2,3] y) <bool c = {0}> {
+        y = If(c) <then_branch = t () => (float[2,3] p) { [soft] p = Softmax(x) },
+                   else_branch = e () => (float[2,3] q) { q = Neg(x) }> }"""
+    report = rewriting.apply_passes(onnx_inspect.open(parse(text, 12)), "convert-opset=13")
+    assert [match.label for match in report.end.check.unchecked] == ["soft"]

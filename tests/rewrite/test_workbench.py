@@ -78,7 +78,9 @@ def test_a_node_keeps_its_id_where_it_survives(session):
 
 
 def test_a_breakpoint_stays_with_its_node(session):
-    session.breakpoints.append(onnx_inspect.Breakpoint("scale", node_id=session.node("scale").id))
+    session.breakpoints.append(
+        onnx_inspect.Breakpoint(node="scale", node_id=session.node("scale").id)
+    )
     rewriting.apply_passes(session)
     rewriting.rename_node(session, "scale", "times")
     assert session.resume().node == "times"

@@ -1,6 +1,8 @@
 """One step of a history or a recipe: a pass, one match of a pass, or an edit by hand."""
 
-from collections.abc import Callable, Mapping
+import inspect
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +14,7 @@ from onnx_inspect.rewrite.address import node_at
 from onnx_inspect.rewrite.passes import Pass, find_pass
 from onnx_inspect.rewrite.result import Match, Rewritten
 from onnx_inspect.rewrite.sweep import apply_one
+from onnx_inspect.text import listed
 
 EDITS: Mapping[str, Callable[..., Rewritten]] = {
     "set-attribute": edits.set_attribute,
@@ -25,6 +28,12 @@ EDITS: Mapping[str, Callable[..., Rewritten]] = {
     "cut": ports.cut,
     "fix-dimension": ports.fix_dimension,
     "set-dimension": ports.set_dimension,
+}
+_IS_OF_TYPE: dict[Any, Callable[[Any], bool]] = {
+    str: lambda value: isinstance(value, str),
+    int: lambda value: type(value) is int,
+    int | str: lambda value: type(value) in (int, str),
+    Sequence[str]: lambda value: isinstance(value, list) and all(isinstance(v, str) for v in value),
 }
 
 
@@ -44,9 +53,9 @@ class ApplyPass:
         self, revision: Revision, passes: Mapping[str, Pass], limit: int | None = None
     ) -> Rewritten:
         found, argument = find_pass(passes, self.name)
-        if not self.node and not self.initializer:
+        if self.node is None and self.initializer is None:
             return found.apply(revision, argument, limit)
-        node = node_at(revision, self.node) if self.node else None
+        node = node_at(revision, self.node) if self.node is not None else None
 
         def is_chosen(match: Match) -> bool:
             subject = match.subject
@@ -68,6 +77,14 @@ class Edit:
     name: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if self.name not in EDITS:
+            known = listed(EDITS, len(EDITS))
+            raise InspectError(f"there is no edit '{self.name}'; there are {known}")
+        _, *parameters = inspect.signature(EDITS[self.name]).parameters.values()
+        required = (p.name for p in parameters if p.default is p.empty)
+        check_keys(self.arguments, {p.name: p.annotation for p in parameters}, required)
+
     def __str__(self) -> str:
         return " ".join([self.name, *(f"{k}={str(v)[:40]}" for k, v in self.arguments.items())])
 
@@ -76,3 +93,13 @@ class Edit:
 
 
 Action = ApplyPass | Edit
+
+
+def check_keys(step: Mapping[str, Any], types: Mapping[str, Any], required: Iterable[str]) -> None:
+    for key, value in step.items():
+        if key not in types:
+            raise InspectError(f'it cannot have "{key}", only {listed(types)}')
+        if types[key] in _IS_OF_TYPE and not _IS_OF_TYPE[types[key]](value):
+            raise InspectError(f'"{key}" cannot be {json.dumps(value, default=repr)[:60]}')
+    if missing := [key for key in required if key not in step]:
+        raise InspectError(f'it needs "{missing[0]}"')

@@ -207,6 +207,8 @@ def _guilty(
     done: Rewritten, redo: Callable[[int], Rewritten], is_harmful: Callable[[Rewritten], object]
 ) -> Applied:
     counts = range(1, len(done.applied))
+    if counts and redo(0).applied:  # Such a pass cannot stop part of the way.
+        return Applied(done.applied[0].rule, "the whole model")
     return done.applied[bisect_left(counts, True, key=lambda n: bool(is_harmful(redo(n))))]
 
 

@@ -23,7 +23,7 @@ from onnx_inspect.rewrite.ports import redeclared
 from onnx_inspect.rewrite.result import BY_HAND, Applied, Rewritten
 from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.rewrite.structure import with_subgraphs
-from onnx_inspect.tensors.values import DType, Tensor, dtype_name, is_float
+from onnx_inspect.tensors.values import TYPE_CODES, DType, Tensor, dtype_name, is_float
 from onnx_inspect.text import listed
 
 
@@ -171,8 +171,12 @@ def _attribute_value(revision: Revision, node: Node, name: str, value: Any) -> A
     if kind == "tensor":
         old = node.attributes.get(name)
         return _tensor(value, old.dtype if isinstance(old, Weight) else np.dtype("f"), name)
-    if kind is None:
-        return value
+    if kind is None:  # A new attribute of an unknown operator has the type of its value.
+        types = set(map(type, value)) if isinstance(value, list) else {type(value)}
+        kind = "string" if str in types else "float" if float in types else "int"
+        kind += "s" * isinstance(value, list)
+    if kind == "int" and name in ("to", "dtype") and isinstance(value, str):
+        value = {dtype_name(dtype): code for dtype, code in TYPE_CODES.items()}.get(value, value)
     if dtype := {"int": np.int64, "float": np.float32, "string": object}.get(kind.rstrip("s")):
         array = _tensor(value, np.dtype(dtype), name)
         if array.ndim == kind.endswith("s"):

@@ -77,7 +77,7 @@ def fix_dimension(revision: Revision, name: str, size: int) -> Rewritten:
         )
 
     result = redeclared(revision, replace(revision, graph=change(revision.graph)))
-    return Rewritten(result, (Applied(BY_HAND, name),))
+    return Rewritten(result, (Applied(BY_HAND, name),), right_at={name: size})
 
 
 def set_dimension(revision: Revision, input: str, axis: int, size: int | str) -> Rewritten:
@@ -85,8 +85,8 @@ def set_dimension(revision: Revision, input: str, axis: int, size: int | str) ->
     graph = revision.graph
     if not (info := next((i for i in graph.required_inputs if i.name == input), None)):
         raise InspectError(f"no input is called '{input}'")
-    rank = len(ValueType.of(info.type).shape or ())
-    if not -rank <= axis < rank:
+    shape = ValueType.of(info.type).shape or ()
+    if not -len(shape) <= axis < len(shape):
         raise InspectError(f"'{input}' is {ValueType.of(info.type)}, and has no axis {axis}")
     _check_size(size)
 
@@ -104,7 +104,9 @@ def set_dimension(revision: Revision, input: str, axis: int, size: int | str) ->
 
     inputs = tuple(_resized(i, {axis: size}) if i is info else i for i in graph.inputs)
     result = replace(revision, graph=replace(undeclared(graph), inputs=inputs))
-    return Rewritten(redeclared(revision, result), (Applied(BY_HAND, input),))
+    was = shape[axis]
+    fixed = {was: size} if isinstance(was, str) and isinstance(size, int) else {}
+    return Rewritten(redeclared(revision, result), (Applied(BY_HAND, input),), right_at=fixed)
 
 
 def redeclared(before: Revision, after: Revision) -> Revision:
@@ -172,5 +174,6 @@ def _resized(info: ValueInfoProto, sizes: dict[int, Size]) -> ValueInfoProto:
 
 
 def _check_size(size: int | str) -> None:
-    if size == "" or (isinstance(size, int) and not 0 <= size < 2**63):
+    is_name = isinstance(size, str) and any(map(str.isalpha, size))
+    if not is_name and not (isinstance(size, int) and 0 <= size < 2**63):
         raise InspectError(f"{size!r} is neither a size nor a name for one")

@@ -1,25 +1,16 @@
 """Recipes: the steps of a history as JSON, to be taken again on another export."""
 
-import inspect
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import replacing
-from onnx_inspect.rewrite.action import EDITS, Action, ApplyPass, Edit
-from onnx_inspect.text import listed
+from onnx_inspect.rewrite.action import Action, ApplyPass, Edit, check_keys
 
 RECIPE_FORMAT = 1
-
-_IS_OF_TYPE: dict[Any, Callable[[Any], bool]] = {
-    str: lambda value: isinstance(value, str),
-    int: lambda value: type(value) is int,
-    int | str: lambda value: type(value) in (int, str),
-    Sequence[str]: lambda value: isinstance(value, list) and all(isinstance(v, str) for v in value),
-}
 
 
 def write_recipe(path: Path, actions: Iterable[Action]) -> None:
@@ -47,7 +38,7 @@ def read_recipe(path: Path) -> list[Action]:
     for number, step in enumerate(recipe["steps"], 1):
         try:
             actions.append(_from_json(step))
-        except TypeError as error:
+        except InspectError as error:
             raise InspectError(f"step {number} of {path}: {error}") from None
     return actions
 
@@ -68,24 +59,8 @@ def _to_json(action: Action) -> dict[str, Any]:
 
 def _from_json(step: Any) -> Action:
     if not isinstance(step, dict) or not isinstance(step.get("pass", step.get("edit")), str):
-        raise TypeError('it needs the name of a "pass" or of an "edit"')
+        raise InspectError('it needs the name of a "pass" or of an "edit"')
     if "pass" in step:
-        _check_keys(step, dict.fromkeys(("pass", "node", "initializer"), str), ())
+        check_keys(step, dict.fromkeys(("pass", "node", "initializer"), str), ())
         return ApplyPass(step["pass"], step.get("node"), step.get("initializer"))
-    name = step.pop("edit")
-    if name not in EDITS:
-        raise TypeError(f"there is no edit '{name}'; there are {listed(EDITS, len(EDITS))}")
-    _, *parameters = inspect.signature(EDITS[name]).parameters.values()
-    required = (p.name for p in parameters if p.default is p.empty)
-    _check_keys(step, {p.name: p.annotation for p in parameters}, required)
-    return Edit(name, step)
-
-
-def _check_keys(step: Mapping[str, Any], types: Mapping[str, Any], required: Iterable[str]) -> None:
-    for key, value in step.items():
-        if key not in types:
-            raise TypeError(f'it cannot have "{key}", only {listed(types)}')
-        if types[key] in _IS_OF_TYPE and not _IS_OF_TYPE[types[key]](value):
-            raise TypeError(f'"{key}" cannot be {json.dumps(value)[:60]}')
-    if missing := [key for key in required if key not in step]:
-        raise TypeError(f'it needs "{missing[0]}"')
+    return Edit(step.pop("edit"), step)

@@ -66,7 +66,7 @@ class Rewritten:
     """`declined` holds the near misses that are left at the end.
 
     `stand_ins` gives, for a new input or output, the name of the same value in the revision before.
-    `right_at` holds sizes of symbolic dimensions at which a repair must keep the results.
+    `right_at` holds sizes of symbolic dimensions at which the results must stay the same.
     """
 
     revision: Revision

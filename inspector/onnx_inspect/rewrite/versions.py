@@ -13,6 +13,7 @@ from onnx_inspect.model.inference import skeleton
 from onnx_inspect.model.patch import declaration
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
+from onnx_inspect.ops.schema import find_schema
 from onnx_inspect.rewrite.draft import FREE_INITIALIZERS, overridable, type_of
 from onnx_inspect.rewrite.result import Applied, Rewritten
 from onnx_inspect.rewrite.structure import sort_nodes
@@ -54,7 +55,7 @@ def convert_opset(revision: Revision, version: int | None = None) -> Rewritten:
         raise InspectError(
             f"convert-opset needs an opset from 1 to {newest}, as in convert-opset=17"
         )
-    if current in (None, version):
+    if current is None or current == version:
         return Rewritten(revision)
     if revision.functions:
         raise InspectError("convert-opset cannot convert functions; apply inline-functions first")
@@ -68,7 +69,19 @@ def convert_opset(revision: Revision, version: int | None = None) -> Rewritten:
     result = replace(revision, graph=graph, opsets={**revision.opsets, "": version})
     if (needed := _ir_version_of_opsets(result)) > result.ir_version:
         result = set_ir_version(result, needed).revision
-    return Rewritten(result, (Applied("convert-opset", f"opset {current} to {version}"),))
+    # Each operator that the two opsets define differently is a match, which a check must run.
+    changed = (
+        Applied("convert-opset", node.label, node.op, node.id)
+        for node in revision.graph.walk()
+        if not node.domain and node.op != "Constant" and differs(node, current, version)
+    )
+    return Rewritten(result, (Applied("convert-opset", f"opset {current} to {version}"), *changed))
+
+
+def differs(node: Node, *opsets: int) -> bool:
+    """Whether some opsets have different versions of a node's operator."""
+    schemas = (find_schema(node.domain, node.op, opset) for opset in opsets)
+    return len({schema and schema.onnx.since_version for schema in schemas}) > 1
 
 
 def _ir_version_of_opsets(revision: Revision) -> int:

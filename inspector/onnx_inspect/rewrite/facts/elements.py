@@ -1,5 +1,6 @@
 """Following sizes through the small integer tensors in which models compute their shapes."""
 
+import math
 import operator
 from collections.abc import Callable
 
@@ -54,6 +55,8 @@ def elements_of(site: Site, output: int, facts: Facts) -> tuple[Size, ...]:
         return site.shape(0)[node.attributes.get("start") : node.attributes.get("end")]
     if node.op == "Size":
         return (product(site.shape(0)),)
+    if node.op == "ConstantOfShape":
+        return (int(node.attributes["value"].array.item()),) * math.prod(facts.static_shape or ())
     if node.op in ARRANGING:
         return _arranged(site, output)
     if node.op not in _ARITHMETIC or "broadcast" in node.attributes:
