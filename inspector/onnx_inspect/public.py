@@ -1,8 +1,8 @@
 """The names that `onnx_inspect` offers. Programs depend on them, so none is ever taken away."""
 
 from onnx_inspect.analysis.chunks import ChunkReport
-from onnx_inspect.analysis.compare.report import CompareReport
-from onnx_inspect.analysis.expected.report import ExpectedReport
+from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison, OutputComparison
+from onnx_inspect.analysis.expected.report import ExpectedReport, SavedArray
 from onnx_inspect.analysis.float16 import Float16Risks
 from onnx_inspect.analysis.overview import InfoReport
 from onnx_inspect.analysis.versus.report import ModelsReport
@@ -57,12 +57,14 @@ from onnx_inspect.rewrite.workbench import RewriteReport
 from onnx_inspect.run.breakpoints import Breakpoint
 from onnx_inspect.run.debugger import Stop
 from onnx_inspect.session import Session, open
+from onnx_inspect.tensors.difference import Difference
 
 __all__ = [
     "Breakpoint",
     "ChunkReport",
     "CompareReport",
     "Declined",
+    "Difference",
     "Entry",
     "ExpectedReport",
     "Finding",
@@ -72,11 +74,14 @@ __all__ = [
     "InspectError",
     "Match",
     "ModelsReport",
+    "NodeComparison",
+    "OutputComparison",
     "PassList",
     "ReduceReport",
     "Report",
     "RewriteReport",
     "RunReport",
+    "SavedArray",
     "Session",
     "Stop",
     "add_passes",

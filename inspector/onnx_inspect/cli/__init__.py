@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 
 import click
@@ -39,9 +40,8 @@ def cli() -> None:
 
 def main(args: list[str] | None = None) -> int:
     """Each command returns its exit status."""
-    if args is None:  # The process is ours, and each collection would walk all that it imported.
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
-        atexit.register(gc.freeze)
+    if args is None:
+        _own_the_process()
     try:
         return int(cli.main(args, "onnx-inspect", standalone_mode=False) or 0)
     except click.ClickException as error:
@@ -52,3 +52,11 @@ def main(args: list[str] | None = None) -> int:
         print("onnx-inspect: interrupted", file=sys.stderr)
         return _INTERRUPTED
     return 2
+
+
+def _own_the_process() -> None:
+    # Each collection, and the last one at exit, would walk all that was imported.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A model's names need not fit the locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
