@@ -3,11 +3,11 @@
 from onnx_inspect.analysis.chunks import ChunkReport
 from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison, OutputComparison
 from onnx_inspect.analysis.expected.report import ExpectedReport, SavedArray
-from onnx_inspect.analysis.float16 import Float16Risks
+from onnx_inspect.analysis.float16 import Float16Risk, Float16Risks
 from onnx_inspect.analysis.overview import InfoReport
 from onnx_inspect.analysis.versus.report import ModelsReport
 from onnx_inspect.api.comparing import compare, providers
-from onnx_inspect.api.diagnosing import RunReport, diagnose, explain
+from onnx_inspect.api.diagnosing import RunReport, Trial, diagnose, explain
 from onnx_inspect.api.experiments import (
     carry,
     check_chunks,
@@ -68,6 +68,7 @@ __all__ = [
     "Entry",
     "ExpectedReport",
     "Finding",
+    "Float16Risk",
     "Float16Risks",
     "ImageOptions",
     "InfoReport",
@@ -84,6 +85,7 @@ __all__ = [
     "SavedArray",
     "Session",
     "Stop",
+    "Trial",
     "add_passes",
     "apply_match",
     "apply_passes",
