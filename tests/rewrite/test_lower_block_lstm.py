@@ -21,6 +21,9 @@ PICKS = {
     + """s = Shape(h)  n = Gather(s, one)  each = Range(zero, n, one)  row = Unsqueeze(each, second)
     size = Shape(row)  step = Expand(length, size)  at = Concat<axis = 1>(step, row)
     c = GatherND(cells, at)""",
+    "by indices of no known type": """d = Identity(h)  s = Shape(d)  size = Size(s)
+    ones = Div(size, size)  n = Unsqueeze(ones, first)  at = Expand(last, n)
+    picked = Gather(cs, at)  c = Squeeze(picked, first)""",
     "from the end": HISTORY + "c = GatherND(cells, minus)",
     "by Gather": "c = Gather(cs, last)",
     "for each of the batch": HISTORY

@@ -153,6 +153,12 @@ STORED = {
         "row = Slice(table, a0, a1, a0)  angle = Mul(stored, row)  c = Cos(angle)  y = Mul(x, c)",
         lambda batch, seq: np.arange(seq, dtype=np.float32)[:, None],
     ),
+    "the state of a Scan": (
+        """last, y = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [1],
+        body = s (float[] h, float[] v) => (float[] next, float[] out)
+        { next = Add(h, v)  out = Neg(next) }>(stored, x)""",
+        lambda batch, seq: np.zeros((batch, 8), np.float32),
+    ),
     "the initial states of two layers": (
         "h = Gather(stored, one)  state = Unsqueeze(h, a1)  y = Add(x, state)",
         lambda batch, seq: np.ones((2, batch, 8), np.float32),
@@ -214,6 +220,11 @@ def test_a_reshape_that_merges_the_batch_on_purpose_stays():
             """(float[n,n] x) => (float[n,n] y) <float[3,3] band = {1, 0, 0, 1, 1, 0, 0, 1, 1}>
             { y = Mul(x, band) }""",
             "no constant that can be tied explains that",
+        ),
+        (
+            """(float[b,2,h,w] x, float[32,3] k) => (float[b,3] y) <int64[2] t = {0, 32}>
+            { flat = Reshape(x, t)  y = MatMul(flat, k) }""",
+            "would only move the clash",
         ),
     ],
 )

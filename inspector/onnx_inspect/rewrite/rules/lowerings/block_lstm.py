@@ -66,10 +66,7 @@ def lower_block_lstm(node: Node, at: Context) -> Patch:
     dtype = _float_type(at, node)
     every_hidden, last_cell = _lstm(at, node, dtype)
     changes = {pick.node.outputs[0]: _picked(at, node, pick, last_cell, dtype) for pick in picks}
-    patch = at.patch(changes | {used.get("h", ""): squeeze(at, every_hidden, 1)})
-    if all(removed.id != node.id for removed in patch.removed):
-        raise Declined("the indices that pick its last cell state are computed from its outputs")
-    return patch
+    return at.patch(changes | {used.get("h", ""): squeeze(at, every_hidden, 1)})
 
 
 def _from_input(at: Context, lstm: Node, shape: Node) -> Operand:
@@ -181,7 +178,7 @@ def _steps(at: Context, pick: Node) -> set[Size]:
 def _sole_value(at: Context, name: str) -> set[Size]:
     """Ways to say the one integer that fills a tensor. Step counts fit in 32 bits."""
     found: set[Size] = set()
-    while (facts := at.facts(name)).dtype in (np.int32, np.int64):
+    while (facts := at.facts(name)).dtype is None or facts.dtype in (np.int32, np.int64):
         if len(elements := set(facts.elements or ())) == 1:
             found |= elements
         if not (node := at.producer(name, *_SPREADERS)):

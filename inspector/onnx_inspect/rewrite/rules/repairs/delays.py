@@ -167,41 +167,9 @@ def _margins(start: Size, end: Size, size: Size | None) -> tuple[int | None, int
 
 
 def _length(at: Context, frames: tuple[str, ...], axis: int) -> int | None:
-    sizes = [fixed_size(at, name, axis) or _expanded_size(at, name, axis) for name in frames]
+    sizes = [fixed_size(at, name, axis) for name in frames]
     fixed = [size for size in sizes if size is not None]
     return sum(fixed) if fixed == sizes else None
-
-
-def _expanded_size(at: Context, name: str, axis: int) -> int | None:
-    """Through PyTorch's `repeat` and `expand`, whose targets are built on a ConstantOfShape."""
-    if not (node := at.producer(name, "Expand", "Tile")):
-        return fixed_size(at, name, axis)
-    data, target = node.inputs
-    rank = rank_of(at, name)
-    back = axis % rank - rank
-    given = _expanded_size(at, data, back) if rank_of(at, data) >= -back else 1
-    if node.op == "Expand" and _filling(at, target) == 1:
-        return given
-    if choice := at.producer(target, "Where"):  # Where(sizes == -1, 1, sizes)
-        test, sizes = at.producer(choice.inputs[0], "Equal"), choice.inputs[2]
-        fillings = test and (_filling(at, test.inputs[1]), _filling(at, choice.inputs[1]))
-        if node.op == "Expand" and test and test.inputs[0] == sizes and fillings == (-1, 1):
-            target = sizes
-    entries = at.facts(target).elements or ()
-    if given is None or len(entries) < -back or not isinstance(size := entries[back], int):
-        return None
-    return size * given if node.op == "Tile" else given if size in (-1, 1) else size
-
-
-def _filling(at: Context, name: str) -> int | None:
-    """The integer that fills a ConstantOfShape, or a multiple of one."""
-    if node := at.producer(name, "ConstantOfShape"):
-        return int(node.attributes["value"].array.item()) if "value" in node.attributes else 0
-    if node := at.producer(name, "Mul"):
-        filling, factor = _filling(at, node.inputs[0]), at.constant(node.inputs[1])
-        if filling is not None and factor is not None and factor.size == 1:
-            return filling * int(factor.item())
-    return None
 
 
 def _need_length(at: Context, frames: tuple[str, ...], axis: int, steps: int) -> None:

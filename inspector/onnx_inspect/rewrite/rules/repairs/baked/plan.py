@@ -94,6 +94,10 @@ def _plan(probe: _Probe, story: Story) -> Plan:
             refusals[step.node.id] = "it is ambiguous: the shapes agree if {}, and if {}".format(
                 *either
             )
+    clashing = {key for step in story.conflicts for key in step.inputs}
+    for step in [step for step in ties if clashing.intersection(step.outputs)]:
+        del ties[step]
+        refusals[step.node.id] = "to tie its sizes would only move the clash to the next node"
     outputs: dict[str, dict[int, str | None]] = {}
     for name, axis, size in probe.story(ties).stale:
         if not size.is_fixed:

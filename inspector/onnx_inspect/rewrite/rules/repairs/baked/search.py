@@ -133,8 +133,9 @@ class Search:
                 continue
             pattern = self._pattern(key)
             # Any bias repeats itself along an axis of 1, so that alone is no sign.
-            is_filled = weight.size > 1 and not pattern.varied and position == 0
-            is_striking = pattern.kind != "repeat" or (is_filled and step.node.op in _MOVERS)
+            is_moved = step.node.op == "Scan" or (step.node.op in _MOVERS and position == 0)
+            is_filled = weight.size > 1 and not pattern.varied
+            is_striking = pattern.kind != "repeat" or (is_filled and is_moved)
             if is_striking or self._computed(step, operands) is None:
                 yield from resizings(position, weight.shape, pattern, factors)
 

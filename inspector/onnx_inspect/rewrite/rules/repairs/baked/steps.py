@@ -8,7 +8,7 @@ from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.rewrite.rules.repairs.baked.shapes import Known, Operands, results
+from onnx_inspect.rewrite.rules.repairs.baked.shapes import Conflict, Known, Operands, results
 
 # A value: the graph that defines it, and its name.
 Key = tuple[Graph, str]
@@ -132,6 +132,9 @@ def _after_body(node: Node, operands: Operands) -> Operands:
         return tuple(map(_common, given[2:], returned[1:]))
     axes = _scan_axes(node)
     carried = tuple(map(_common, given[: len(given) - len(axes)], returned))
+    pairs = zip(given, returned, carried, strict=False)
+    if any(first and later and not same for first, later, same in pairs):
+        raise Conflict  # A Scan's state must keep its shape.
     scanned = given[len(carried)] if axes else None
     if not scanned or not scanned.shape or any(node.attributes.get("scan_output_axes", ())):
         return carried
