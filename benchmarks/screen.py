@@ -58,7 +58,7 @@ class Terminal:
 
     def rest(self):
         """Wait for the work in the background to end."""
-        while self.read(0) or self.process.cpu_percent(0.5) > 5:
+        while self.read(0) or self.process.cpu_percent(2) > 2:
             pass
 
 

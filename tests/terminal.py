@@ -2,7 +2,7 @@
 
 from contextlib import asynccontextmanager
 
-from textual.events import Key
+from textual.events import Key, MouseScrollDown
 
 import onnx_inspect
 from onnx_inspect_tui.app import Inspector
@@ -45,6 +45,11 @@ class Terminal:
         lines = reversed(list(enumerate(self.lines)))
         offset = next((line.rindex(words), y) for y, line in lines if words in line)
         await self.pilot.click(offset=offset, **options)
+        await self.settle()
+
+    async def wheel_down(self, pane):
+        x, y = pane.content_region.offset
+        self.app.post_message(MouseScrollDown(None, x, y, 0, 0, 0, False, False, False, x, y))
         await self.settle()
 
     @property

@@ -117,6 +117,16 @@ async def test_the_mouse():
         assert terminal.status.endswith("finished")
 
 
+async def test_the_wheel_scrolls_the_graph_and_the_grid():
+    model = parse(GRAPH.replace("float[2]", "float[30,40]"))
+    async with opened(model, size=NARROW) as terminal:
+        assert "input" in terminal.lines[2]
+        await terminal.wheel_down(terminal.workspace.graph)
+        assert "/a/Neg" in terminal.lines[2]
+        await terminal.wheel_down(terminal.workspace.tensor)
+        assert "[3,0] =" in terminal.text
+
+
 @pytest.mark.parametrize("no_color", [False, True])
 async def test_no_color_leaves_only_greys_in_both_themes(no_color, monkeypatch):
     def hues():

@@ -104,3 +104,10 @@ async def test_a_node_that_ran_in_onnxruntime_is_marked():
     async with opened(model, X) as terminal:
         await terminal.press("c")
         assert "≈!" in next(line for line in terminal.lines if "BiasGelu" in line[:40])
+
+
+async def test_an_output_is_carried_into_the_next_run():
+    async with opened(parse(LOOP), X) as terminal:
+        await terminal.answer(":", "carry", "y=x")
+        await terminal.press("c")
+        assert shown(terminal) == ("y", [64, 128])

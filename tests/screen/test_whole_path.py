@@ -139,3 +139,36 @@ async def test_an_edit_by_hand_goes_into_the_history_and_a_recipe(tmp_path):
         await terminal.answer(":", "replay", "")
         await terminal.press("escape", "c")
         assert terminal.state.shown.value.tolist() == [-2]
+
+
+async def test_one_match_is_applied_alone_and_the_history_leads_back():
+    model = parse("""g (float[2] x) => (float[2] y) {
+        [first] a = Identity(x) [neg] b = Neg(a) [second] c = Identity(b) [abs] y = Abs(c) }""")
+    async with opened(model) as terminal:
+        await terminal.press("r", "right")
+        assert "- c = Identity(b)" in terminal.text
+        await terminal.click("second  remove-identity", times=2)
+        assert terminal.rows == ["x", "first", "neg", "abs", "y"]
+        await terminal.click("0 original", times=2)
+        assert "second" in terminal.rows
+
+
+async def test_another_model_is_compared_and_its_changed_node_marked(tmp_path):
+    text = "g (float[2] x) => (float[2] y) { [a] h = Neg(x) [b] y = LeakyRelu<alpha=0.5>(h) }"
+    onnx.save(parse(text.replace("0.5", "0.25")), other := tmp_path / "other.onnx")
+    async with opened(parse(text), {"x": np.float32([1, 2])}) as terminal:
+        await terminal.answer("X", "another model", str(other))
+        assert "1 fault found" in terminal.text
+        await terminal.press("enter")
+        assert terminal.selected == "b"
+
+
+async def test_a_sweep_offers_the_size_that_fails_and_it_is_reduced(tmp_path):
+    model = parse("""g (float[n] x) => (float y) <int64 at = {1}> {
+        [negate] h = Neg(x) [pick] y = Gather(h, at) }""")
+    async with opened(model, dims={"n": 4}) as terminal:
+        await terminal.answer(":", "sweep")
+        await terminal.click("n=1: error", times=2)
+        assert terminal.status.endswith("stopped: error")
+        await terminal.answer(":", "reduce", str(tmp_path / "small"))
+    assert [node.name for node in onnx.load(tmp_path / "small/model.onnx").graph.node] == ["pick"]

@@ -119,10 +119,8 @@ class GraphPane(Rows):
         start = styled(*self._marks(index), (before, "muted"), (dot, "op"), (after, "muted"))
         result = self._result(node)
         error = self._error(row)
-        room = self.line_width - start.cell_len - error.cell_len - 1
-        op_width = min(room // 4, outline.op_width)
-        name_width = min(room - op_width - min(room * 3 // 10, 36) - 2, outline.name_width + 2)
-        result_width = room - op_width - name_width - 2
+        room = self.line_width - start.cell_len - error.cell_len - 3
+        op_width, name_width, result_width = self._columns(room)
         if row.scope:
             size = f"  {counted(len(row.members), 'node')}"
             width = op_width + name_width + 1
@@ -142,6 +140,13 @@ class GraphPane(Rows):
             (fit(squeezed(result[0], result_width), result_width), result[1]),
             error,
         )
+
+    def _columns(self, room: int) -> tuple[int, int, int]:
+        """The widths of op, name and result. The result gets what the others do not need."""
+        outline, shared = self.state.outline, room - min(max(room * 3 // 10, 18), 36)
+        op = min(outline.op_width, max(room // 4, shared - outline.name_width))
+        name = min(shared - op, outline.name_width + 2)
+        return op, name, room - op - name
 
     def _heading(self, row: Row) -> str:
         for level in self.state.snapshot.stack:

@@ -59,7 +59,7 @@ class Rows(Canvas, ScrollView, can_focus=True, inherit_bindings=False):
         written = self.sources, self.line_width
         if self.sources is None or written != self._written:
             self.rewrite()
-            self._written = written
+        self._written = written  # Also when equal, since the same objects are quick to compare.
         self.virtual_size = Size(0, self.count)
 
     def move(self, distance: int) -> None:

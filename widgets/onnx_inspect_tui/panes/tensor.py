@@ -145,7 +145,7 @@ class TensorPane(Canvas, can_focus=True):
 
     def _position(self) -> str:
         view = self.view
-        if self.mode == "Values":
+        if self.mode == "Values" or view.tensor.size == 1:
             place = f"{shape_text(view.index)} " if view.index else ""
             return f"{place}= {exact(view.tensor[view.index])}"
         axes = {"Heatmap": view.axes, "Line": view.axes[-1:]}.get(self.mode)
@@ -156,8 +156,8 @@ class TensorPane(Canvas, can_focus=True):
         view = self.view
         if not view.tensor.size:
             return [styled(("It has no elements.", "muted"))]
-        if not view.tensor.ndim:
-            return []
+        if view.tensor.size == 1 and view.tensor is view.value:
+            return []  # The header has it.
         picture = PICTURES.get(self.mode) if is_numeric(view.tensor) else None
         request = (self.mode, view.axes, view.index, width, height) if picture else ("summary",)
         if request != self._request and (picture or not self.summary):

@@ -28,7 +28,7 @@ def heatmap(view: View, width: int, height: int) -> list[Text]:
         *_cells(_colours(np.tile(np.linspace(0, 1, 8), (2, 1)))),
         (f" {number(high, 3)}", "muted"),
         ("  ! not finite", "fault") if np.isnan(levels).any() else "",
-        ("  each block's extreme", "muted") if blocks.shape != view.plane.shape else "",
+        ("  extremes", "muted") if blocks.shape != view.plane.shape else "",
     )
     across = min(width // blocks.shape[1], _LARGEST_CELL)
     down = max(min(rows // len(blocks), across), 2 if len(blocks) == 1 else 1)
