@@ -14,6 +14,7 @@ from onnx import TensorProto, TypeProto
 
 from onnx_inspect.inputs.convert import map_item
 from onnx_inspect.inputs.layout import Layout
+from onnx_inspect.inputs.operands import AXES, LENGTHS, POSITIVE, SAFE, TABLES, offset_after
 from onnx_inspect.inputs.roles import Input
 from onnx_inspect.inputs.sizes import Shape
 from onnx_inspect.inputs.tracing import Use, follow
@@ -25,42 +26,6 @@ Drawn = tuple[Any, str]  # What broadcasts to the tensor, and words for it.
 SEQUENCE_ITEMS = 2
 _SAMPLE_RATE = 16_000
 _WORDS = ("the", "quick", "brown", "fox", "jumps")
-
-# These hand the elements of their first input on unchanged.
-_MOVING = {
-    *("Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
-    *("Slice", "Split", "Gather", "GatherElements", "GatherND", "Expand", "Tile", "Pad"),
-    *("ReduceMax", "ReduceMin", "SequenceAt"),
-}
-# Where indices go: the slot of the table, and the axis that they count along by default.
-_TABLES = {
-    **{(op, 1): (0, 0) for op in ("Gather", "GatherElements", "GatherBlockQuantized")},
-    **{(op, 1): (0, 0) for op in ("Scatter", "ScatterElements")},
-    **{(op, 1): (0, 1) for op in ("SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss")},
-    **{("EmbedLayerNormalization", slot): (table, 0) for slot, table in ((0, 2), (1, 4), (8, 3))},
-    ("ArrayFeatureExtractor", 1): (0, -1),
-    ("RoiAlign", 2): (0, 0),
-    ("RotaryEmbedding", 3): (1, 0),
-}
-# Where lengths go: the slot of the sequence.
-_LENGTHS = {("LSTM", 4): 0, ("GRU", 4): 0, ("RNN", 4): 0, ("ReverseSequence", 1): 0}
-_LENGTHS[("BlockLSTM", 0)] = 1
-# Operands for which one number is always safe.
-_SAFE: dict[tuple[str, int], float] = {
-    **dict.fromkeys([("TopK", 1), ("Pad", 1), ("Slice", 4), ("Range", 2), ("Expand", 1)], 1),
-    **dict.fromkeys([("Slice", 1), ("Range", 0), ("CumSum", 1), ("CumProd", 1)], 0),
-    **dict.fromkeys([("SequenceAt", 1), ("Clip", 1), ("Dropout", 1), ("Dropout", 2)], 0),
-    **dict.fromkeys([("Resize", 2), ("Upsample", 1), ("Clip", 2)], 1),
-    **dict.fromkeys([("Acosh", 0), ("OneHot", 1)], 2),
-    ("NonMaxSuppression", 3): 0.5,
-}
-_AXES = {("Slice", 3), ("Unsqueeze", 1), ("Pad", 3)}
-_POSITIVE = {
-    *((op, 0) for op in ("Sqrt", "Log", "Log1p", "ReduceLogSum", "Reciprocal")),
-    *((op, 0) for op in ("Acos", "Asin", "Atanh", "Bernoulli")),
-    *((op, 1) for op in ("Div", "Mod", "QuantizeLinear", "DequantizeLinear")),
-    ("BatchNormalization", 4),
-}
 
 
 @dataclass(frozen=True)
@@ -109,18 +74,6 @@ def _wrapped(declared: TypeProto, draw: "_Draw") -> tuple[Value, str]:
     return drawn.astype(draw.dtype, copy=False), words
 
 
-def _offset_after(use: Use, offset: int) -> int | None:
-    """What has been added to the input's elements, for as long as they are still its own."""
-    op = use.node.op
-    if (op in _MOVING and use.slot == 0) or op == "Concat" or (op == "Where" and use.slot):
-        return offset
-    if (op == "Add" and use.slot < 2) or use.place == ("Sub", 0):
-        added = use.number(1 - use.slot)
-        if added is not None and added.is_integer():
-            return offset + int(added if op == "Add" else -added)
-    return None
-
-
 @dataclass(frozen=True)
 class _Draw:
     """The making of one input."""
@@ -136,7 +89,7 @@ class _Draw:
 
     @cached_property
     def uses(self) -> list[tuple[Use, int]]:
-        return list(follow(self.generator.layout.scope, self.input.name, 0, _offset_after))
+        return list(follow(self.generator.layout.scope, self.input.name, 0, offset_after))
 
     @cached_property
     def places(self) -> set[tuple[str, int]]:
@@ -191,8 +144,8 @@ class _Draw:
 
     def _by_role(self) -> Drawn | None:
         for use, _ in self.uses:
-            if use.place in _LENGTHS:
-                shape = self.generator.operand_shape(use, _LENGTHS[use.place])
+            if use.place in LENGTHS:
+                shape = self.generator.operand_shape(use, LENGTHS[use.place])
                 axis = use.integer("time_axis", use.integer("layout", 0))
                 length = _at(shape, axis) or self._length()
                 return length, f"the full length, {length}"
@@ -232,8 +185,8 @@ class _Draw:
 
     def _table_sizes(self, use: Use) -> Iterator[int]:
         """Where a size is unknown it counts as 1, since only index 0 is sure to exist."""
-        if use.place in _TABLES:
-            table, axis = _TABLES[use.place]
+        if use.place in TABLES:
+            table, axis = TABLES[use.place]
             axis = use.integer("axis", use.integer("gather_axis", axis))
             yield _at(self.generator.operand_shape(use, table), axis) or 1
         elif use.place in (("GatherND", 1), ("ScatterND", 1)):
@@ -259,10 +212,10 @@ class _Draw:
         for use, _ in self.uses:
             if use.operand(use.slot) != self.input.name:
                 continue
-            if use.place in _SAFE:
-                return _SAFE[use.place], f"{_SAFE[use.place]}, which suits {use.node.op}"
+            if use.place in SAFE:
+                return SAFE[use.place], f"{SAFE[use.place]}, which suits {use.node.op}"
             if len(self.shape) == 1 and self.shape[0]:
-                if use.place in _AXES or (use.node.op.startswith("Reduce") and use.slot):
+                if use.place in AXES or (use.node.op.startswith("Reduce") and use.slot):
                     return np.arange(self.shape[0]), "the first axes"
                 if use.place == ("Reshape", 1):
                     return [1] * (self.shape[0] - 1) + [-1], "a shape that any tensor can take"
@@ -282,7 +235,7 @@ class _Draw:
         exponents = (use.number(1) for use, _ in self.uses if use.place == ("Pow", 0))
         has_root = any(power is None or not power.is_integer() for power in exponents)
         # The smallest floats hold few values, and one of them has no sign.
-        return has_root or self.dtype.itemsize == 1 or not self.places.isdisjoint(_POSITIVE)
+        return has_root or self.dtype.itemsize == 1 or not self.places.isdisjoint(POSITIVE)
 
     def _numbers(self) -> Drawn:
         if is_integer(self.dtype):

@@ -13,6 +13,7 @@ from onnx_inspect.analysis.diagnose.trail import Blame, Origin, Trail, is_consta
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.call import Dim, Element, Suspect
+from onnx_inspect.run.accounts import number_text
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import Step
 from onnx_inspect.text import shape_text
@@ -163,4 +164,4 @@ def _number(debugger: Debugger, lead: Lead) -> str:
             return dtype_text(lead.cell)
         case "element":
             value = np.asarray(debugger.read(lead.cell)).item(lead.at)
-            return f"{value:.6g}".replace("nan", "NaN") if isinstance(value, float) else repr(value)
+            return number_text(value) if isinstance(value, float) else repr(value)

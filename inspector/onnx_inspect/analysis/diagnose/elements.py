@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_inspect.analysis.diagnose.leads import Because, Lead, Site, copy_of
-from onnx_inspect.run.births import ELEMENTWISE, is_source, ops
+from onnx_inspect.run.births import is_source
+from onnx_inspect.run.families import ELEMENTWISE, ops
 from onnx_inspect.tensors.values import is_float
 
 _IN_PLACE = ops("Identity Reshape Flatten Squeeze Unsqueeze Dropout")

@@ -14,9 +14,9 @@ from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.ops.validity import check_validity
-from onnx_inspect.run.births import is_discarded
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.job import Job
+from onnx_inspect.run.masks import is_discarded
 from onnx_inspect.run.tape import Step
 from onnx_inspect.tensors.finite import all_finite
 

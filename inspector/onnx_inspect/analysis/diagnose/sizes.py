@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_inspect.analysis.diagnose.leads import Because, Lead, Site, copy_of
-from onnx_inspect.run.births import ELEMENTWISE
+from onnx_inspect.run.families import ELEMENTWISE
 
 Rule = Callable[[Site, int], Because]
 _RULES: dict[str, Rule] = {}

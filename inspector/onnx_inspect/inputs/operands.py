@@ -1,0 +1,51 @@
+"""What operators ask of their operands, by operator and slot."""
+
+from onnx_inspect.inputs.tracing import Use
+
+# These hand the elements of their first input on unchanged.
+_MOVING = {
+    *("Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
+    *("Slice", "Split", "Gather", "GatherElements", "GatherND", "Expand", "Tile", "Pad"),
+    *("ReduceMax", "ReduceMin", "SequenceAt"),
+}
+# Where indices go: the slot of the table, and the axis that they count along by default.
+TABLES = {
+    **{(op, 1): (0, 0) for op in ("Gather", "GatherElements", "GatherBlockQuantized")},
+    **{(op, 1): (0, 0) for op in ("Scatter", "ScatterElements")},
+    **{(op, 1): (0, 1) for op in ("SoftmaxCrossEntropyLoss", "NegativeLogLikelihoodLoss")},
+    **{("EmbedLayerNormalization", slot): (table, 0) for slot, table in ((0, 2), (1, 4), (8, 3))},
+    ("ArrayFeatureExtractor", 1): (0, -1),
+    ("RoiAlign", 2): (0, 0),
+    ("RotaryEmbedding", 3): (1, 0),
+}
+# Where lengths go: the slot of the sequence.
+LENGTHS = {("LSTM", 4): 0, ("GRU", 4): 0, ("RNN", 4): 0, ("ReverseSequence", 1): 0}
+LENGTHS[("BlockLSTM", 0)] = 1
+# Operands for which one number is always safe.
+SAFE: dict[tuple[str, int], float] = {
+    **dict.fromkeys([("TopK", 1), ("Pad", 1), ("Slice", 4), ("Range", 2), ("Expand", 1)], 1),
+    **dict.fromkeys([("Slice", 1), ("Range", 0), ("CumSum", 1), ("CumProd", 1)], 0),
+    **dict.fromkeys([("SequenceAt", 1), ("Clip", 1), ("Dropout", 1), ("Dropout", 2)], 0),
+    **dict.fromkeys([("Resize", 2), ("Upsample", 1), ("Clip", 2)], 1),
+    **dict.fromkeys([("Acosh", 0), ("OneHot", 1)], 2),
+    ("NonMaxSuppression", 3): 0.5,
+}
+AXES = {("Slice", 3), ("Unsqueeze", 1), ("Pad", 3)}
+POSITIVE = {
+    *((op, 0) for op in ("Sqrt", "Log", "Log1p", "ReduceLogSum", "Reciprocal")),
+    *((op, 0) for op in ("Acos", "Asin", "Atanh", "Bernoulli")),
+    *((op, 1) for op in ("Div", "Mod", "QuantizeLinear", "DequantizeLinear")),
+    ("BatchNormalization", 4),
+}
+
+
+def offset_after(use: Use, offset: int) -> int | None:
+    """What has been added to the input's elements, for as long as they are still its own."""
+    op = use.node.op
+    if (op in _MOVING and use.slot == 0) or op == "Concat" or (op == "Where" and use.slot):
+        return offset
+    if (op == "Add" and use.slot < 2) or use.place == ("Sub", 0):
+        added = use.number(1 - use.slot)
+        if added is not None and added.is_integer():
+            return offset + int(added if op == "Add" else -added)
+    return None
