@@ -1,5 +1,6 @@
 """The debugger in a headless terminal, for tests to type at and read from."""
 
+import asyncio
 from contextlib import asynccontextmanager
 
 from textual.events import Key, MouseScrollDown
@@ -9,6 +10,7 @@ from onnx_inspect_tui.app import Inspector
 from onnx_inspect_tui.bugs import Bug
 
 NARROW, WIDE = (80, 24), (140, 36)
+HANG = 300  # Seconds.
 
 
 class Terminal:
@@ -16,6 +18,8 @@ class Terminal:
         self.pilot, self.session, self.bugs = pilot, session, bugs
         self.app, self.workspace = pilot.app, pilot.app.workspace
         self.state = self.workspace.state
+        # A pilot cannot wait for an app that is closing, so quitting is only noted.
+        self.has_quit, self.app.exit = False, lambda: setattr(self, "has_quit", True)
 
     def send(self, *keys):
         """As fast as a terminal can deliver them, without waiting for their effect."""
@@ -30,15 +34,16 @@ class Terminal:
         """Open a dialog, and type each text with `enter` after it."""
         await self.press(key, *(key for text in texts for key in (*text, "enter")))
 
-    async def settle(self):
+    async def settle(self, rounds=3):
         """A key leads to a layout, that to a resize, and that to a new drawing."""
-        for _ in range(3):
+        for _ in range(rounds):
             await self.pilot.pause(0)
-            await self.app.settled()
+            await asyncio.wait_for(self.app.settled(), HANG)
 
     async def until(self, condition):
-        while not condition():
-            await self.pilot.pause(0.01)
+        async with asyncio.timeout(HANG):
+            while not condition():
+                await self.pilot.pause(0.01)
 
     async def click(self, words, **options):
         """On the last place where the screen shows these words."""

@@ -10,10 +10,10 @@ from samples import sample
 from terminal import NARROW, WIDE, opened
 
 ACTIONS = [action for group in GROUPS.values() for action in group]
-KEYS = [action.keys[0] for action in ACTIONS if action.keys and "q" not in action.keys]
+KEYS = [key for action in ACTIONS for key in action.keys[:1]]
 COMMON = ["down", "down", "up", "enter", "enter", "escape", "tab", "right", "n", "s"]
 # None of these is a path outside the test's folder.
-ANSWERS = ["", "", "0", "-1", "1 0", "2x3", "_ * 2", "_[0]", "[1,[2]]", "::2", "x", "'", "`", "abs"]
+ANSWERS = ["", "", "0", "-1", "1 0", "2x3", "_ * 2", "_[0]", "[1,[2]]", "::2", "x+", "'", "`", "np"]
 
 
 async def type_at_random(terminal, seed, count):
@@ -29,10 +29,7 @@ async def type_at_random(terminal, seed, count):
         else:
             keys = [dice.choice(dice.choice([KEYS, KEYS, COMMON]))]
         terminal.send(*keys)
-        await terminal.pilot.pause(0)
-        await terminal.app.settled()
-        if not terminal.app.is_running or terminal.app.return_code is not None:
-            return  # The palette and the help offer to quit.
+        await terminal.settle(rounds=1)
 
 
 @pytest.mark.parametrize(

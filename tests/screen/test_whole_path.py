@@ -41,7 +41,7 @@ async def test_step_compare_rewrite_and_export(tmp_path):
         await terminal.answer("E", str(target))
         assert "Exported" in terminal.text
         await press("q")
-        assert terminal.app.return_code == 0
+        assert terminal.has_quit
 
     assert source.read_bytes() == sample("conv_net").read_bytes()
     assert len(onnx.load(target).graph.node) < len(onnx.load(source).graph.node)
@@ -94,11 +94,12 @@ async def test_rewrites_are_not_lost_unasked(key, tmp_path):
         await terminal.press("f", key)
         assert "not exported" in terminal.text
         await terminal.press("enter")
-        assert terminal.app.return_code is None
+        assert not terminal.has_quit
         assert terminal.session.history is history
         assert history.position == 1
         await terminal.answer(key, "yes")
-        assert terminal.app.return_code == 0 or terminal.session.history.position == 0
+        outcome = terminal.has_quit, terminal.session.history.position
+        assert outcome == ((False, 0) if key == "L" else (True, 1))
 
 
 async def test_export_asks_before_it_replaces_a_file(tmp_path):
