@@ -130,3 +130,17 @@ def test_each_iteration_draws_anew():
       all = Loop(n, "") <body = b (int64 i, bool c) => (bool c, float[2] r) {
         r = RandomNormal<shape = [2]>() }> }""")
     assert len(np.unique(backend.prepare(model).run([np.array(4)])[0])) == 8
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        'Loop(n, "", x, x) <body = b (i, c, v, w) => (c, k) { k = Neg(v) }>',
+        "Scan(x, x, x) <num_scan_inputs = 1, body = b (v, w, row) => (k) { k = Neg(v) }>",
+    ],
+)
+def test_each_carried_value_needs_an_output(node):
+    model = parse(f"g (float[2] x) => (y) <int64 n = {{2}}> {{ y = {node} }}")
+    finding = onnx_inspect.open(model).resume().finding
+    assert finding.kind == "invalid"
+    assert "carries 2 values and has 1 output" in finding.message

@@ -231,3 +231,22 @@ def test_an_attribute_is_never_ignored():
     finding = onnx_inspect.open(sample("unknown_operator"), kernels=[scale]).resume().finding
     assert finding.kind == "unsupported"
     assert "factor" in finding.message
+
+
+ODD_OUTPUTS = """e = Slice(x, zero, zero)  s = Cast<to = 8>(x)  q = SequenceConstruct(x, x)
+    n = Size(x)  b = IsNaN(x)  [last] y = Exp(x)"""
+
+
+@pytest.mark.parametrize("condition", ["abs(y).max() > 50", "y[1] > 50", "-y < -50"])
+def test_a_condition_passes_over_outputs_that_it_does_not_fit(condition):
+    session = opened(ODD_OUTPUTS, "(float[2] x) => (y) <int64[1] zero = {0}>")
+    session.breakpoints.append(Breakpoint(condition=condition))
+    assert session.resume().node == "last"
+
+
+@pytest.mark.parametrize("condition", ["y.maxx() > 1", "abss(y) > 1", "`nothing` > y"])
+def test_a_typo_in_a_condition_is_reported(condition):
+    session = opened(ODD_OUTPUTS, "(float[2] x) => (y) <int64[1] zero = {0}>")
+    session.breakpoints.append(Breakpoint(condition=condition))
+    with pytest.raises(InspectError, match=r"maxx|abss|nothing"):
+        session.resume()

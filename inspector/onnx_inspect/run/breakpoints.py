@@ -84,7 +84,13 @@ class Breakpoint:
                 raise InspectError(f"no value is called '{name}'")
             return machine.store.read(cells[name])
 
-        return bool(np.any(condition.evaluate(cells, read)))
+        try:
+            return bool(np.any(condition.evaluate(cells, read)))
+        except InspectError as error:
+            is_broad = "y" in names and self.node is None and self.node_id is None
+            if is_broad and _is_unfit(read("y"), error.__cause__):
+                return False
+            raise
 
     def _selects(self, step: Step) -> bool:
         node = step.node
@@ -98,6 +104,14 @@ class Breakpoint:
             and (self.pattern is None or fnmatchcase(node.label, self.pattern))
             and (self.iteration is None or self.iteration == _iteration(step))
         )
+
+
+def _is_unfit(y: Value, cause: BaseException | None) -> bool:
+    """Whether a condition for many nodes failed through this one's kind of output, not a typo."""
+    if cause is None or isinstance(cause, NameError):
+        return False
+    has_numbers = isinstance(y, np.ndarray) and y.size and y.dtype.kind not in "Ob"
+    return not has_numbers or isinstance(cause, IndexError)
 
 
 def _iteration(step: Step) -> int | None:

@@ -104,6 +104,7 @@ def call_function(body: Graph, opsets: Mapping[str, int], turn: Turn) -> Outcome
 def loop(turn: Turn) -> Outcome:
     node, iteration = turn.step.node, turn.iteration
     limit, condition, *carried = turn.step.inputs
+    _need_outputs(turn, len(carried))
     body = turn.body("body", 2 + len(carried), 1 + len(node.outputs))
     trips = None if limit is OMITTED else scalar(turn.read(limit), 0)
     is_conditional = condition is not OMITTED
@@ -242,6 +243,14 @@ def _condition(value: Any) -> bool:
     return bool(value.item())
 
 
+def _need_outputs(turn: Turn, carried: int) -> None:
+    if (outputs := len(turn.step.node.outputs)) < carried:
+        raise InvalidNode(
+            f"the node carries {counted(carried, 'value')} and has {counted(outputs, 'output')}; "
+            "it needs one for each"
+        )
+
+
 def _made(turn: Turn, body: Graph, position: int, value: np.generic) -> Cell:
     """A Loop's counter or condition, with the rank that the body declares."""
     declared = body.required_inputs[position]
@@ -254,6 +263,7 @@ def _scan_parts(turn: Turn, inputs: Sequence[Cell]) -> tuple[Graph, Sequence[Cel
     count = node.attributes["num_scan_inputs"]
     if not 0 < count <= len(inputs):
         raise InvalidNode(f"num_scan_inputs is {count} (valid: 1 to {len(inputs)})")
+    _need_outputs(turn, len(inputs) - count)
     return turn.body("body", len(inputs), len(node.outputs)), inputs[:-count], inputs[-count:]
 
 

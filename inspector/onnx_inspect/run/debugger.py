@@ -108,7 +108,7 @@ class Debugger:
         current, last = self.current, self.last_step(node)
         if last and last.frame.caller and last.is_return:
             last = last.frame.caller
-        if last and (not last.frame.caller or self.frame is self.machine.root):
+        if last and not (last.frame.caller and self._may_still_run(node)):
             return self._move_to(last.number)
         if current and current.node.id == node.id and not current.frame.caller:
             return self._move_to(self.cursor)
@@ -163,6 +163,12 @@ class Debugger:
         self.overrides.update(earlier)
         for key, name in changed:
             self._rebind(key, name)
+
+    def _may_still_run(self, node: Node) -> bool:
+        """Whether a node of the main graph, from the cursor on, has this one inside it."""
+        remaining = self.machine.root.plan.nodes[self.progress[0] :]
+        graphs = (graph for n in remaining for graph in self.job.revision.graphs_under(n))
+        return any(inner.id == node.id for graph in graphs for inner in graph.nodes)
 
     def _reset(self) -> None:
         self.machine = Machine.start(self.job, self.overrides)

@@ -26,9 +26,11 @@ class Lookahead:
                 return scope, self._compute(scope, name)
         if not homes:
             raise InspectError(_unknown(self._machine.job.revision, name))
-        found = _latest(self._machine, cursor, homes) or self._enter(frame, homes)
+        found = self._execution(frame, cursor, homes)
         if found is None:
-            raise InspectError(f"'{name}' has no value: its graph does not run on these inputs")
+            is_looping = any(scope.iteration is not None for scope in frame.stack())
+            when = "in this iteration" if is_looping else "on these inputs"
+            raise InspectError(f"'{name}' has no value: its graph does not run {when}")
         return found, self._compute(found, name)
 
     def _compute(self, frame: Frame, name: str) -> Cell:
@@ -57,17 +59,26 @@ class Lookahead:
             )
         return machine
 
-    def _enter(self, frame: Frame, homes: list[Graph]) -> Frame | None:
-        """Run the nodes that hold the graphs, until one of them enters one."""
+    def _execution(self, frame: Frame, cursor: int, homes: list[Graph]) -> Frame | None:
+        """The nearest run of one of the graphs. Another iteration's never stands in for it."""
         revision = self._machine.job.revision
         for scope in reversed(frame.stack()):
-            for node in scope.plan.nodes:
-                if any(_is_among(graph, homes) for graph in revision.graphs_under(node)):
-                    if (scope, node) not in self._bodies:
-                        self._bodies[scope, node] = self._run(scope, node)
-                    machine = self._bodies[scope, node]
-                    if found := _latest(machine, len(machine.tape), homes):
-                        return found
+            start = scope.opened_by.number + 1 if scope.opened_by else 0
+            if found := _latest(self._machine, start, cursor, homes):
+                return found
+            holders = [
+                node
+                for node in scope.plan.nodes
+                if any(_is_among(graph, homes) for graph in revision.graphs_under(node))
+            ]
+            for node in holders:
+                if (scope, node) not in self._bodies:
+                    self._bodies[scope, node] = self._run(scope, node)
+                machine = self._bodies[scope, node]
+                if found := _latest(machine, 0, len(machine.tape), homes):
+                    return found
+            if holders and scope.iteration is not None:
+                break
         return None
 
 
@@ -84,8 +95,8 @@ def _is_among(graph: Graph, homes: list[Graph]) -> bool:
     return any(graph.proto is home.proto for home in homes)
 
 
-def _latest(machine: Machine, cursor: int, homes: list[Graph]) -> Frame | None:
-    frames = [step.frame for step in machine.tape[:cursor]]
+def _latest(machine: Machine, start: int, cursor: int, homes: list[Graph]) -> Frame | None:
+    frames = [step.frame for step in machine.tape[start:cursor]]
     if machine.failure and cursor == len(machine.tape):
         frames.append(machine.failure.frame)
     return next((frame for frame in reversed(frames) if _is_among(frame.graph, homes)), None)
