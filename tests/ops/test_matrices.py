@@ -99,3 +99,15 @@ def test_a_negative_group_does_not_count_from_the_end():
     inputs = [draw((2, 3)), draw((4, 3, 5)), [[0], [-1]]]
     message = "{2} is -1 at [1,0], and {1} has 4 groups (valid: 0 to 3)"
     assert_fails("GroupedMatMul", inputs, {"opset": 29}, message, Element(2, 1))
+
+
+@pytest.mark.parametrize(
+    ("op", "options"), [("MatMul", {}), ("Gemm", {}), ("Einsum", {"equation": "ij,jk"})]
+)
+@pytest.mark.parametrize(("dtype", "root"), [("int32", 46340), ("int64", 3037000499)])
+def test_a_product_of_integers_that_wraps_is_an_overflow(op, options, dtype, root):
+    fits, wraps = (np.array([[value]], dtype) for value in (root, root + 1))
+    assert not remarks(op, fits, fits, **options)
+    [remark] = remarks(op, wraps, wraps, **options)
+    assert remark.kind == "overflow"
+    assert f"does not fit {dtype}" in remark.message

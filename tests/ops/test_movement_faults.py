@@ -183,3 +183,12 @@ def test_forbidden_form_that_onnxruntime_runs(message, op, inputs, options):
 
 def test_repeating_the_same_update_is_no_conflict():
     assert not execute("ScatterElements", x(2), [0, 0, 1], f([3, 3, np.nan]))
+
+
+@pytest.mark.parametrize(
+    ("op", "data", "options"),
+    [("ConstantOfShape", [], {}), ("Expand", [x(1)], {}), ("Reshape", [x(0)], {"allowzero": 1})],
+)
+def test_an_empty_result_of_absurd_sizes(op, data, options):
+    with pytest.raises(KernelError, match="too large for a tensor"):
+        execute(op, *data, [0, 2**62], **options)

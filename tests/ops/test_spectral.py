@@ -67,3 +67,12 @@ def test_mel_weights(bands, length, top):
 )
 def test_failures(op, inputs, message, suspect):
     assert_fails(op, inputs, {}, message, suspect)
+
+
+def test_the_window_adds_no_rounding_to_quiet_bins():
+    """Rounded products cancel to 0 + 0i here, which an exported atan2 turns into a NaN."""
+    signal = np.full((1, 20, 1), -0.09800776, np.float32)
+    window = np.hanning(21)[:20].astype(np.float32)
+    [spectrum] = run_op("STFT", signal, 5, window)
+    exact = np.fft.rfft(signal.ravel().astype(float) * window)
+    np.testing.assert_allclose(spectrum[0, 0, :, 0], exact.real, rtol=1e-5)

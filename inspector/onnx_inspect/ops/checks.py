@@ -14,6 +14,8 @@ from onnx_inspect.text import bytes_text, listed, shape_text
 
 # Below this, asking the system for its free memory costs more than it could save.
 _ALWAYS_FITS = 64 << 20
+# Even an empty tensor needs strides that fit in 64 bits.
+_MOST_ELEMENTS = 1 << 59
 
 
 def name_of(input: int) -> str:
@@ -21,10 +23,17 @@ def name_of(input: int) -> str:
     return f"{{{input}}}"
 
 
+def at_text(tensor: Tensor, index: int) -> str:
+    """As in " at [0,3]" for a flat index, or nothing when the tensor has one element."""
+    return f" at {shape_text(np.unravel_index(index, tensor.shape))}" if tensor.size > 1 else ""
+
+
 def reserve(shape: Iterable[int], dtype: npt.DTypeLike, *suspects: Suspect) -> None:
     """Refuse a result that is too large for memory, before it is allocated."""
     sizes = [int(size) for size in shape]
     needed = math.prod(sizes) * np.dtype(dtype).itemsize
+    if not needed and math.prod(filter(None, sizes)) >= _MOST_ELEMENTS:
+        raise KernelError(f"the sizes {shape_text(sizes)} are too large for a tensor", *suspects)
     if needed > _ALWAYS_FITS and needed > (free := psutil.virtual_memory().available):
         raise KernelError(
             f"the result, {dtype_name(np.dtype(dtype))}{shape_text(sizes)}, needs "
@@ -57,6 +66,23 @@ def broadcast(*tensors: Tensor) -> tuple[int, ...]:
         sizes.append(size)
     reserve(sizes, tensors[-1].dtype, *map(Dim, range(len(tensors))))
     return tuple(sizes)
+
+
+def need_broadcast_to(tensor: Tensor, input: int, shape: tuple[int, ...], of: str = "{0}") -> None:
+    """Check that `tensor` broadcasts to `shape` and leaves it as it is."""
+    if tensor.shape == shape[len(shape) - tensor.ndim :]:
+        return
+    problem = f"{name_of(input)} {shape_text(tensor.shape)} does not broadcast to {of} "
+    if tensor.ndim > len(shape):
+        raise KernelError(f"{problem}{shape_text(shape)}: it has more axes", Dim(input))
+    for axis in range(-tensor.ndim, 0):
+        if tensor.shape[axis] not in (1, shape[axis]):
+            raise KernelError(
+                f"{problem}{shape_text(shape)}: axis {axis} has sizes {tensor.shape[axis]} "
+                f"and {shape[axis]}",
+                Dim(input, tensor.ndim + axis),
+                Dim(0),
+            )
 
 
 def axis_of(axis: int, rank: int, *suspects: Suspect, of: str = "{0}") -> int:

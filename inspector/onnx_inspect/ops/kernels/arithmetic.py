@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from onnx_inspect.ops.call import Call, Dim, Element, InvalidNode, KernelError
-from onnx_inspect.ops.checks import broadcast, name_of, one_of, scalar
+from onnx_inspect.ops.call import Call, Element, InvalidNode, KernelError
+from onnx_inspect.ops.checks import at_text, broadcast, need_broadcast_to, one_of, scalar
 from onnx_inspect.ops.kernels.cast import limits_of
-from onnx_inspect.ops.kernels.wrapping import at_text, first_wrap, largest, magnitude, wrap_text
+from onnx_inspect.ops.kernels.wrapping import first_wrap, largest, magnitude, wrap_text
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor
-from onnx_inspect.text import shape_text
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -21,23 +20,6 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "*": operator.mul,
     "**": operator.pow,
 }
-
-
-def need_broadcast_to(tensor: Tensor, input: int, shape: tuple[int, ...], of: str = "{0}") -> None:
-    """Check that `tensor` broadcasts to `shape` and leaves it as it is."""
-    if tensor.shape == shape[len(shape) - tensor.ndim :]:
-        return
-    problem = f"{name_of(input)} {shape_text(tensor.shape)} does not broadcast to {of} "
-    if tensor.ndim > len(shape):
-        raise KernelError(f"{problem}{shape_text(shape)}: it has more axes", Dim(input))
-    for axis in range(-tensor.ndim, 0):
-        if tensor.shape[axis] not in (1, shape[axis]):
-            raise KernelError(
-                f"{problem}{shape_text(shape)}: axis {axis} has sizes {tensor.shape[axis]} "
-                f"and {shape[axis]}",
-                Dim(input, tensor.ndim + axis),
-                Dim(0),
-            )
 
 
 def _wrapping(op: str, symbol: str, bound: Callable[[int, int], int]) -> None:

@@ -9,8 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from onnx_inspect.ops.call import Call, Element, InvalidNode, KernelError
-from onnx_inspect.ops.checks import dtype_of, one_of
-from onnx_inspect.ops.kernels.wrapping import at_text
+from onnx_inspect.ops.checks import at_text, dtype_of, one_of
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import DType, Tensor, dtype_name, is_float, is_integer
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from onnx_inspect.ops.call import Dim, InvalidNode, KernelError
+from onnx_inspect.ops.call import Call, Dim, InvalidNode, KernelError
 from onnx_inspect.ops.checks import name_of, reserve
+from onnx_inspect.ops.kernels.wrapping import watched
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor
 from onnx_inspect.text import counted, shape_text
@@ -20,7 +21,7 @@ Label = str | int
 
 
 @kernel("Einsum", since=12)
-def einsum(*operands: Tensor, equation: str) -> Tensor:
+def einsum(*operands: Tensor, equation: str, call: Call) -> Tensor:
     parts = _EQUATION.fullmatch(equation.replace(" ", ""))
     if not parts:
         raise InvalidNode("the equation must be terms of letters, as in 'ij,...jk->...ik'")
@@ -35,10 +36,14 @@ def einsum(*operands: Tensor, equation: str) -> Tensor:
     result = _result_labels(parts[2], labels)
     reserve([sizes[label] for label in result], operands[0].dtype, *map(Dim, range(len(operands))))
     number = {label: i for i, label in enumerate(sizes)}
-    arguments: list[Any] = []
-    for operand, own in zip(operands, labels, strict=True):
-        arguments += [operand, [number[label] for label in own]]
-    return np.asarray(np.einsum(*arguments, [number[label] for label in result], optimize=True))
+
+    def compute(*operands: Tensor) -> Tensor:
+        arguments: list[Any] = []
+        for operand, own in zip(operands, labels, strict=True):
+            arguments += [operand, [number[label] for label in own]]
+        return np.asarray(np.einsum(*arguments, [number[label] for label in result], optimize=True))
+
+    return watched(compute, "the sum of products", call, *operands)
 
 
 def _labels(term: str, operand: Tensor, input: int) -> list[Label]:

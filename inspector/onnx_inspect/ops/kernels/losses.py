@@ -3,10 +3,9 @@
 import numpy as np
 
 from onnx_inspect.ops.call import Dim, Element, KernelError
-from onnx_inspect.ops.checks import need_shape, one_of
+from onnx_inspect.ops.checks import at_text, need_shape, one_of
 from onnx_inspect.ops.kernels.normalization import channels_of
 from onnx_inspect.ops.kernels.softmax import log_softmax
-from onnx_inspect.ops.kernels.wrapping import at_text
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor
 

@@ -5,9 +5,15 @@ import math
 import numpy as np
 
 from onnx_inspect.ops.call import Call, Dim, Element, KernelError
-from onnx_inspect.ops.checks import name_of, need_rank, need_shape, reserve
-from onnx_inspect.ops.kernels.arithmetic import need_broadcast_to
-from onnx_inspect.ops.kernels.wrapping import at_text
+from onnx_inspect.ops.checks import (
+    at_text,
+    name_of,
+    need_broadcast_to,
+    need_rank,
+    need_shape,
+    reserve,
+)
+from onnx_inspect.ops.kernels.wrapping import watched
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor
 from onnx_inspect.text import shape_text
@@ -85,9 +91,9 @@ def _need_inner(a: Tensor, a_axis: int, b: Tensor, b_axis: int, b_input: int = 1
 
 
 @kernel("MatMul")
-def matmul(a: Tensor, b: Tensor) -> Tensor:
+def matmul(a: Tensor, b: Tensor, *, call: Call) -> Tensor:
     need_product(a, b)
-    return matrix_product(a, b)
+    return watched(matrix_product, "the product of {0} and {1}", call, a, b)
 
 
 @kernel("Gemm", since=7)
@@ -112,14 +118,18 @@ def gemm(
     _need_inner(a, a.ndim - 1 - swap, b, 1 if transB else 0)
     a, b = a.mT if swap else a, b.T if transB else b
     reserve([*a.shape[:-1], b.shape[1]], a.dtype, Dim(0), Dim(1))
-    y = _scaled(matrix_product(a, b), alpha)
-    if c is None:
-        return y
-    need_broadcast_to(c, 2, y.shape, "the product")
-    if beta:
+    if c is not None:
+        need_broadcast_to(c, 2, (*a.shape[:-1], b.shape[1]), "the product")
+
+    def compute(a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
+        y = _scaled(matrix_product(a, b), alpha)
+        if c is None:
+            return y
         term = _scaled(c, beta)
         return np.add(y, term, out=y if term.dtype == y.dtype else None)
-    return y
+
+    operands = (a, b, c) if c is not None and beta else (a, b)
+    return watched(compute, "the result", call, *operands)
 
 
 def _scaled(x: Tensor, factor: float) -> Tensor:

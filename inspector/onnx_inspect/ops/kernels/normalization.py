@@ -6,8 +6,15 @@ import numpy as np
 from onnx import TensorProto
 
 from onnx_inspect.ops.call import Call, Dim, InvalidNode, KernelError
-from onnx_inspect.ops.checks import axes_of, axis_of, dtype_of, name_of, need_shape, one_of
-from onnx_inspect.ops.kernels.arithmetic import need_broadcast_to
+from onnx_inspect.ops.checks import (
+    axes_of,
+    axis_of,
+    dtype_of,
+    name_of,
+    need_broadcast_to,
+    need_shape,
+    one_of,
+)
 from onnx_inspect.ops.kernels.reductions import Axes, averaged, mean_square, summed
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor, is_float

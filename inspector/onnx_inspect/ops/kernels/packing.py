@@ -4,8 +4,7 @@ import numpy as np
 from onnx import TensorProto
 
 from onnx_inspect.ops.call import Dim, Element, InvalidNode, KernelError
-from onnx_inspect.ops.checks import axis_of, dtype_of, one_of, scalar
-from onnx_inspect.ops.kernels.wrapping import at_text
+from onnx_inspect.ops.checks import at_text, axis_of, dtype_of, one_of, scalar
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import DType, Tensor
 from onnx_inspect.text import shape_text

@@ -10,7 +10,7 @@ import numpy as np
 from onnx_inspect.ops.call import Call, Dim, Element, KernelError, Suspect
 from onnx_inspect.ops.checks import axis_of, scalar
 from onnx_inspect.ops.kernels.operands import loose_integers
-from onnx_inspect.ops.kernels.wrapping import first_wrap, magnitude, wrap_text
+from onnx_inspect.ops.kernels.wrapping import magnitude, watched
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import DType, Tensor
 from onnx_inspect.text import shape_text
@@ -67,7 +67,7 @@ def _reduction(
                 y = np.asarray(formula(x, axes))
                 return y if keepdims else y.squeeze(axes)
 
-            return _watched(compute, x, wraps, call) if wraps else compute(x)
+            return watched(compute, f"the {wraps} of {{0}}", call, x) if wraps else compute(x)
 
         @kernel(op)
         def by_attribute(
@@ -100,13 +100,6 @@ def _distinct(axes: Sequence[int], x: Tensor, call: Call, *suspects: Suspect) ->
     if len(found) < len(axes):
         call.warn(f"axes {shape_text(axes)} name an axis twice; it is reduced once")
     return tuple(sorted(found))
-
-
-def _watched(compute: Callable[[Tensor], Tensor], x: Tensor, what: str, call: Call) -> Tensor:
-    y = compute(x)
-    if x.dtype.kind == "i" and (index := first_wrap(y, compute(x.astype(float)))) is not None:
-        call.overflow(wrap_text(f"the {what} of {{0}}", y, index), Element(0))
-    return y
 
 
 _reduction("ReduceSum", axes_input_since=13, wraps="sum")(summed)
@@ -197,7 +190,7 @@ def _running(op: str, since: int, combine: np.ufunc, what: str) -> None:
             combine.accumulate(source, 0, x.dtype, target)
             return y
 
-        return _watched(compute, x, what, call)
+        return watched(compute, f"the {what} of {{0}}", call, x)
 
 
 _running("CumSum", 11, np.add, "running sum")

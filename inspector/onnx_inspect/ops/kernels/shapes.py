@@ -42,6 +42,8 @@ def reshape(data: Tensor, shape: Tensor, *, call: Call, allowzero: int = 0) -> T
         if not rest % known:
             sizes = [rest // known if size == -1 else size for size in target]
     count = math.prod(sizes)
+    if not count:
+        reserve(sizes, data.dtype, Element(1))
     if min(sizes, default=0) < 0:
         return data.reshape(_infer_size(data, target, sizes, -count))
     if count != data.size:

@@ -111,7 +111,9 @@ def stft(
         )
     frames = sliding_window_view(signal, length, axis=1)[:, ::step]
     reserve([*frames.shape, 2], x.dtype, Dim(0, 1), Element(1, 0))
-    return _spectrum(call, frames if window is None else frames * window, length, 2, onesided)
+    if window is not None:  # In float64, since the quiet bins are no larger than its rounding.
+        frames = frames * window.astype(float)
+    return _spectrum(call, frames, length, 2, onesided)
 
 
 def _spectrum(call: Call, signal: Tensor, length: int, axis: int, onesided: int) -> Tensor:

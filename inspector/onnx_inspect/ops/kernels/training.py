@@ -5,8 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from onnx_inspect.ops.call import InvalidNode
-from onnx_inspect.ops.checks import name_of, one_of, scalar
-from onnx_inspect.ops.kernels.arithmetic import need_broadcast_to
+from onnx_inspect.ops.checks import name_of, need_broadcast_to, one_of, scalar
 from onnx_inspect.ops.registry import kernel
 from onnx_inspect.tensors.values import Tensor
 

@@ -1,9 +1,12 @@
 """Finding where signed integer arithmetic wrapped."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from onnx_inspect.ops.call import Call, Element
+from onnx_inspect.ops.checks import at_text
 from onnx_inspect.tensors.values import Tensor
-from onnx_inspect.text import shape_text
 
 
 def largest(tensor: Tensor) -> int:
@@ -35,6 +38,11 @@ def wrap_text(what: str, result: Tensor, index: int) -> str:
     )
 
 
-def at_text(tensor: Tensor, index: int) -> str:
-    """As in " at [0,3]" for a flat index, or nothing when the tensor has one element."""
-    return f" at {shape_text(np.unravel_index(index, tensor.shape))}" if tensor.size > 1 else ""
+def watched(compute: Callable[..., Tensor], what: str, call: Call, *operands: Tensor) -> Tensor:
+    """Compute on the node's leading inputs, and report `what` if signed integers wrapped."""
+    y = compute(*operands)
+    if operands[0].dtype.kind == "i":
+        index = first_wrap(y, compute(*(operand.astype(float) for operand in operands)))
+        if index is not None:
+            call.overflow(wrap_text(what, y, index), *map(Element, range(len(operands))))
+    return y
