@@ -65,6 +65,7 @@ def refusal(path, capsys):
         (b"\x08\x0a", "truncated"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS pointer"),
         (b"\n<!DOCTYPE html>\n<html>", "HTML page"),
+        (b'<?xml version="1.0"?>\n<!DOCTYPE html>', "HTML page"),
         (checkpoint(), "PyTorch checkpoint"),
         (pickle.dumps({"weight": 1}), "PyTorch checkpoint"),
         (b"hello, world", "not an ONNX model"),
@@ -93,8 +94,13 @@ def test_faults_of_the_data_file(tmp_path, capsys):
     path, data = external(tmp_path), tmp_path / "weights.bin"
     data.write_bytes(data.read_bytes()[:-1])
     assert "weights.bin is short" in refusal(path, capsys)
+    data.write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert "weights.bin is a Git LFS pointer" in refusal(path, capsys)
+    data.write_text("<!DOCTYPE html>".ljust(2 * WEIGHT.nbytes))
+    assert "weights.bin is an HTML page" in refusal(path, capsys)
     data.unlink()
     assert "weights.bin is missing" in refusal(path, capsys)
+    assert "'w' names no data file" in refusal(external(tmp_path, ""), capsys)
 
 
 @pytest.mark.parametrize("location", ["../weights.bin", "a/../../weights.bin", "/weights.bin"])

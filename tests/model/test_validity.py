@@ -126,3 +126,11 @@ def test_a_loop_is_fed_the_type_that_its_body_takes():
     found = findings(loop, "(double[2] x, int64 n) => (float[2] y)")[0]
     assert (found.node, found.severity) == ("loop", "fault")
     assert "'x' is float64 and 'v', its body's input, is float32" in found.message
+
+
+def test_a_loop_gives_back_the_type_that_it_carries():
+    loop = """[loop] y = Loop(n, , x) <body = b (int64 i, bool go, float[2] v)
+        => (bool more, double[2] w) { more = Identity(go) w = Cast<to = 11>(v) }>"""
+    found = findings(loop, "(float[2] x, int64 n) => (float[2] y)")[0]
+    assert (found.node, found.severity) == ("loop", "fault")
+    assert "is float32 and 'w', its body's output, is float64" in found.message

@@ -8,6 +8,7 @@ from pathlib import Path
 from onnx import TensorProto
 
 from onnx_inspect.errors import InspectError
+from onnx_inspect.model.impostors import HEAD, placeholder
 from onnx_inspect.tensors.values import DTYPES, stored_bytes
 from onnx_inspect.text import as_text
 
@@ -26,6 +27,8 @@ class DataFiles:
     def bytes_of(self, tensor: TensorProto) -> memoryview:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location = as_text(entries.get("location", ""))
+        if not location:
+            raise InspectError(f"'{tensor.name}' names no data file; export the model again")
         if location not in self._mapped:
             self._mapped[location] = self._map(location)
         data = self._mapped[location]
@@ -57,6 +60,8 @@ class DataFiles:
             with (self.folder / location).open("rb") as file:
                 if not os.fstat(file.fileno()).st_size:
                     return memoryview(b"")
+                if what := placeholder(file.read(HEAD)):
+                    raise InspectError(f"the data file {location} is {what}")
                 return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         except FileNotFoundError:
             raise InspectError(

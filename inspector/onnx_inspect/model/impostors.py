@@ -5,11 +5,13 @@ import re
 HEAD = 4096
 
 _EXPORT = "export it to ONNX first"
-_SIGNATURES = {
+_PLACEHOLDERS = {
     rb"version https://git-lfs": "a Git LFS pointer, not the model; run `git lfs pull` to fetch it",
-    rb"(?i)(\xef\xbb\xbf)?\s*(<!--.*?-->\s*)*<(!doctype html|html|head|body)": (
+    rb"(?i)(\xef\xbb\xbf)?\s*(<(!--.*?--|\?xml[^>]*)>\s*)*<(!doctype html|html|head|body)": (
         "an HTML page, not a model; download the raw file, not the page that shows it"
     ),
+}
+_SIGNATURES = _PLACEHOLDERS | {
     rb"PK\x03\x04.*(\.pkl|/\.?data/|archive_format)|\x80[\x02-\x05]\x8a\x0al\xfc\x9c": (
         f"a PyTorch checkpoint; {_EXPORT}, with torch.onnx.export"
     ),
@@ -27,5 +29,14 @@ _SIGNATURES = {
 
 def impostor(head: bytes) -> str | None:
     """What the file is instead, and what to do, as a phrase that follows "it is"."""
-    found = (what for start, what in _SIGNATURES.items() if re.match(start, head, re.DOTALL))
+    return _match(_SIGNATURES, head)
+
+
+def placeholder(head: bytes) -> str | None:
+    """The same for a data file, in which raw weights could pass for any short signature."""
+    return _match(_PLACEHOLDERS, head)
+
+
+def _match(signatures: dict[bytes, str], head: bytes) -> str | None:
+    found = (what for start, what in signatures.items() if re.match(start, head, re.DOTALL))
     return next(found, None)

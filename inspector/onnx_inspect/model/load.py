@@ -99,8 +99,8 @@ def _parse_binary(data: mmap.mmap) -> tuple[ModelProto, dict[int, memoryview]]:
     except DecodeError as error:
         if data[0] != ModelProto.IR_VERSION_FIELD_NUMBER << 3:
             raise _Refusal(
-                "is not an ONNX model; a model in text form must end in .onnxtxt, .textproto "
-                "or .json"
+                f"is not an ONNX model; {_AGAIN} or, if it is one in text form, name it "
+                ".onnxtxt, .textproto or .json"
             ) from None
         if isinstance(error, wire.Truncated):
             raise _Refusal(

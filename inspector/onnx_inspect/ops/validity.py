@@ -94,12 +94,16 @@ def _check_bodies(
 
     if node.op == "If":
         sides = [ports(g, g.output_names, f"from {key}") for key, g in node.subgraphs.items()]
+        pairs = list(zip(sides[0], sides[-1], strict=False))
     else:
+        body = node.subgraphs["body"]
         fed = [(f"'{name}'", known.get(name, _UNTYPED).dtype) for name in node.inputs]
-        bodies = (ports(g, g.input_names, "its body's input") for g in node.subgraphs.values())
+        taken = ports(body, body.input_names, "its body's input")
+        given = ports(body, body.output_names, "its body's output")
+        carried = taken[1:] if node.op == "Loop" else taken[: -node.attributes["num_scan_inputs"]]
         # From the end, since the Scan of opset 8 has one input more than its body.
-        sides = [side[::-1] for side in (fed, *bodies)]
-    for (first, one), (second, other) in zip(sides[0], sides[-1], strict=False):
+        pairs = [*zip(fed[::-1], taken[::-1], strict=False), *zip(carried, given, strict=False)]
+    for (first, one), (second, other) in pairs:
         if one is not None and other is not None and one != other:
             message = (
                 f"{first} is {dtype_name(one)} and {second} is {dtype_name(other)}, "
