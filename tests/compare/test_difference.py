@@ -47,6 +47,7 @@ def test_every_kind_of_value(a, b, absolute):
     assert difference(a, b).absolute == difference(b, a).absolute == absolute
 
 
-def test_a_masks_lowest_float_is_not_the_scale():
-    lowest = np.finfo(np.float32).min
-    assert difference(floats(lowest, 1), floats(lowest, 2)).relative == 0.5
+@pytest.mark.parametrize("fill", [np.finfo(np.float32).min, -1e9])
+def test_a_masks_fill_is_not_the_scale(fill):
+    assert difference(floats(fill, 1), floats(fill, 2)).relative == 0.5
+    assert difference(floats(fill, 1), floats(fill / 2, 2)).scale == -np.float32(fill)

@@ -42,6 +42,14 @@ def test_a_difference_is_found_and_the_nodes_on_the_cpu_are_named(compared, webg
     assert any("Left on the CPU: 1 Det (volume)" in str(block) for block in describe(report))
 
 
+def test_a_long_float16_sum_is_allowed_for(compared, webgpu):
+    weights = {"w": np.random.default_rng(0).standard_normal((3072, 16)).astype(np.float16)}
+    text = "g (float16[8,3072] x) => (float16[8,16] y) { y = MatMul(x, w) }"
+    assert compared(text, on=webgpu, weights=weights).faults == ()
+    wrong = kernel("MatMul")(lambda a, b: a[:, 64:] @ b[64:])
+    assert compared(text, on=webgpu, weights=weights, kernels=[wrong]).faults
+
+
 def test_a_provider_that_takes_no_node_is_refused(compared, webgpu):
     with pytest.raises(InspectError, match="took no node"):
         compared("g (float[3,3] x) => (float y) { y = Det(x) }", on=webgpu)

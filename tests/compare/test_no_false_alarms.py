@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+from onnx_inspect import kernel
 from samples import sample
 
 RNG = np.random.default_rng(0)
@@ -59,6 +60,45 @@ CASES = [
             ("int64[200] y", "y = Cast<to=7>(m)"),
             ("int64[1,?] y", "k = Less(m,three)  y = NonZero(k)"),
         ]
+    ),
+    *(
+        case(
+            f"a fusion's rounding is magnified {name}",
+            THIRDS.replace("RESULT", "float[200] y").replace("DECISION", decision),
+            {"x": 3 * COUNT, "d": COUNT},
+        )
+        for name, decision in [
+            ("by cancelling", "y = Sub(m, three)"),
+            ("by a remainder", "y = Mod<fmod = 1>(m, one)"),
+            (
+                "in a branch",
+                """go = Less(one, three)  y = If(go) <
+                then_branch = yes () => (float[200] p) { p = Floor(m) },
+                else_branch = no () => (float[200] q) { q = Neg(x) }>""",
+            ),
+            (
+                "in a loop",
+                """y = Scan<num_scan_inputs = 2, body = b (float u, float v) => (float t)
+                <float unit = {1}> { i = Div(unit, v)  p = Mul(i, u)  t = Floor(p) }>(x, d)""",
+            ),
+        ]
+    ),
+    case(
+        "a long convolution",
+        "g (float[1,4096,3,3] x) => (float[1,4,1,1] y) { y = Conv(x, w) }",
+        {"x": np.full((1, 4096, 3, 3), 0.7, np.float32)},
+        weights={"w": np.full((4, 4096, 3, 3), 0.1, np.float32)},
+    ),
+    case(
+        "a chaotic recurrence",
+        "g (float[100,1,8] x) => (float[100,1,1,32] y) { y = GRU<hidden_size = 32>(x, w, r) }",
+        weights={"w": normal(1, 96, 8), "r": 2 * normal(1, 96, 32)},
+    ),
+    case(
+        "interpolating bytes",
+        """g (uint8[1,1,4,4] x) => (uint8[1,1,8,8] y) <float[4] s = {1, 1, 2, 2}> {
+        y = Resize<mode = "linear">(x, , s) }""",
+        {"x": np.arange(0, 160, 10, np.uint8).reshape(1, 1, 4, 4)},
     ),
     case(
         "quantizing halves",
@@ -146,3 +186,19 @@ def test_a_healthy_sample(compared, name):
     report = compared(onnx.load(sample(name)))
     assert report.faults == ()
     assert all(output.unoptimized.relative < 1e-5 for output in report.outputs)
+
+
+@pytest.mark.parametrize(("kind", "severity"), [("float", "warning"), ("float16", "fault")])
+def test_a_nan_that_hangs_on_the_last_digit(compared, kind, severity):
+    """Our Neg is off by one unit in one place, as another right kernel could be."""
+
+    def negate(x):
+        return np.where(x == 1, np.nextafter(-x, -2 * x), -x)
+
+    text = f"""g ({kind}[2] x, {kind}[2] b) => ({kind}[2] y) {{
+        n = Neg(x)  d = Add(n, b)  [root] y = Sqrt(d) }}"""
+    kernels = [kernel("Neg")(negate)]
+    (found,) = compared(text, {"x": [1, 3], "b": [1, 7]}, kernels=kernels).findings
+    assert (found.kind, found.node, found.severity) == ("non-finite", "root", severity)
+    (found,) = compared(text, {"x": [1, 3], "b": [0, 7]}, kernels=kernels).findings
+    assert found.is_fault

@@ -65,6 +65,37 @@ def test_a_floor_after_a_fault_does_not_excuse_it(compared):
     ]
 
 
+@pytest.mark.parametrize("fill", [-1e9, 1e5])
+def test_large_elements_do_not_hide_a_fault(compared, fill):
+    text = f"""g (float[2,3] f, float[2,3] m) => (float[2,3] y) {CONSTANTS} {{
+        {FOURTH_POWER} y = Add(z, m) }}"""
+    feed = FLOATS | {"m": np.array([[0, 0, fill]] * 2, np.float32)}
+    assert [fault.kind for fault in compared(with_bug(text, feed), feed).faults] == ["optimizer"]
+
+
+def test_float16_elsewhere_does_not_hide_a_small_fault(compared):
+    text = f"""g (float[2,3] f, float far) => (float[2,3] y, float16[2,3] h) {CONSTANTS} {{
+        {FOURTH_POWER} y = Add(z, far)  h = Cast<to = 10>(y) }}"""
+    feed = FLOATS | {"far": np.array(300, np.float32)}
+    (fault,) = compared(with_bug(text, feed), feed).faults
+    assert "change 'y'" in fault.message
+
+
+def test_a_boundary_that_noise_does_not_reach_is_named(compared):
+    """The fusion takes 1.41421 for the root of 2, which moves results by some units."""
+    text = """g (float[200] x, float[200] edge) => (%s[200] %s)
+        <float root = {1.41420996}, float one = {1}, float half = {0.5}> {
+        d = Div(x, root)  e = Erf(d)  a = Add(e, one)  m = Mul(x, a)  g = Mul(m, half)
+        [decide] y = Greater(g, edge) }"""
+    x = np.linspace(-1.5, -1, 200, dtype=np.float32)
+    feed, gelu = {"x": x, "edge": x}, parse(text % ("float", "g"), 17)
+    fused = ort.InferenceSession(gelu.SerializeToString()).run(None, feed)[0]
+    feed["edge"] = fused + (run_onnxruntime(gelu, feed)[0] - fused) / 8
+    report = compared(with_bug(text % ("bool", "y"), feed), feed)
+    assert report.faults == ()
+    assert "boundary at decide" in report.notes[0]
+
+
 def test_an_optimizer_that_breaks_the_run(compared):
     model = parse(
         """g (float[2,1] x) => (float[2,3] y)

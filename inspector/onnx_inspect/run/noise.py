@@ -3,8 +3,9 @@
 It is measured by moving each weight and float input by one unit in the last place.
 """
 
+import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import isfinite
 
 import numpy as np
@@ -21,12 +22,15 @@ from onnx_inspect.tensors.values import Tensor, Value, is_float
 MARGIN = 4
 # How many inputs are measured quantities. The last place of the others decides a shape.
 _QUANTITIES = {"Resize": 1, "Upsample": 1, "Range": 0}
+# What a fusion may compute in another order, and so round in another way.
+_INEXACT = re.compile(
+    r"Add|Sub|Mul|Div|Sum|Reciprocal|Sqrt|Pow|Erf|Tanh|Sigmoid|MatMul|Gemm|Conv|Reduce(Mean|Sum)"
+    r"|.*Normalization"
+)
 _PIECE = 1 << 20
 
 
-def noise_floor(
-    job: Job, outputs: Mapping[str, Value], trials: int = 2, ulps: int = 1
-) -> dict[str, Difference]:
+def noise_floor(job: Job, outputs: Mapping[str, Value], trials: int = 2) -> dict[str, Difference]:
     """For each of the job's `outputs`, the most that it moved. Each trial costs one run.
 
     A trial that fails, or that changes a shape or gives a NaN, tells nothing, and so excuses
@@ -34,17 +38,27 @@ def noise_floor(
     """
     floor = dict.fromkeys(outputs, Difference())
     for trial in range(trials):
-        machine = _Shaken.start(job, {}, recording=False)
-        assert isinstance(machine, _Shaken)
-        machine.trial, machine.ulps = trial, ulps
-        if machine.finish("Measuring noise"):
-            continue
-        for name, value in outputs.items():
-            if cell := machine.lookup(machine.root, name):
-                moved = difference(value, machine.store.read(cell))
-                if isfinite(moved.absolute) and moved.absolute > floor[name].absolute:
-                    floor[name] = moved
+        for name, value in shaken_values(job, outputs, trial, 1).items():
+            moved = difference(outputs[name], value)
+            if isfinite(moved.absolute) and moved.absolute > floor[name].absolute:
+                floor[name] = moved
     return floor
+
+
+def shaken_values(
+    job: Job, names: Iterable[str], seed: int, ulps: int, results: bool = False
+) -> dict[str, Value]:
+    """The outputs of one trial, or none if it fails. Negative `ulps` go the opposite way.
+
+    With `results`, what the nodes compute is nudged too, which reaches models of round numbers.
+    """
+    machine = _Shaken.start(job, {}, recording=False)
+    assert isinstance(machine, _Shaken)
+    machine.seed, machine.ulps, machine.results = seed, ulps, results
+    if machine.finish("Measuring noise"):
+        return {}
+    cells = {name: machine.lookup(machine.root, name) for name in names}
+    return {name: machine.store.read(cell) for name, cell in cells.items() if cell}
 
 
 def is_noise(found: Difference, floor: Difference) -> bool:
@@ -68,7 +82,7 @@ def nudged(value: Value, rng: np.random.Generator, ulps: int = 1, computed: bool
     pieces = [moved[start : start + _PIECE] for start in range(0, moved.size, _PIECE)]
     if not computed and all(map(_is_round, pieces)):
         return value
-    size = ulps if value.itemsize > 2 else 1
+    size = ulps if value.itemsize > 2 else (1 if ulps > 0 else -1)
     for piece in pieces:
         # Neighbouring floats are neighbouring integers.
         bits = piece.view(f"i{piece.itemsize}")
@@ -84,15 +98,17 @@ def _is_round(piece: Tensor) -> bool:
 class _Shaken(Machine):
     """Nudges inputs, initializers and constants as they are read, so no copy of them is kept."""
 
-    trial, ulps = 0, 1
+    seed, ulps, results = 0, 1, False
 
     def _compute(
         self, step: Step, handler: Operation | Delegated, values: list[Value]
     ) -> list[Cell]:
         for position, cell in enumerate(step.inputs[: _QUANTITIES.get(step.node.op)]):
             is_given = cell.step is None or cell.step.node.op == "Constant"
+            is_inexact = self.results and cell.step and _INEXACT.fullmatch(cell.step.node.op)
             # An average or a sum of quantized values can lie exactly between two steps.
-            if is_given or (step.node.op == "QuantizeLinear" and not position):
-                rng = np.random.default_rng([self.trial, zlib.crc32(cell.name.encode())])
-                values[position] = nudged(values[position], rng, self.ulps, not is_given)
+            is_quantized = step.node.op == "QuantizeLinear" and not position and not is_given
+            if is_given or is_inexact or is_quantized:
+                rng = np.random.default_rng([self.seed, zlib.crc32(cell.name.encode())])
+                values[position] = nudged(values[position], rng, self.ulps, is_quantized)
         return super()._compute(step, handler, values)

@@ -13,8 +13,8 @@ from onnx_inspect.text import shape_text
 
 # Large tensors are measured in pieces, so that no temporary is as large as they are.
 _PIECE = 1 << 16
-# Masks hold the lowest float in place of -inf. As a scale, it would hide every difference.
-_MASK_FILL = 1e30
+# Masks hold -1e9 or the lowest float in place of -inf. As a scale, it would hide every difference.
+_MASK_FILL = 1e8
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Difference:
     """
 
     absolute: float = 0.0  # The largest difference of an element.
-    scale: float = 0.0  # The largest finite magnitude on either side.
+    scale: float = 0.0  # The largest finite magnitude on either side, leaving out a mask's fill.
     cosine: float | None = None  # Of the finite elements; None where a side is all zero.
     differing: int = 0
     size: int = 0

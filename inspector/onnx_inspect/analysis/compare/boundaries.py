@@ -31,7 +31,7 @@ def tipped_outputs(
         return {}
 
     def only_rounds(name: str) -> bool:
-        return judge.is_slight(before.get(name), after.get(name))
+        return judge.is_slight(name, before.get(name), after.get(name))
 
     def tips(node: Node) -> bool:
         moved = [n for n in node.inputs if not difference(before.get(n), after.get(n)).is_zero]
@@ -47,5 +47,5 @@ def tipped_outputs(
     return {
         name: tipped[name]
         for name, value in optimized.items()
-        if name in tipped and judge.is_slight(value, after.get(name))
+        if name in tipped and judge.is_slight(name, value, after.get(name))
     }

@@ -13,18 +13,17 @@ from onnx_inspect.analysis.compare.optimizers import DROPOUT_OPTIMIZERS, Search
 from onnx_inspect.analysis.compare.outcome import OutputJudge, Values
 from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison, OutputComparison
 from onnx_inspect.analysis.compare.tolerance import Tolerance
-from onnx_inspect.analysis.compare.wording import mismatch_finding
+from onnx_inspect.analysis.compare.wording import as_luck, mismatch_finding
 from onnx_inspect.analysis.diagnose.findings import diagnose
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, faults_first
 from onnx_inspect.inputs.feed import Feed
-from onnx_inspect.model.graph import Node
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.job import Job
 from onnx_inspect.runtime.client import Runtime, Timing
 from onnx_inspect.runtime.providers import CPU, how_to_install, short_name
 from onnx_inspect.tensors.difference import difference
-from onnx_inspect.text import counted, listed
+from onnx_inspect.text import counted
 
 _LARGE_RECORD = 64 << 20
 
@@ -68,7 +67,7 @@ def compare_job(
         follower.run(values)
     rows = _with_timings(follower.rows, counterpart.result.timings)
     findings = [
-        *own.findings,
+        *(as_luck(found) if follower.is_luck(found) else found for found in own.findings),
         *_in_running_order([*_mismatches(rows), *counterpart.findings], rows),
     ]
     outputs: list[OutputComparison] = []
@@ -76,16 +75,11 @@ def compare_job(
     if counterpart.runs_optimized():
         notes.append("With its optimizations on, as they are by default, onnxruntime does run it.")
     if not counterpart.failure:
-        found, outputs, tipped = _end_to_end(
+        found, outputs, unchecked = _end_to_end(
             job, runtime, tolerance, own.outputs, counterpart, follower, blame
         )
         findings += found
-        if tipped:
-            notes.append(
-                "Optimizing moves a value across a rounding boundary at "
-                f"{listed({node.label: None for node in tipped.values()}, 3)}, so it was not "
-                f"checked in {listed(tipped, 3)}."
-            )
+        notes += unchecked
     return replace(
         report,
         findings=faults_first(findings),
@@ -165,21 +159,23 @@ def _end_to_end(
     counterpart: Counterpart,
     follower: Follower,
     blame: bool,
-) -> tuple[list[Finding], list[OutputComparison], Mapping[str, Node]]:
+) -> tuple[list[Finding], list[OutputComparison], list[str]]:
     rows, theirs = follower.rows.values(), counterpart.result.values
     apart = {n: difference(v, theirs[n]) for n, v in follower.our_outputs.items() if n in theirs}
     only_rounds = all(row.status in ("equal", "rounding") and not row.remark for row in rows)
     seen = {name: d for name, d in apart.items() if only_rounds and math.isfinite(d.absolute)}
-    judge = OutputJudge(job, tolerance, own, follower.precisions, {row.op for row in rows}, seen)
+    # Noise cannot be measured from a NaN that only our run has.
+    base = {**own, **{name: theirs[name] for name in apart if only_rounds and name not in seen}}
+    judge = OutputJudge(job, tolerance, base, follower.precisions, {row.op for row in rows}, seen)
     trains = any(row.op == "Dropout" and row.status == "random" for row in rows)
     search = Search(runtime, counterpart.model, judge, theirs, DROPOUT_OPTIMIZERS if trains else ())
     findings = search.findings(blame)
     optimized = {n: difference(v, search.reference.get(n)) for n, v in search.optimized.items()}
     outputs = [
-        OutputComparison(name, apart.get(name), optimized.get(name), judge.noise.get(name))
+        OutputComparison(name, apart.get(name), optimized.get(name), judge.noise(name))
         for name in job.revision.graph.output_names
     ]
-    return findings, outputs, judge.tipped
+    return findings, outputs, judge.notes(optimized)
 
 
 def _notes(rows: Iterable[NodeComparison], fits: bool) -> list[str]:

@@ -5,6 +5,8 @@ So a difference belongs to the node that shows it, in a body and at the If or Lo
 Our own run goes on beside it, to show what each node inherits.
 """
 
+import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -13,6 +15,7 @@ from onnx_inspect.analysis.compare.execution import Execution
 from onnx_inspect.analysis.compare.report import NodeComparison
 from onnx_inspect.analysis.compare.tolerance import Tolerance, precision_of
 from onnx_inspect.analysis.compare.verdict import Verdict, judge
+from onnx_inspect.findings import Finding
 from onnx_inspect.progress import tick
 from onnx_inspect.run.computing import computing
 from onnx_inspect.run.control import find_control
@@ -38,7 +41,8 @@ class Follower:
         self._drawing: set[Step] = set()  # Callers whose bodies drew random numbers.
         self._verdicts: dict[int, Verdict] = {}
         self.rows: dict[int, NodeComparison] = {}
-        self.precisions: set[DType] = set()
+        # By node id, the types that the node and its bodies compute in.
+        self.precisions: defaultdict[int, set[DType]] = defaultdict(set)
 
     @computing()
     def run(self, values: Values | None) -> None:
@@ -69,6 +73,21 @@ class Follower:
         free = self._free
         cells = {name: free.lookup(free.root, name) for name in free.root.graph.output_names}
         return {name: free.store.read(cell) for name, cell in cells.items() if cell}
+
+    def is_luck(self, finding: Finding) -> bool:
+        """Whether a NaN of our own run is born only of rounding that onnxruntime does otherwise.
+
+        Never so in 16 bits, where onnxruntime's wider arithmetic hides what a GPU would give.
+        """
+        row = self.rows.get(finding.node_id) if finding.node_id is not None else None
+        if finding.kind != "non-finite" or not row or not row.inherited:
+            return False
+        return (
+            math.isinf(row.inherited.absolute)
+            and all(step.node.id != row.node_id for step in self._led.noted)
+            and all(dtype.itemsize > 2 for each in self.precisions.values() for dtype in each)
+            and all(other.status in ("equal", "rounding") for other in self.rows.values())
+        )
 
     def _open(self, frame: Frame) -> None:
         """The body by which the standard defines an operator is not the model's own."""
@@ -117,7 +136,9 @@ class Follower:
         values = self._counterpart.of_node(execution) or {} if values is None else values
         theirs = {name: values[name] for name in ours if name in values}
         if (precision := precision_of(list(ours.values()))) is not None:
-            self.precisions.add(precision)
+            callers = (frame.caller.node for frame in step.scope.stack() if frame.caller)
+            for each in (node, *callers):
+                self.precisions[each.id].add(precision)
         is_random = step.is_random or (step.is_return and step.frame.caller in self._drawing)
         if step.engine != "override":
             verdict = self._verdict(step, execution, ours, theirs, is_random)

@@ -27,6 +27,7 @@ DECIDING = re.compile(
     r"|Arg(Max|Min)|TopK|Hardmax|ThresholdedRelu|Shrink|Binarizer|Unique"
 )
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
+_RECURRENT = ("LSTM", "GRU", "RNN")
 _SHAKE_ULPS = 4
 _MOST_SHAKEN = 1e-4
 _RANDOM_TRIALS = 6
@@ -52,6 +53,8 @@ def excuse(
         return None
     dtype = precision_of([a])
     if dtype is None:
+        if node.attributes.get("mode") in ("linear", "cubic") and gaps(a, b).max() <= 1:
+            return "the standard does not say how to round an interpolated integer"
         is_rare = QUANTIZING.fullmatch(node.op) and is_rare_step(gaps(a, b), 1)
         on_boundary = is_rare or _is_within_reach(execution, name, a, b, 0.0, _SHAKE_ULPS)
         return "some values lie on a rounding boundary" if on_boundary else None
@@ -62,8 +65,7 @@ def excuse(
         return "one side masks with -inf, the other with the lowest float"
     if tolerance.is_custom:
         return None
-    found, data = difference(a, b), next(iter(execution.inputs), None)
-    summed = accumulated(node.op, data, a, dtype) if isinstance(data, np.ndarray) else 0.0
+    found, summed = difference(a, b), accumulated(node.op, execution.inputs, a, dtype)
     allowed = tolerance.relative(dtype, node.op) + summed
     if found.within(allowed):
         return "rounding adds up over many elements"
@@ -157,6 +159,9 @@ def _is_within_reach(
         moved = execution.again(changed).get(name)
         if isinstance(moved, np.ndarray) and moved.shape == ours.shape:
             reach = np.maximum(reach, np.nan_to_num(gaps(ours, moved), posinf=0.0))
+    if execution.node.op in _RECURRENT:
+        # Each element of a state feeds all those of the next time step.
+        reach = reach.max(tuple(range(1, reach.ndim)), keepdims=True)
     if is_float(ours.dtype) and ours.itemsize > 1:
         # A few trials can miss an element by chance, so its neighbours speak for it too.
         reach = 2 * (reach + np.median(reach))

@@ -118,13 +118,18 @@ def precision_of(values: Sequence[Value]) -> DType | None:
     return max(floats, key=epsilon, default=FLOAT32 if has_maps else None)
 
 
-def accumulated(op: str, data: Tensor, result: Tensor, dtype: DType) -> float:
+def accumulated(op: str, inputs: Sequence[Value], result: Tensor, dtype: DType) -> float:
     """The share of the scale that rounding can add up to in long sums and far coordinates."""
+    data = next(iter(inputs), None)
+    if not isinstance(data, np.ndarray):
+        return 0.0
     longest = max((*data.shape, 1))
     if op in ("Resize", "Upsample", "Range"):
         steps = float(max((longest, *result.shape)))
     elif op in ("DFT", "STFT"):  # Its angles grow with the length, and lose their last digits.
         steps = 8.0 * max(result.shape)
+    elif op in ("Conv", "ConvTranspose"):
+        steps = np.asarray(inputs[1]).size / max(result.shape[1], 1) / 4
     elif _SUMMING.fullmatch(op):
         spatial = math.prod(data.shape[2:]) if op.startswith(("Instance", "Group", "Mean")) else 1
         steps = max(longest, spatial, data.size // max(result.size, 1)) / 4

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from onnx_inspect.analysis.compare.execution import Execution
 from onnx_inspect.analysis.compare.report import NodeComparison
@@ -38,6 +39,11 @@ def runtime_finding(
     given = listed(describe(value) for value in execution.inputs if value is not None)
     message = f"{failure}" + (f" (its inputs: {given})" if given else "")
     return finding_at(node, "runtime", message, advice=advice, path=execution.frame.path)
+
+
+def as_luck(finding: Finding) -> Finding:
+    message = f"{finding.message}. It hangs on the last digits: onnxruntime stays finite here"
+    return replace(finding, severity="warning", message=message)
 
 
 def mismatch_finding(rows: Sequence[NodeComparison]) -> Finding:
