@@ -9,6 +9,7 @@ import onnx_inspect
 from dice import Dice
 from onnx_inspect.api.matching import compare_models
 from onnx_inspect.cli import main
+from onnx_inspect.cli.matching import describe_models
 from onnx_inspect.errors import InspectError
 from oracle import parse
 from rewriting import rewritten
@@ -172,8 +173,36 @@ def test_a_model_that_alone_fails_differs():
     (fault,) = versus(text % 1, text % 7).findings
     assert (fault.kind, fault.node) == ("mismatch", "pick")
     assert fault.message.startswith("only the second model fails")
-    with pytest.raises(InspectError, match="cannot be compared"):
-        versus(text % 7, text % 8)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "kind"),
+    [
+        ("Gather(x, i)", "Gather(x, i)", "error"),
+        ("odd.Op(x, i)", "odd.Op(x, i)", "unsupported"),
+        ("Pow(x, i)", "odd.Op(x, i)", "unsupported"),
+    ],
+)
+def test_models_that_cannot_run_still_get_their_differences(first, second, kind):
+    text = """<ir_version: 10, opset_import: ["" : 18, "odd" : 1]>
+        g (float[4] x) => (float[?] y) <int64[1] i = {%s}> { [pick] y = %s }"""
+    report = versus(text % (7, first), text % (8, second))
+    assert [(f.kind, f.severity) for f in report.findings] == [(kind, "warning")]
+    assert ({name for _, name in changes(report)}, report.outputs) == ({"pick"}, ())
+    assert "and no value" in str(next(iter(describe_models(report))))
+
+
+def test_a_mask_hides_no_difference():
+    text = """g (float[4] x) => (float[4] y) <float[4] m = {0, 0, -1e9, -1e9}> {
+        [bend] a = %s(x)  y = Add(a, m) }"""
+    assert [fault.node for fault in versus(text % "Sin", text % "Cos").faults] == ["bend"]
+
+
+def test_attributes_are_compared_with_their_defaults():
+    text = "g (float[2,3,4] x) => (float[2,3,4] y) { [soften] y = Softmax%s(x) }"
+    assert changes(versus(text % "", text % "<axis = -1>")) == []
+    (change,) = versus(parse(text % "", 11), parse(text % "", 13)).nodes
+    assert change.details == ("axis was 1, is -1",)
 
 
 def test_generated_inputs_fit_both_models():

@@ -51,7 +51,9 @@ def _tail(name: str) -> str:
 def describe_models(report: ModelsReport) -> Blocks:
     statuses = {output.status for output in report.outputs}
     clean = "the outputs that were compared agree"
-    if statuses == {"equal"}:
+    if not statuses:
+        clean = "only structure and weights were compared, and no value"
+    elif statuses == {"equal"}:
         clean = "the outputs that both models have are equal"
     elif report.precision and "rounding" in statuses:
         clean = f"the outputs agree as far as rounding to {report.precision} allows"

@@ -103,12 +103,14 @@ class _Runs:
         return isinstance(value, np.ndarray) and bool((value != value).all())
 
     def _failure(self) -> Finding | None:
-        """One model that gives values, and one that gives none, differ."""
+        """A model that fails differs from one that runs. Other failures leave the values open."""
         runs = {"first": self.first, "second": self.second}
         failed = {which: run.failure.findings[0] for which, run in runs.items() if run.failure}
         if len(failed) == 2 or any(finding.kind == "unsupported" for finding in failed.values()):
             reasons = (f"the {w} fails at {f.op} {f.node}: {f.message}" for w, f in failed.items())
-            raise InspectError(f"the models' values cannot be compared; {'; '.join(reasons)}")
+            message = f"the models' values cannot be compared; {'; '.join(reasons)}"
+            kind = next(iter(failed.values())).kind
+            return Finding(kind, message, "warning", advice="onnx-inspect run explains why")
         for which, finding in failed.items():
             return replace(
                 finding,

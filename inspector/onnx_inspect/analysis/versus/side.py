@@ -11,6 +11,7 @@ import numpy as np
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
+from onnx_inspect.ops.schema import find_schema
 from onnx_inspect.tensors.values import Tensor
 
 CONVERSIONS = frozenset({"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"})
@@ -76,16 +77,21 @@ class Side:
     def weights(self, node: Node) -> list[Constant]:
         return [constant for name in node.inputs if (constant := self.constant(name))]
 
+    def defaults(self, node: Node) -> Mapping[str, Any]:
+        """The values of the attributes that it need not set."""
+        schema = find_schema(node.domain, node.op, self.revision.opsets.get(node.domain, 1))
+        return schema.defaults if schema else {}
+
     def bodies(self, node: Node) -> Mapping[str, Graph]:
         function = self.revision.function_of(node)
         return {**node.subgraphs, "": function.body} if function else node.subgraphs
 
 
-def attributes_of(node: Node) -> dict[str, Hashable]:
+def attributes_of(node: Node, defaults: Mapping[str, Any] | None = None) -> dict[str, Hashable]:
     """A tensor is its digest, and all else its text."""
     return {
         name: Constant(name, value).digest if isinstance(value, Weight) else _text(value)
-        for name, value in sorted(node.attributes.items())
+        for name, value in sorted({**(defaults or {}), **node.attributes}.items())
     }
 
 

@@ -42,7 +42,7 @@ class Structure:
                 continue
             self.partners[node.id] = partner
             details = (
-                *_own_changes(partner, node),
+                *_own_changes(alignment, partner, node),
                 *self._input_changes(alignment, partner, node, twinned),
             )
             if details:
@@ -99,11 +99,13 @@ class Structure:
         return f"'{weight.name}' {change.message}"
 
 
-def _own_changes(old: Node, new: Node) -> Iterator[str]:
+def _own_changes(alignment: Alignment, old: Node, new: Node) -> Iterator[str]:
     if (old.domain, old.op) != (new.domain, new.op):
         yield f"became {'.'.join(filter(None, [new.domain, new.op]))}"
         return
-    before, after = attributes_of(old), attributes_of(new)
+    # An attribute that only one opset has defaults to what the other opset did.
+    ours, theirs = alignment.first.defaults(old), alignment.second.defaults(new)
+    before, after = attributes_of(old, {**theirs, **ours}), attributes_of(new, {**ours, **theirs})
     for name in before | after:
         values = before.get(name, "unset"), after.get(name, "unset")
         if values[0] != values[1]:
