@@ -149,6 +149,7 @@ async def test_one_match_is_applied_alone_and_the_history_leads_back():
         await terminal.press("r", "right")
         assert "- c = Identity(b)" in terminal.text
         await terminal.click("second  remove-identity", times=2)
+        assert "4 nodes to 3; equal" in terminal.text
         assert terminal.rows == ["x", "first", "neg", "abs", "y"]
         await terminal.click("0 original", times=2)
         assert "second" in terminal.rows
