@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto, defs
 from onnx.reference import ReferenceEvaluator
 
-from kernel_calls import assert_fails, draw
+from kernel_calls import assert_fails, draw, remarks
 from onnx_inspect.ops.call import Dim, Element
 from oracle import assert_agrees, run_op, single_node
 
@@ -105,7 +105,6 @@ X, BYTES, ONE = draw((2, 6)), codes((2, 6), "uint8"), np.float32(1)
     ("op", "inputs", "options", "message", "suspect"),
     [
         ("QuantizeLinear", [X, scales(2)], {}, "{1} is [2], and must be [6]", Dim(1, 0)),
-        ("QuantizeLinear", [X, scales(6)], {"opset": 10}, "one value before opset 13", Dim(1)),
         ("QuantizeLinear", [X, scales(6), BYTES[0, 0]], {}, "must have rank 1", Dim(2)),
         ("QuantizeLinear", [X, scales((2, 3))], {"block_size": 4}, "must be [2,2]", Dim(1, 1)),
         ("QuantizeLinear", [X, ONE], {"block_size": -1}, "must not be negative", None),
@@ -125,3 +124,11 @@ X, BYTES, ONE = draw((2, 6)), codes((2, 6), "uint8"), np.float32(1)
 )
 def test_failures(op, inputs, options, message, suspect):
     assert_fails(op, inputs, {"opset": 29} | options, message, suspect)
+
+
+@pytest.mark.parametrize(("op", "x"), [("QuantizeLinear", X), ("DequantizeLinear", BYTES)])
+def test_a_scale_per_channel_before_opset_13_runs_with_a_warning(op, x):
+    inputs = x, scales(6), BYTES[0]
+    [remark] = remarks(op, *inputs, opset=10)
+    assert "one value before opset 13" in remark.message
+    assert_agrees(op, *inputs, opset=10)

@@ -131,3 +131,12 @@ def test_softmax_of_a_fully_masked_row_is_nan():
 )
 def test_failures(op, inputs, options, message, suspect):
     assert_fails(op, inputs, options, message, suspect)
+
+
+@pytest.mark.parametrize("op", ["ReduceSum", "ReduceMean", "ReduceMax", "ReduceL2"])
+@pytest.mark.parametrize("axis", [0, -1])
+def test_a_scalar_reduces_over_its_one_element_with_a_warning(op, axis):
+    inputs = np.float32(-3), np.array([axis])
+    [remark] = remarks(op, *inputs)
+    assert "is a scalar" in remark.message
+    assert_agrees(op, *inputs)

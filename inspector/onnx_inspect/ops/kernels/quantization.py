@@ -52,7 +52,7 @@ def _quantized(
 
 
 def _spread(
-    x: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int | None, block_size: int
+    x: Tensor, scale: Tensor, zero_point: Tensor | None, axis: int, block_size: int, call: Call
 ) -> tuple[Tensor, Tensor | None]:
     """The scale and zero point, laid out to broadcast against `x`."""
     if zero_point is not None and not zero_point.size == scale.size == 1:
@@ -61,9 +61,10 @@ def _spread(
         raise InvalidNode(f"block_size is {block_size}, and must not be negative")
     if scale.size == 1 and scale.ndim < 2:
         return scale.reshape(()), None if zero_point is None else zero_point.reshape(())
-    if axis is None:
-        raise KernelError(
-            f"{{1}} is {shape_text(scale.shape)}, and must hold one value before opset 13", Dim(1)
+    if call.opset < 13:
+        call.warn(
+            f"{{1}} is {shape_text(scale.shape)}, and should hold one value before opset 13; "
+            "it is taken along axis 1"
         )
     along = axis_of(axis, x.ndim)
     size = x.shape[along]
@@ -85,7 +86,7 @@ def quantize_linear(
     zero_point: Tensor | None = None,
     *,
     call: Call,
-    axis: int | None = None,
+    axis: int = 1,
     block_size: int = 0,
     saturate: int = 1,
     output_dtype: int = 0,
@@ -98,7 +99,7 @@ def quantize_linear(
         dtype = dtype_of(output_dtype)
     if dtype.itemsize > (1 if is_float(dtype) else 2) or dtype.kind == "b":
         raise InvalidNode(f"output_dtype is {dtype}, which is not a quantized type")
-    scale, zero_point = _spread(x, scale, zero_point, axis, block_size)
+    scale, zero_point = _spread(x, scale, zero_point, axis, block_size, call)
     division = dtype_of(precision) if precision else _division_type(scale.dtype, call.opset)
     ratio = x.astype(division, copy=False) / scale.astype(division)
     wide = np.promote_types(native(ratio).dtype, np.float32)
@@ -118,14 +119,15 @@ def dequantize_linear(
     scale: Tensor,
     zero_point: Tensor | None = None,
     *,
-    axis: int | None = None,
+    call: Call,
+    axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
     dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
     if not is_float(dtype) or dtype.itemsize == 1:
         raise InvalidNode(f"the output would be {dtype}; output_dtype must name a wider float")
-    scale, zero_point = _spread(x, scale, zero_point, axis, block_size)
+    scale, zero_point = _spread(x, scale, zero_point, axis, block_size, call)
     y = centered(x, zero_point, np.float64 if dtype == np.float64 else np.float32)
     y *= native(scale)
     return y.astype(dtype, copy=False)

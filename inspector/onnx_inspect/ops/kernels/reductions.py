@@ -96,6 +96,9 @@ def _reduction(
 
 
 def _distinct(axes: Sequence[int], x: Tensor, call: Call, *suspects: Suspect) -> Axes:
+    if not x.ndim and list(axes) in ([0], [-1]):  # PyTorch allows it, and exports it as it is.
+        call.warn(f"{{0}} is a scalar, which has no axis {axes[0]}; it is taken as one element")
+        return ()
     found = {axis_of(axis, x.ndim, *suspects) for axis in axes}
     if len(found) < len(axes):
         call.warn(f"axes {shape_text(axes)} name an axis twice; it is reduced once")
