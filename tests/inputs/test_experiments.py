@@ -208,3 +208,11 @@ def test_the_options_of_run(tmp_path, capsys):
     assert (report["runs"]["count"], report["chunks"]["lengths"]) == (2, [2, 1])
     assert main(run) == 0
     assert "2 chunks along time equal the whole" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("given", "warnings"), [({}, 0), ({"state": [[1.0]]}, 1)])
+def test_carried_state_does_not_count_as_given(given, warnings):
+    session = open_model(parse(SUMS), given)
+    for _ in range(2):
+        experiments.carry(session)
+        assert len(session.feed.findings) == warnings

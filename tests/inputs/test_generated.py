@@ -45,6 +45,13 @@ def valid_feeds(proto):
 
 
 VALID = {
+    "an offset for each column": model(
+        "g (int64[b,3] x) => (y) <int64[3] k = {0, 2, 5}> { i = Add(x, k) y = Gather(w, i) }",
+        w=(6, 2),
+    ),
+    "a mask with names of its own": model(
+        "g (float[batch,seq] x, float[rows,mask_length] mask) => (y) { y = Mul(x, mask) }"
+    ),
     "table": model("g (int64[b,n] x) => (y) { f = Flatten(x) y = Gather<axis=1>(w, f) }", w=(9, 1)),
     "offset": model(
         "g (int64[n] x) => (y) <int64 k = {2}> { i = Add(x, k) y = Gather(w, i) }", w=(4, 2)
@@ -226,3 +233,8 @@ def test_variations_keep_given_values_that_suit_any_size():
     assert (found["n=3"]["x"].shape, found["batch=3"]["x"].shape) == ((1, 3), (3, 20))
     for values in found.values():
         assert (values["gain"], values["x_len"]) == (4, values["x"].shape[1])
+
+
+def test_input_of_a_guarded_log_is_positive():
+    proto = model("g (float[n,9] p) => (y) <float eps = {1e-6}> { q = Add(p, eps) y = Log(q) }")
+    assert all((feed.values["p"] > 0).all() for feed in valid_feeds(proto))

@@ -307,3 +307,14 @@ def test_the_command_line(tmp_path, picture, capsys):
     error = capsys.readouterr().err
     assert "pickled.npz: 'k' holds pickled" in error
     assert "v: float32[c]" in error
+
+
+def test_what_would_silently_feed_other_values_is_refused(tmp_path):
+    np.savez(tmp_path / "empty.npz")
+    Image.fromarray(np.full((2, 2), 0.4, np.float32)).save(tmp_path / "depth.tiff")
+    with pytest.raises(InspectError, match=r"empty\.npz holds no values"):
+        fed(TWO, tmp_path / "empty.npz")
+    with pytest.raises(InspectError, match="its pixels are floats"):
+        fed("float[2,2] x", tmp_path / "depth.tiff")
+    with pytest.raises(InspectError, match="would round them"):
+        fed("int64[2] x", values={"x": [2**53 + 1, 1.0]})

@@ -111,7 +111,9 @@ def carry(
     same = (name for name in feed.generated if values.get(name) is feed.values[name])
     shapes = {name: v.shape for name in same if isinstance(v := values.get(name), np.ndarray)}
     given = {name: value for name, value in values.items() if name not in shapes}
-    session.request_inputs(replace(request, file=None, values=given, dims={}, shapes=shapes))
+    made = frozenset({*feed.generated, *request.carried} - {*new.values})
+    request = replace(request, file=None, values=given, dims={}, shapes=shapes, carried=made)
+    session.request_inputs(request)
     return pairs
 
 

@@ -68,6 +68,8 @@ class Conversion:
         if dtype.kind == "O":
             return _strings(source)
         tensor = _numbers(source, dtype)
+        if is_integer(dtype) and not hasattr(given, "dtype") and _has_rounded(source):
+            raise Unfit("mixes decimals with integers so large that this would round them")
         is_widened = not is_numpy_own(dtype) and np.array_equal(tensor, source, equal_nan=True)
         if hasattr(given, "dtype") and source.dtype != dtype and not is_widened:
             self.casts[dtype_name(source.dtype), dtype_name(dtype)] = None
@@ -113,6 +115,11 @@ def _array(given: Any) -> Tensor:
     if not hasattr(given, "dtype") and array.dtype.kind == "U":
         return np.array(given, object)  # NumPy would turn the numbers among them into text.
     return array.astype(array.dtype.newbyteorder("=")) if not array.dtype.isnative else array
+
+
+def _has_rounded(listed: Tensor) -> bool:
+    """One decimal among integers makes floats of them all."""
+    return listed.dtype.kind == "f" and listed.size > 1 and bool(np.abs(listed).max() >= 2**53)
 
 
 def _strings(source: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """A value for each input of a model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -78,13 +78,15 @@ def make_feed(revision: Revision, request: InputRequest, earlier: Feed | None = 
     for info in missing:
         given.values[info.name], words = generator.value(info.name, info.type)
         given.notes[info.name] = f"generated: {words}"
+    for name in request.carried & given.values.keys():
+        given.notes.setdefault(name, "from the run before")
     names = [info.name for info in graph.required_inputs] + list(graph.input_names)
     values = {name: read_only_value(given.values[name]) for name in names if name in given.values}
     guessed = {*(info.name for info in missing), *(earlier.generated if earlier else ())}
     generated = tuple(name for name in values if name in guessed)
     named = {s: sizes[s] for s in layout.symbols if s in sizes and not layout.is_unnamed(s)}
     feed = Feed(values, generated, named, given.notes)
-    findings = (*given.findings, *warnings, *_partly_generated(feed))
+    findings = (*given.findings, *warnings, *_partly_generated(feed, request.carried))
     return replace(feed, findings=tuple(dict.fromkeys(findings)))
 
 
@@ -141,8 +143,8 @@ def _kept(graph: Graph, earlier: Feed) -> Given:
     return kept
 
 
-def _partly_generated(feed: Feed) -> list[Finding]:
-    if not 0 < len(feed.generated) < len(feed.values):
+def _partly_generated(feed: Feed, carried: Set[str] = frozenset()) -> list[Finding]:
+    if not feed.generated or feed.values.keys() <= {*feed.generated, *carried}:
         return []
     quoted = listed((f"'{name}'" for name in feed.generated), 3)
     verb = "was" if len(feed.generated) == 1 else "were"

@@ -14,7 +14,15 @@ from onnx import TensorProto, TypeProto
 
 from onnx_inspect.inputs.convert import map_item
 from onnx_inspect.inputs.layout import Layout
-from onnx_inspect.inputs.operands import AXES, LENGTHS, POSITIVE, SAFE, TABLES, offset_after
+from onnx_inspect.inputs.operands import (
+    AXES,
+    LENGTHS,
+    POSITIVE,
+    SAFE,
+    TABLES,
+    offset_after,
+    starts_fields,
+)
 from onnx_inspect.inputs.roles import Input
 from onnx_inspect.inputs.sizes import Shape
 from onnx_inspect.inputs.tracing import Use, follow
@@ -194,6 +202,8 @@ class _Draw:
             is_direct = use.operand(1) == self.input.name and self.shape
             count = self.shape[-1] if is_direct else max(len(shape) - first, 1)
             yield from (_at(shape, first + axis) or 1 for axis in range(count))
+        elif is_integer(self.dtype) and starts_fields(use):
+            yield 1
         elif use.place == ("OneHot", 0):
             depth = use.number(1) or 1
             yield int(depth) if 1 <= depth < math.inf else 1
@@ -234,8 +244,9 @@ class _Draw:
     def _must_be_positive(self) -> bool:
         exponents = (use.number(1) for use, _ in self.uses if use.place == ("Pow", 0))
         has_root = any(power is None or not power.is_integer() for power in exponents)
+        is_needed = any(use.place in POSITIVE for use, offset in self.uses if offset >= 0)
         # The smallest floats hold few values, and one of them has no sign.
-        return has_root or self.dtype.itemsize == 1 or not self.places.isdisjoint(POSITIVE)
+        return has_root or self.dtype.itemsize == 1 or is_needed
 
     def _numbers(self) -> Drawn:
         if is_integer(self.dtype):

@@ -120,6 +120,8 @@ def _sources(
             first, *others = read_sets(file, declared)
         except InspectError as error:
             raise refusal(graph, str(error)) from None
+        if not first and graph.required_inputs:
+            raise refusal(graph, f"{file} holds no values")
         if others:
             message = f"{file} holds {len(others) + 1} sets of inputs, and only the first is used"
             findings.append(Finding("suspicious", message, "warning"))

@@ -74,6 +74,8 @@ def _pixels(path: Path, channels: int, size: Sequence[int | None]) -> tuple[Tens
     try:
         with Image.open(path) as stored:
             image: Any = ImageOps.exif_transpose(stored)
+        if image.mode == "F":  # Converting would round the pixels, whose range is unknown.
+            raise InspectError(f"cannot read {path}: its pixels are floats; save them as an .npy")
         if image.mode.startswith("I"):  # Converting would clip 16-bit pixels at 255.
             image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
         image = image.convert(_MODES[channels])

@@ -17,6 +17,7 @@ Axis = int | str
 
 # Exporters number these one by one, so two of them may well have to be equal.
 _NUMBERED = re.compile(r"(unk__|(p2o\.)?DynamicDimension\.|.*_dynamic_axes_)\d+|None")
+_COMPANIONS = ("mask", "segments", "positions")
 _BATCH = re.compile(r"(?i).*batch.*|b|bs|bsz")
 _LENGTH = re.compile(r"(?i).*(seq|time|len|frame|step).*|t")
 
@@ -92,7 +93,7 @@ class Layout:
                 group = self._group(self.inputs[name], position)
                 if axis in ties or group is None:
                     continue
-                if isinstance(axis, str) and (self.is_unnamed(axis) or _NUMBERED.fullmatch(axis)):
+                if isinstance(axis, str) and self._follows(axis):
                     followers.setdefault(axis, group)
                 elif isinstance(axis, str) or (group == "batch" and len(axes) > 1):
                     leaders.setdefault(group, axis)
@@ -147,6 +148,13 @@ class Layout:
         positions = (4 if reach.stride < 8 else 2) + next(strides) % 4
         default = side or reach.input_size(positions)
         return Choice(default, (reach.input_size(1), default | 1, default + reach.stride, default))
+
+    def _follows(self, symbol: str) -> bool:
+        """A mask is as large as what it masks, whatever its axes are called."""
+        inputs = [input for input, _ in self._places[symbol]]
+        is_aside = all(i.role in _COMPANIONS and len(self.axes[i.name]) == 2 for i in inputs)
+        is_aside = is_aside and not self.past and not self.formulas
+        return is_aside or self.is_unnamed(symbol) or bool(_NUMBERED.fullmatch(symbol))
 
     def _axes(self, input: Input) -> tuple[Axis, ...]:
         shape = input.type.shape

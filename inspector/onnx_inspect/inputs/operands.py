@@ -1,6 +1,8 @@
 """What operators ask of their operands, by operator and slot."""
 
-from onnx_inspect.inputs.tracing import Use
+import math
+
+from onnx_inspect.inputs.tracing import Use, follow
 
 # These hand the elements of their first input on unchanged.
 _MOVING = {
@@ -46,6 +48,14 @@ def offset_after(use: Use, offset: int) -> int | None:
         return offset
     if (op == "Add" and use.slot < 2) or use.place == ("Sub", 0):
         added = use.number(1 - use.slot)
-        if added is not None and added.is_integer():
+        if added is not None and math.isfinite(added):
             return offset + int(added if op == "Add" else -added)
     return None
+
+
+def starts_fields(use: Use) -> bool:
+    """Whether each column gets an offset of its own into one table, as in recommenders."""
+    if use.node.op != "Add" or use.slot > 1 or math.prod(use.stored_shape(1 - use.slot)) < 2:
+        return False
+    later = (follow(use.scope, output, 0, offset_after) for output in use.node.outputs)
+    return any(other.place in TABLES for uses in later for other, _ in uses)

@@ -29,6 +29,7 @@ class InputRequest:
     """`values` win over those of `file`, and the rest are generated to fit `dims` and `shapes`.
 
     A value is an array, nested lists, a path, or text as it is typed after `--input NAME=`.
+    `carried` names the values that an earlier run made of generated ones.
     """
 
     file: Path | None = None
@@ -37,6 +38,7 @@ class InputRequest:
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     seed: int = 0
     image: ImageOptions = ImageOptions()
+    carried: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", {k: snapshot(v) for k, v in self.values.items()})
