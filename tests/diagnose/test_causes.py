@@ -5,6 +5,7 @@ import pytest
 from onnx import helper
 
 import onnx_inspect
+from onnx_inspect.analysis.diagnose import advice
 from onnx_inspect.api.diagnosing import diagnose, explain, node_of_cause
 from onnx_inspect.run.breakpoints import Breakpoint
 from oracle import parse
@@ -46,6 +47,16 @@ FAILURES = {
         """g (float[b,s,4] x) => (y) <int64[3] to = {1, 1, 4}> {
             cls = Expand(token, to) [join] y = Concat<axis=1>(cls, x) }""",
         {"token": (4,)}, {"x": ones(2, 3, 4)}, "join", "to",
+    ),
+    "traced indices of an assignment": (
+        """g (float[n,2] x) => (y) <int64[3,1] rows = {0, 1, 2}> {
+            u = Neg(x) [put] y = ScatterND(x, rows, u) }""",
+        {}, {"x": ones(5, 2)}, "put", "rows",
+    ),
+    "the first of no matches": (
+        """g (float[n] x) => (y) <int64 first = {0}> {
+            m = IsNaN(x) [find] k = Compress(x, m) [pick] y = Gather(k, first) }""",
+        {}, {"x": ones(5)}, "pick", "find",
     ),
     "a baked range of positions": (
         """g (float[b,s,4] x) => (y) <int64 zero = {0}, int64 six = {6}, int64 one = {1}> {
@@ -243,6 +254,44 @@ def test_explain_stops_at_the_cursor_and_diagnose_passes_breakpoints():
 def test_baked_length_names_its_rewrite():
     [fault] = diagnose(onnx_inspect.open(sample("baked_length"))).faults
     assert fault.fix == "unbake-dims"
+
+
+def test_fault_does_not_wait_for_a_slow_repair(monkeypatch):
+    monkeypatch.setattr(advice, "_PATIENCE", 0)
+    [fault] = diagnose(onnx_inspect.open(sample("baked_length"))).faults
+    assert fault.causes
+    assert fault.fix is None
+
+
+@pytest.mark.parametrize(
+    ("body", "weights", "shape", "words"),
+    [
+        (
+            'y = GRU<hidden_size=1>(x, v, r, "", "", h0)',
+            {"v": (1, 3, 2), "r": (1, 3, 1), "h0": (1, 1, 1)},
+            (5, 3, 2),
+            "the 1 is axis 1 of the initializer h0 [1,1,1], where the data has h = 3",
+        ),
+        (
+            "f = Flatten(x) y = MatMul(f, v)",
+            {"v": (16, 2)},
+            (1, 4, 5),
+            "the 16 is axis 0 of the initializer v [16,2], where the data has h = 4 and w = 5",
+        ),
+    ],
+)
+def test_baked_size_is_set_against_the_data(body, weights, shape, words):
+    model = stored(parse(f"g (float[n,h,w] x) => (y) {{ {body} }}"), **weights)
+    assert diagnose(onnx_inspect.open(model, {"x": ones(*shape)})).faults[0].explanation == words
+
+
+def test_nodes_with_the_same_warning_share_it():
+    model = parse("""<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>
+        g (float[2] x) => (float[2] y) {
+        [a] h = com.microsoft.QuickGelu(x) [b] y = com.microsoft.QuickGelu(h) }""")
+    [warning] = diagnose(onnx_inspect.open(model)).findings
+    assert warning.node == "a"
+    assert warning.message.endswith("(1 more node like it)")
 
 
 TRACEBACK = """File "/app/train.py", line 9, in forward

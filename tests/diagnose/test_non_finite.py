@@ -208,3 +208,38 @@ def test_masked_scores_of_an_attention_are_no_fault():
     session = onnx_inspect.open(parse(text % "is_causal=1, qk_matmul_output_mode=2", 23))
     assert not diagnose(session).faults
     assert np.isneginf(session.value("s")).sum() == 3
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "causes", "words"),
+    [
+        ("y = Acos(x)", [[1.0000001]], ("x",), "the 1.0000001 is"),
+        (
+            "a = Constant<value_ints=[1]>() [count] n = ReduceSum(x, a) y = Div(x, n)",
+            [[1] * 20, [0] * 20],
+            ("count", "x"),
+            "gets only zeros",
+        ),
+        (
+            "[eps] e = Constant<value_float=1e-12>() [half] h = Cast<to=10>(e) v = Cast<to=10>(x) "
+            "m = Max(v, h) y = Div(v, m)",
+            [[0]],
+            ("half", "eps", "x"),
+            "turns 1e-12 into 0",
+        ),
+    ],
+)
+def test_operand_is_traced_to_what_made_it(body, x, causes, words):
+    model = parse(f"g (float[b,n] x) => (y) {{ {body} }}")
+    [fault] = diagnose(onnx_inspect.open(model, {"x": x})).faults
+    assert fault.causes == causes
+    assert words in fault.explanation
+
+
+@pytest.mark.parametrize(("last", "faults"), [("Neg(i)", []), ("Add(i, l)", ["log"])])
+def test_nan_that_only_an_imputer_reads_is_no_fault(last, faults):
+    model = parse(f"""<ir_version: 10, opset_import: ["" : 18, "ai.onnx.ml" : 1]>
+        g (float[1,2] x) => (y) {{ [log] l = Log(x) n = Neg(l)
+        i = ai.onnx.ml.Imputer<imputed_value_floats=[0.0], replaced_value_float=nan>(n)
+        y = {last} }}""")
+    assert [f.node for f in diagnose(onnx_inspect.open(model, {"x": [[1, -1]]})).faults] == faults

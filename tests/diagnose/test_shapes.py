@@ -198,3 +198,49 @@ def test_sweep_of_a_healthy_model_finds_nothing(name):
     report = diagnose(onnx_inspect.open(sample(name)), sweep=True)
     assert not report.findings
     assert all(trial.works for trial in report.trials)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "last"),
+    [("float[?,4] x", "Relu(s)"), ("float[unk__1,4] x, float[unk__2,4] z", "Add(s, z)")],
+)
+def test_sweep_finds_mixed_rows_where_the_batch_has_no_name(inputs, last):
+    text = f"g ({inputs}) => (y) {{ [mix] s = Softmax<axis=0>(x) y = {last} }}"
+    assert [f.node for f in report_of(text, True).findings if "row" in f.message] == ["mix"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "kinds"),
+    [
+        (
+            " ".join(f"i{n} = Constant<value_ints=[{n}]>() {p} = Gather(x, i{n})"
+                     for n, p in enumerate("abcde")),
+            ["error", "shape"],
+        ),
+        ("k = Constant<value_ints=[1,1,1,1,1]>() a, b, c, d, e = Split(x, k)", ["error"]),
+    ],
+)  # fmt: skip
+def test_sweep_tells_of_an_unrolled_loop_once_and_finds_its_length(steps, kinds):
+    text = f"g (float[t] x) => (float[t] y) {{ {steps} y = Concat<axis=0>(a, b, c, d, e) }}"
+    report = report_of(text, sweep=True)
+    assert [fault.kind for fault in report.faults] == kinds
+    assert [size for size, works in outcomes(report, "t").items() if works] == [5]
+
+
+def test_sweep_keeps_the_faults_of_two_dimensions_apart():
+    text = """g (float[batch,seq] x) => (y, z) <int64 row = {1}, int64 column = {1}> {
+        y = Gather(x, row) z = Gather<axis=1>(x, column) }"""
+    assert {fault.causes[0] for fault in report_of(text, sweep=True).faults} == {"row", "column"}
+
+
+def test_baked_batch_is_the_cause_at_one_token_too():
+    text = """g (float[batch,seq,4] x) => (float[batch,seq,4] y) <int64[3] to = {1, -1, 4}> {
+        r = Reshape(x, to) y = Add(r, x) }"""
+    [alone] = report_of(text, x=(2, 1, 4)).faults
+    assert (alone.kind, alone.causes[0], alone.advice) == ("shape", "to", None)
+    assert [(f.kind, f.causes[0]) for f in report_of(text, sweep=True).faults] == [("error", "to")]
+
+
+def test_none_is_no_symbol():
+    text = 'g (float["None",3] x) => (float["None",3] y) { y = Concat<axis=0>(x, x) }'
+    assert not report_of(text, x=(2, 3)).findings

@@ -61,7 +61,8 @@ class Births:
         made = None
         if not only_moves and fresh.any():
             made = Birth(name, output, fresh, "warning")
-            if not _is_made_as_mask(step, inputs, made):
+            is_imputed = np.isnan(output[fresh]).all() and masks.is_imputed(frame, name)
+            if not is_imputed and not _is_made_as_mask(step, inputs, made):
                 return Birth(name, output, fresh)
         if not operands or self._follows_fault():
             return made

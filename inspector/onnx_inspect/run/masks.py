@@ -37,6 +37,11 @@ def is_gap(frame: Frame, name: str) -> bool:
     return _ends_in(frame, name, _TAKE_GAPS, _GAP_CARRIERS)
 
 
+def is_imputed(frame: Frame, name: str) -> bool:
+    """scikit-learn's converter computes both sides of a choice, and imputes the one not taken."""
+    return _ends_in(frame, name, _BLIND | {"Imputer"}, _GAP_CARRIERS)
+
+
 def is_discarded(frame: Frame, name: str) -> bool:
     """As in T5's position buckets: the log of a distance is cast to an index, and then unchosen."""
     readers = frame.graph.consumers.get(name, [])

@@ -10,6 +10,7 @@ from onnx_inspect.findings import Finding
 from onnx_inspect.model.types import Size
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import Step
+from onnx_inspect.text import counted
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,11 @@ class Case:
     def traced(self, debugger: Debugger, leads: Sequence[Lead]) -> "Case":
         trails = [follow(debugger, lead) for lead in leads]
         return replace(self, finding=with_causes(debugger, self.finding, trails), trails=trails)
+
+    def and_more(self, count: int) -> "Case":
+        """Standing for this many other nodes too."""
+        more = f" ({counted(count, 'more node')} like it)" if count else ""
+        return replace(self, finding=replace(self.finding, message=self.finding.message + more))
 
     def follows_from(self, other: "Case") -> bool:
         return any(other.step in trail.steps for trail in self.trails)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx_inspect.analysis.diagnose.leads import Lead, dtype_text, shape_of
+from onnx_inspect.analysis.diagnose.leads import Lead, Site, dtype_text, shape_of
 from onnx_inspect.analysis.diagnose.sizes import reshape_target, unmatched
 from onnx_inspect.analysis.diagnose.trail import Blame, Origin, Trail, is_constant, is_input
 from onnx_inspect.findings import Finding
@@ -15,8 +15,8 @@ from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.call import Dim, Element, Suspect
 from onnx_inspect.run.accounts import number_text
 from onnx_inspect.run.debugger import Debugger
-from onnx_inspect.run.tape import Step
-from onnx_inspect.text import shape_text
+from onnx_inspect.run.tape import OMITTED, Step
+from onnx_inspect.text import listed, shape_text
 
 _MOST_CAUSES = 3
 _MOST_LEADS = 8
@@ -42,19 +42,35 @@ def leads_of(debugger: Debugger, step: Step, finding: Finding) -> list[Lead]:
         elif (values := np.asarray(debugger.read(cell)).ravel()).dtype.kind in "iuf":
             largest = np.argsort(-np.abs(values.astype(float)), kind="stable")
             leads += [Lead(cell, "element", int(index)) for index in largest[:_MOST_CAUSES]]
+    # No index fits an empty axis, so what emptied it says more.
+    leads.sort(key=lambda lead: lead.aspect != "size" or 0 not in (shape_of(lead.cell) or ()))
     return leads[:_MOST_LEADS]
 
 
 def _suspects(debugger: Debugger, step: Step) -> Sequence[Suspect]:
+    """Those that the kernel named, and the other side of a mismatch where it named only one."""
+    if step.outputs or step.findings[0].kind != "error":
+        return step.suspects
+    site = Site(step, OMITTED, debugger.read, step.inputs)
+    match site.op, step.suspects:
+        case "Reshape", _:
+            return _misfits(site)
+        case "Split", [Element(1), *_, Dim(0) as whole] if (site.tensor(1) == 1).all():
+            return [Dim(1, 0), whole]  # A traced `unbind`: what is baked is the number of parts.
+        case "ScatterND" | "ScatterElements", [Dim(2, int(axis)) as updates]:
+            is_indexed = axis < len(site.shape(1)) - (site.op == "ScatterND")
+            return [Dim(1, axis) if is_indexed else Dim(0, axis - len(site.shape(2))), updates]
+        case "LSTM" | "GRU" | "RNN", [Dim(5 | 6, int(axis)) as state]:
+            return [state, Dim(0, axis)] if axis == 1 - site.attribute("layout", 0) else [state]
+    return step.suspects
+
+
+def _misfits(site: Site) -> Sequence[Suspect]:
     """A Reshape that splits 384 into 12 and 32 is innocent of those three."""
-    if step.node.op != "Reshape" or step.outputs or step.findings[0].kind != "error":
-        return step.suspects
-    shape, stated = shape_of(step.inputs[0]) or (), np.asarray(debugger.read(step.inputs[1]))
-    target = reshape_target(
-        shape, stated.ravel().tolist(), step.node.attributes.get("allowzero", 0)
-    )
+    shape, stated = site.shape(0), site.integers(1, "shape") or []
+    target = reshape_target(shape, stated, site.attribute("allowzero", 0))
     if 0 in shape or min(target, default=0) < -1 or target.count(-1) > 1 or 0 in target:
-        return step.suspects
+        return site.step.suspects
     axes, places = unmatched(shape, target)
     stated_places = [place for place in places if target[place] != -1]
     # A size that does not even divide the data is the likeliest to be wrong.
@@ -135,9 +151,15 @@ def _sentence(debugger: Debugger, start: Lead, origin: Origin) -> str:
 def _contrast(
     debugger: Debugger, first: Origin, origins: list[Origin], rival: Origin
 ) -> str | None:
-    for origin in origins:
-        if origin.name != first.name and (symbol := symbol_of(debugger, origin.lead)):
-            return f"the data has {symbol} = {_number(debugger, origin.lead)}"
+    sizes = [
+        (f"{symbol} = {_number(debugger, origin.lead)}", origin)
+        for origin in origins
+        if origin.name != first.name and (symbol := symbol_of(debugger, origin.lead))
+    ]
+    if sizes:
+        # A count of patches is made of a height and a width, and either may be the wrong one.
+        is_product = first.is_same and not any(origin.is_same for _, origin in sizes[:2])
+        return f"the data has {listed(dict.fromkeys(text for text, _ in sizes[: 1 + is_product]))}"
     cell = rival.lead.cell
     if rival.name != first.name and rival.lead.aspect == "size" and not cell.sources:
         return f"{_holder(debugger, rival)} is {shape_text(shape_of(cell) or ())}"

@@ -98,7 +98,8 @@ def _bind(
     only_new: bool = False,
 ) -> None:
     for axis, (symbol, size) in enumerate(zip(declared, shape_of(cell) or (), strict=False)):
-        if isinstance(symbol, str) and not (only_new and symbol in symbols):
+        # Some converters write "None" for every size that they do not know.
+        if isinstance(symbol, str) and symbol != "None" and not (only_new and symbol in symbols):
             symbols[symbol].setdefault(size, Lead(cell, "size", axis))
 
 
@@ -149,11 +150,12 @@ def _case(debugger: Debugger, found: _Contradiction, chain: list[Lead]) -> Case:
         claim = tuple(claim[found.lead.at] if axis == lead.at else None for axis in axes)
     if found.severity == "warning":
         return Case(finding, step)
-    if is_input(debugger, chain[-1].cell):
-        advice = "if this shape is as meant, the declaration is stale: correct it or remove it"
-        finding = replace(finding, advice=advice)
     leads = [found.lead, *filter(None, [found.witness])]
-    return Case(finding, step, claim=(name, claim)).traced(debugger, leads)
+    case = Case(finding, step, claim=(name, claim)).traced(debugger, leads)
+    if is_input(debugger, source := chain[-1].cell) and case.finding.causes[0] == source.name:
+        advice = "if this shape is as meant, the declaration is stale: correct it or remove it"
+        return replace(case, finding=replace(case.finding, advice=advice))
+    return case
 
 
 def _went_wrong(debugger: Debugger, chain: list[Lead]) -> Lead:

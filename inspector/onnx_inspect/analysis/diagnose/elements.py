@@ -22,6 +22,7 @@ _MOVED_FROM = {
 _MOST_NUMBERED = 50_000_000
 _CHOOSERS = ops("Min Max Clip")
 _KEEP_TRAIT = ops("Abs Neg Sqrt Exp Reciprocal Pow LeakyRelu Not")
+_TOTALS = ops("ReduceSum ReduceMean ReduceSumSquare ReduceL1 ReduceL2")
 _FEW = 16
 
 
@@ -46,6 +47,8 @@ def why_element(site: Site, index: int) -> Because:
             return Because([site.element(1)], start) if index else copy_of(site.element(0))
         case "CumSum" if not is_float(site.tensor(0).dtype):
             return Because([site.size(0, site.tensor(1).item())])
+        case _ if op in _TOTALS and (zero := _one_of_zeros(site, index)):
+            return Because([zero], act="gets only zeros")
         case "ReduceProd" | "ReduceSum" if math.prod(site.shape(0)) <= _FEW and _is_total(site):
             return Because(minor=[site.element(0, i) for i in range(math.prod(site.shape(0)))])
         case "ReduceMax" | "ReduceMin" if _is_total(site):
@@ -56,6 +59,19 @@ def why_element(site: Site, index: int) -> Because:
 
 def _is_total(site: Site) -> bool:
     return math.prod(site.result) == 1
+
+
+def _one_of_zeros(site: Site, index: int) -> Lead | None:
+    """The first element of a reduced row that holds nothing else, as an empty mask does."""
+    data = site.tensor(0)
+    axes = {axis % data.ndim for axis in site.integers(1, "axes") or range(data.ndim)}
+    kept = [1 if axis in axes else size for axis, size in enumerate(data.shape)]
+    if not data.size or math.prod(kept) != math.prod(site.result):
+        return None
+    at = np.unravel_index(index, kept)
+    if data[tuple(slice(None) if axis in axes else i for axis, i in enumerate(at))].any():
+        return None
+    return site.element(0, int(np.ravel_multi_index(at, data.shape)) if at else 0)
 
 
 def _gathered(site: Site, index: int) -> Because:
@@ -115,7 +131,8 @@ def _elementwise(site: Site, index: int) -> Because:
             return copy_of(first)
         return Because([first], act=f"turns {value:.6g} into {result:.6g}")
     if op in _CHOOSERS:
-        return Because([lead for lead, operand in operands if operand == result][:1], copied=True)
+        # Where the data ties with its bound, the bound was there to prevent this value.
+        return Because([lead for lead, other in operands[::-1] if other == result], copied=True)
     if op in _KEEP_TRAIT or (op == "Relu" and value == result):
         return Because([first], copied=value == result)
     if op in ("Add", "Sub", "Sum"):

@@ -1,5 +1,6 @@
 """All the findings of one run, with their causes."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -103,7 +104,15 @@ def _met(debugger: Debugger, invalid: set[int | None]) -> list[Case]:
             if finding.is_fault and (traced < _MOST_TRACED or step is debugger.machine.failure):
                 traced += 1
                 cases[key] = cases[key].traced(debugger, leads_of(debugger, step, finding))
-    return list(cases.values())
+    return _once_each(cases.values())
+
+
+def _once_each(cases: Iterable[Case]) -> list[Case]:
+    """Many nodes can give the very same warning, as when their operator has no kernel here."""
+    groups: dict[object, list[Case]] = {}
+    for place, case in enumerate(cases):
+        groups.setdefault(place if case.finding.is_fault else case.finding.message, []).append(case)
+    return [first.and_more(len(others)) for first, *others in groups.values()]
 
 
 def _is_harmless(debugger: Debugger, step: Step, finding: Finding) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_inspect.findings import Finding
-from onnx_inspect.model.graph import Graph
+from onnx_inspect.inputs.layout import Layout
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.run.debugger import Debugger
@@ -16,22 +16,33 @@ from onnx_inspect.tensors.values import Tensor, is_float
 
 _BATCH = re.compile(r"batch|^(n|b|bs|bsz)$", re.IGNORECASE)
 # Labels that exporters make up, which say nothing of their axis.
-_MADE_UP = re.compile(r"unk__\d+|s\d+|.*dynamic.*|.*_dim_?0", re.IGNORECASE)
+_MADE_UP = re.compile(r"unk__\d+|s\d+|.*dynamic.*|.*_dim_?0|None", re.IGNORECASE)
 # Sums in another order move a result by far less than this share of its scale.
 _TOLERANCE = {2: 3e-2, 4: 1e-3, 8: 1e-6}
 
 
-def batch_axes(graph: Graph) -> tuple[str, dict[str, int]] | None:
-    """The symbol of the batch, and its axis in each input that has it."""
-    shapes = {info.name: ValueType.of(info.type).shape or () for info in graph.required_inputs}
-    symbols = [size for shape in shapes.values() for size in shape if isinstance(size, str)]
-    leading = [shape[0] for shape in shapes.values() if len(shape) > 1]
-    candidates = [symbol for symbol in symbols if _BATCH.search(symbol)]
-    candidates += [s for s in leading[:1] if isinstance(s, str) and _MADE_UP.fullmatch(s)]
-    if not candidates:
-        return None
-    symbol = candidates[0]
-    return symbol, {name: shape.index(symbol) for name, shape in shapes.items() if symbol in shape}
+def batch_axes(layout: Layout) -> dict[str, int]:
+    """The axis of the batch in each input that has it. Only a telling name or none will do."""
+    symbols = [size for axes in layout.axes.values() for size in axes if isinstance(size, str)]
+    leading = [axes[0] for axes in layout.axes.values() if len(axes) > 1]
+    candidates = [s for s in symbols if _BATCH.search(s) and not layout.is_unnamed(s)]
+    candidates += [
+        s
+        for s in leading[:1]
+        if isinstance(s, str) and (_MADE_UP.fullmatch(s) or layout.is_unnamed(s))
+    ]
+    batch = set(candidates[:1])
+    batch |= {symbol for symbol, tie in layout.ties.items() if {*tie.symbols} == batch}
+    return {
+        name: axis
+        for name, axes in layout.axes.items()
+        for axis, size in enumerate(axes)
+        if size in batch and axes.index(size) == axis and _is_tensor(layout.inputs[name].type)
+    }
+
+
+def _is_tensor(declared: ValueType) -> bool:
+    return declared.shape is not None and not declared.containers
 
 
 def row_finding(batch: Debugger, axes: Mapping[str, int]) -> Finding | None:

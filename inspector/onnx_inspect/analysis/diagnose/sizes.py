@@ -92,7 +92,9 @@ def _reshape(site: Site, axis: int) -> Because:
     sizes = [site.size(0, other) for other in axes]
     divisors = [site.element(1, place) for place in places if place != axis]
     if len(axes) == 1 and shape[axes[0]] == site.result[axis]:
-        return copy_of(sizes[0])
+        # From [2,1,8] to [1,-1,8], a baked 1 may have pushed the batch into the next axis.
+        pushed = len(shape) == len(target) and target[axes[0]] == 1 and axes[0] < axis
+        return Because(sizes, [site.element(1, axes[0])] if pushed else (), copied=True)
     return Because([*divisors, *sizes])
 
 

@@ -13,7 +13,7 @@ from onnx_inspect.run.births import is_source
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import OMITTED, Cell, Step
 from onnx_inspect.tensors.values import is_float
-from onnx_inspect.text import counted, listed, shape_text
+from onnx_inspect.text import listed, shape_text
 
 _IN_TRAINING = {
     "Dropout": "drops values at random",
@@ -29,9 +29,8 @@ def training_cases(debugger: Debugger) -> Iterator[Case]:
         if step.node.op in _IN_TRAINING and not step.node.domain and _trains(debugger, step):
             training.setdefault(step.node.op, {}).setdefault(step.node.id, step)
     for op, steps in training.items():
-        more = f" ({counted(len(steps) - 1, 'more node')} like it)" if len(steps) > 1 else ""
-        message = f"it is in training mode, so it {_IN_TRAINING[op]}{more}"
-        yield _warning(next(iter(steps.values())), message, _EXPORT_AGAIN)
+        message = f"it is in training mode, so it {_IN_TRAINING[op]}"
+        yield _warning(next(iter(steps.values())), message, _EXPORT_AGAIN).and_more(len(steps) - 1)
 
 
 def _trains(debugger: Debugger, step: Step) -> bool:

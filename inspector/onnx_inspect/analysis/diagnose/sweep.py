@@ -9,10 +9,11 @@ import numpy as np
 from onnx_inspect.analysis.diagnose.causes import ends_of, symbol_of
 from onnx_inspect.analysis.diagnose.findings import explain, investigate, run_through, sourced
 from onnx_inspect.analysis.diagnose.rows import batch_axes, row_finding
-from onnx_inspect.analysis.diagnose.trail import Blame
+from onnx_inspect.analysis.diagnose.trail import Blame, Origin
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.feed import Feed, make_feed
+from onnx_inspect.inputs.layout import Layout
 from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.inputs.variations import Variation, variations
 from onnx_inspect.progress import tick
@@ -76,23 +77,29 @@ def sweep(debugger: Debugger, request: InputRequest, feed: Feed) -> Sweep:
                 if other.changes.keys().isdisjoint(sound.changes)
             ]
         )
-    return Sweep(tuple(sorted(sweeper.findings.values(), key=_precedence)), tuple(sweeper.trials))
+    return Sweep(sweeper.findings, tuple(sweeper.trials))
 
 
 def _precedence(finding: Finding) -> int:
     return _ORDER.index(finding.kind) if finding.is_fault else len(_ORDER)
 
 
+def _symbols(debugger: Debugger, origins: Sequence[Origin]) -> list[str]:
+    symbols = (symbol_of(debugger, origin.lead) for origin in origins)
+    return list(dict.fromkeys(filter(None, symbols)))
+
+
 def _at_baked_sizes(debugger: Debugger, others: Sequence[Variation]) -> Iterator[Variation]:
     """If a constant stands where the data has a free size, the model may work at that one."""
     faults = [case for case in investigate(debugger) if case.finding.is_fault]
     origins = ends_of(faults[0].trails) if faults else []
-    symbols = [symbol for origin in origins if (symbol := symbol_of(debugger, origin.lead))]
-    stated = [o for o in origins if o.blame in (Blame.STATED, Blame.STORED) and not o.act]
+    # A node that did something of note stands for a size only if it set the size itself.
+    stated = [o for o in origins if o.blame in (Blame.STATED, Blame.STORED)]
+    stated = [o for o in stated if not o.act or (o.is_same and o.lead.aspect == "size")]
     for lead in [o.lead for o in stated if o.lead.aspect in ("element", "size")][:1]:
         value = np.asarray(debugger.read(lead.cell))
         size = value.item(lead.at) if lead.aspect == "element" else value.shape[lead.at]
-        for symbol in list(dict.fromkeys(symbols))[:2]:
+        for symbol in _symbols(debugger, origins)[:2]:
             like = [other for other in others if other.changes.keys() == {symbol}]
             is_new = all(other.changes[symbol] != size for other in like)
             if like and is_new and isinstance(size, int) and 0 < size <= _LARGEST_BAKED:
@@ -104,8 +111,17 @@ class _Sweeper:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.trials: list[Trial] = []
-        self.findings: dict[object, Finding] = {}
-        self._batch = batch_axes(job.revision.graph)
+        self._findings: list[Finding] = []
+        self._told: set[tuple[str | None, ...]] = set()
+        self._batch = batch_axes(Layout(job.revision))
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """A constant that makes an error at one size may only make a wrong shape at another."""
+        erring = {f.causes[:1] for f in self._findings if f.kind == "error"}
+        erring -= {(), *((name,) for name in self.job.inputs)}
+        news = (f for f in self._findings if f.kind != "shape" or f.causes[:1] not in erring)
+        return tuple(sorted(news, key=_precedence))
 
     def run(self, others: Sequence[Variation]) -> None:
         for done, variation in enumerate(others):
@@ -123,17 +139,29 @@ class _Sweeper:
         found = list(explain(debugger, feed))
         fault = next((finding for finding in found if finding.is_fault), None)
         self.trials.append(Trial(variation.changes, fault, None, variation.request))
-        if not fault and self._batch and feed.dims.get(self._batch[0], 0) > 1:
-            mixing = row_finding(debugger, self._batch[1])
+        rows = (np.shape(feed.values[name])[axis] for name, axis in self._batch.items())  # type: ignore[arg-type]
+        if not fault and max(rows, default=0) > 1:
+            mixing = row_finding(debugger, self._batch)
             found += sourced(self.job.revision, [mixing] if mixing else [])
-            self._batch = None
-        told = {(f.kind, f.causes[0]) for f in self.findings.values() if f.causes}
+            self._batch = {}
+        symbols = {
+            (case.finding.kind, case.finding.node_id): _symbols(debugger, ends_of(case.trails))
+            for case in (investigate(debugger) if fault else ())
+        }
+        earlier = set(self._told)
         for finding in found:
-            # One constant can make a different node fail at each size.
-            cause = finding.causes[0] if finding.causes else None
-            if (finding.kind, cause) in told and cause not in feed.values:
-                continue
-            key = (finding.kind, finding.severity, finding.node or finding.message)
-            if variation.changes:
-                finding = replace(finding, message=f"with {variation.label}, {finding.message}")
-            self.findings.setdefault(key, finding)
+            marks = _marks(finding, symbols.get((finding.kind, finding.node_id), []), feed)
+            if earlier.isdisjoint(marks):
+                self._told |= marks
+                change = f"with {variation.label}, " if variation.changes else ""
+                self._findings.append(replace(finding, message=change + finding.message))
+
+
+def _marks(finding: Finding, symbols: Sequence[str], feed: Feed) -> set[tuple[str | None, ...]]:
+    """A finding that shares one of these with an earlier run's says nothing new."""
+    kind = finding.kind
+    marks: set[tuple[str | None, ...]] = {(kind, finding.severity, finding.node or finding.message)}
+    # One constant can make a different node fail at each size, and so can an unrolled loop.
+    marks.update((kind, "cause", c) for c in finding.causes[:1] if c not in feed.values)
+    marks.update((kind, "size", finding.op, symbol) for symbol in symbols[:1] if kind == "error")
+    return marks
