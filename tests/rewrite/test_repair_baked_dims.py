@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
+import onnx_inspect
 from oracle import assert_same, parse, run_onnxruntime
 from rewriting import (
     assert_declines,
@@ -193,6 +194,88 @@ def test_a_size_that_a_strided_layer_made_is_read_from_that_layer():
 def test_an_output_that_is_declared_with_the_traced_size_is_freed():
     graph = "g (float[batch,6] x) => (float[%s,2,3] y) <int64[3] t = {1,2,3}> { y = Reshape(x, t) }"
     assert rewritten(PASS, graph % 1).graph.output == parse(graph % "batch").graph.output
+
+
+# PyTorch declares the traced sizes for an output that is not among the dynamic axes.
+TRACED_OUTPUTS = {
+    "a channel shuffle": (
+        "float[batch,4,seq,w]",
+        "split = Reshape(x, a)  t = Transpose<perm = [0, 2, 1, 3, 4]>(split)  y = Reshape(t, b)",
+        lambda batch, seq, w: ([batch, 2, 2, seq, w], [batch, 4, seq, w]),
+    ),
+    "rows for a dense layer": (
+        "float[batch,seq,w,6]",
+        "rows = Reshape(x, a)  r = Softmax(rows)  y = Reshape(r, b)",
+        lambda batch, seq, w: ([batch * seq * w, 6], [batch, seq, w, 6]),
+    ),
+    "the same, in another order": (
+        "float[batch,seq,w,6]",
+        "t = Transpose<perm = [2, 0, 1, 3]>(x)  rows = Reshape(t, a)  y = Reshape(rows, b)",
+        lambda batch, seq, w: ([w, batch * seq, 6], [w, batch, seq, 6]),
+    ),
+    "the patches of an image": (
+        "float[batch,3,seq,w]",
+        "patches = Reshape(x, a)  r = Softmax(patches)  y = Reshape(r, b)",
+        lambda batch, seq, w: ([batch, 3, seq * w], [batch, 3, seq, w]),
+    ),
+}
+
+
+@pytest.mark.parametrize("sizes", [(1, 5, 5), (2, 5, 7)])
+@pytest.mark.parametrize("name", TRACED_OUTPUTS)
+def test_an_output_declared_with_traced_sizes_merges_no_axes(name, sizes):
+    kind, nodes, targets = TRACED_OUTPUTS[name]
+
+    def traced(*sizes):
+        first, last = targets(*sizes)
+        model = parse(f"g ({kind} x) => (float{last} y) {{ {nodes} }}")
+        stored = (numpy_helper.from_array(np.array(t), n) for t, n in [(first, "a"), (last, "b")])
+        model.graph.initializer.extend(stored)
+        return model
+
+    repaired = rewritten(PASS, traced(*sizes))
+    feed = random_feed(repaired, batch=3, seq=4, w=2)
+    assert_same(run_onnxruntime(repaired, feed), run_onnxruntime(traced(3, 4, 2), feed))
+
+
+def test_the_tile_of_a_repeat_is_tied_and_its_expand_stays():
+    nodes = (
+        "row = Slice(table, a0, a1, a0) "
+        + shaped("same", "Expand", "row, ", "n1", "n1", "n1")
+        + shaped("token", "Tile", "same, ", "b", "n1", "n1")
+        + "all = Concat<axis = 1>(token, x)  y = Slice(all, a0, rest, a1)"
+    )
+    assert_same_at_all_sizes(rewritten(PASS, with_sizes(nodes, b=1)), parse(with_sizes(nodes)))
+
+
+TIED = shaped("r", "Reshape", "x, ", "b", "s", "n8")
+SUM = TIED + "sum = ReduceSum(r, a1) "
+
+
+@pytest.mark.parametrize(
+    ("nodes", "stored", "doubt"),
+    [
+        (STORED["a causal mask"][0], ~np.tri(5, dtype=bool), "a sliding window of 5 or more"),
+        ("y = Mul(x, stored)", np.full((5, 1), 0.2, "f"), "a fill of 0.2 at any size"),
+        ("y = Mul(x, stored)", np.float32([[0], [1]]), "only 0 and 1"),
+        (SUM + "m = Div(sum, stored)  y = Sub(r, m)", np.float32(5), "still scales a sum by 5"),
+        (TIED + "m = Gather<axis = 1>(r, stored)  y = Sub(r, m)", np.array([4]), "position 4"),
+        (
+            TIED + "m = Slice(r, stored, n8, a1)  t = ReduceMax(m)  y = Sub(r, t)",
+            np.array([4]),
+            "position 4",
+        ),
+        (SUM + "m = Div(sum, stored)  y = Sub(r, m)", np.float32(8), None),
+        (TIED + "m = Gather<axis = 2>(r, stored)  y = Sub(r, m)", np.array([4]), None),
+        ("y = Mul(x, stored)", np.ones((5, 1), "f"), None),
+    ],
+)
+def test_a_guess_is_reported(nodes, stored, doubt):
+    model = parse(with_sizes("low = Constant<value = float {-1e9}>() " + nodes, s=5))
+    model.graph.initializer.append(numpy_helper.from_array(np.asarray(stored), "stored"))
+    report = onnx_inspect.apply_passes(onnx_inspect.open(model), PASS)
+    assert report.end.applied
+    assert [doubt in found.message for found in report.findings] == [True] * bool(doubt)
 
 
 def test_a_reshape_that_merges_the_batch_on_purpose_stays():

@@ -32,6 +32,8 @@ class Patch:
     # For the check: the value that each new input stands for, and sizes at which to compare.
     stand_ins: Mapping[str, str] = field(default_factory=dict)
     right_at: Mapping[str, int] = field(default_factory=dict)
+    # For the report: what a repair had to guess.
+    doubts: tuple[str, ...] = ()
 
 
 def declaration(name: str, kind: ValueType, base: ValueInfoProto | None = None) -> ValueInfoProto:

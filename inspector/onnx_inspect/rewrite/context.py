@@ -19,7 +19,7 @@ from onnx_inspect.model.patch import (
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.ops.schema import find_schema
+from onnx_inspect.ops.schema import find_schema, first_opset
 from onnx_inspect.rewrite.draft import Scope, type_of
 from onnx_inspect.rewrite.facts.known import Facts, Site
 from onnx_inspect.rewrite.facts.prove import facts_of, site_of
@@ -45,6 +45,7 @@ class Context:
         self._types: dict[str, ValueType] = {}
         self._stand_ins: dict[str, str] = {}
         self._right_at: dict[str, int] = {}
+        self._doubts: list[str] = []
 
     @property
     def revision(self) -> Revision:
@@ -160,6 +161,8 @@ class Context:
     def ops(self, op: str, outputs: int, *inputs: Operand, **attributes: Any) -> tuple[str, ...]:
         """Build a node with several outputs."""
         domain, _, op = op.rpartition("::")
+        if not domain and not find_schema("", op, self.opset) and (first := first_opset("", op)):
+            raise Declined(f"it needs {op}, which came in opset {first}; use convert-opset")
         name = self.fresh_node_name(f"{self._subject_label}/{op}")
         node = make_node(op, [], [], name=name, domain=domain or None)
         return self._build(node, [True] * outputs, inputs, attributes)
@@ -211,6 +214,10 @@ class Context:
         """Tell the check of a repair a size of a symbolic dimension at which results must stay."""
         self._right_at[dim] = size
 
+    def doubt(self, *guesses: str) -> None:
+        """Warn in the report of what a repair had to guess, and no check can settle."""
+        self._doubts += guesses
+
     def add_input(self, hint: str, kind: ValueType, was: str = "") -> str:
         """Give the model one more input, and return its name.
 
@@ -251,6 +258,7 @@ class Context:
             types=self._types,
             stand_ins=self._stand_ins,
             right_at=self._right_at,
+            doubts=tuple(self._doubts),
         )
         return splice(self._scope, self._subject, values, built, self._rule)
 

@@ -67,6 +67,7 @@ class Rewritten:
 
     `stand_ins` gives, for a new input or output, the name of the same value in the revision before.
     `right_at` holds sizes of symbolic dimensions at which the results must stay the same.
+    `doubts` tells what a repair had to guess.
     """
 
     revision: Revision
@@ -74,6 +75,7 @@ class Rewritten:
     declined: tuple[Match, ...] = ()
     stand_ins: Mapping[str, str] = field(default_factory=dict)
     right_at: Mapping[str, int] = field(default_factory=dict)
+    doubts: tuple[str, ...] = ()
 
 
 def text_of(part: Node | Weight) -> str:

@@ -69,13 +69,15 @@ class _Run:
         self.made: set[tuple[str, int]] = set()
         self.stand_ins: dict[str, str] = {}
         self.right_at: dict[str, int] = {}
+        self.doubts: dict[str, None] = {}
         self.growth = 0
         subjects = sum(len(g.nodes) + len(g.initializers) for g in revision.graphs())
         self.budget = _MATCHES_PER_SUBJECT * (subjects + 1)
 
     def result(self, revision: Revision) -> Rewritten:
         applied, declined = tuple(self.applied), tuple(self.declined)
-        return Rewritten(revision, applied, declined, self.stand_ins, self.right_at)
+        doubts = tuple(self.doubts)
+        return Rewritten(revision, applied, declined, self.stand_ins, self.right_at, doubts)
 
     def round(self, revision: Revision) -> Revision:
         """All that one inference of types allows. A repair makes types stale, so it sweeps once."""
@@ -125,6 +127,7 @@ class _Run:
         scope.apply(patch, place)
         self.stand_ins |= patch.stand_ins
         self.right_at |= patch.right_at
+        self.doubts |= dict.fromkeys(patch.doubts)
         if rule.effect == "repairs":
             scope.forget_types_after(patch)
         self.applied.append(Applied(rule.name, match.label, op, origin))

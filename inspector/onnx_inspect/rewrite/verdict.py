@@ -27,7 +27,7 @@ class Check:
 
     An edit by hand is meant to change results, so it can be "different" without a failure.
     `unchecked` holds the matches that no trial exercised, and `remaining` what is wrong with the
-    new model through no fault of this rewrite.
+    new model through no fault of this rewrite. `doubts` tells what a repair had to guess.
     """
 
     verdict: Verdict
@@ -37,6 +37,7 @@ class Check:
     failure: Finding | None = None
     guilty: Applied | None = None
     remaining: tuple[Finding, ...] = ()
+    doubts: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -47,4 +48,5 @@ class Check:
                 for trial in self.trials
             ],
             "unchecked": [{"pass": match.rule, "node": match.label} for match in self.unchecked],
+            "doubts": list(self.doubts),
         }

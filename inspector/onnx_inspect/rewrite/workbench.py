@@ -1,7 +1,7 @@
 """Taking steps: each is performed, checked and added to the history."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from onnx_inspect.rewrite.action import Action, ApplyPass
 from onnx_inspect.rewrite.check import Checker
 from onnx_inspect.rewrite.history import Entry, History
 from onnx_inspect.rewrite.passes import SIMPLIFY, all_passes, find_pass
+from onnx_inspect.text import counted
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,9 @@ def take_step(history: History, action: Action, checker: Checker) -> Entry:
     else:
         done = action.perform(before)
         check = checker.check(before, done, "edits", lambda limit: done)
+    if check and done.doubts:
+        summary = f"{check.summary}; {counted(len(done.doubts), 'guess', 'guesses')}"
+        check = replace(check, summary=summary, doubts=done.doubts)
     entry = Entry(done.revision, action, done.applied, done.declined, check or None)
     if check:
         history.add(entry)
@@ -76,7 +80,7 @@ def take_steps(
         if expected and not steps[-1].applied:
             message = f"step {number} ({action}) no longer matches"
             findings.append(Finding("suspicious", message, "warning"))
-        findings += _near_misses(steps[-1])
+        findings += _doubts(steps[-1]) + _near_misses(steps[-1])
     last = next((step.check for step in reversed(steps) if step.check), None)
     remaining = last.remaining if last else checker.validity(history.current)
     failures = tuple(standing_failures(history))
@@ -89,6 +93,11 @@ def standing_failures(history: History) -> list[Finding]:
     failed = [(e.action, e.check.failure) for e in history.done if e.check and e.check.failure]
     is_broken = bool(failed) and bool(check_validity(history.current))
     return [failure for action, failure in failed if isinstance(action, ApplyPass) or is_broken]
+
+
+def _doubts(step: Entry) -> list[Finding]:
+    doubts = step.check.doubts if step.check else ()
+    return [Finding("suspicious", f"after {step.title}, {doubt}", "warning") for doubt in doubts]
 
 
 def _near_misses(step: Entry) -> list[Finding]:

@@ -50,6 +50,7 @@ def unbake_dims(node: Node, at: Context) -> Patch | None:
         inputs[reading.input] = _spliced(at, name, operand, sizes)
     for dim, size in plan.traced.items():
         at.was_right_at(dim, size)
+    at.doubt(*plan.doubts)
     for output, axes in plan.outputs.items():
         kind = at.declared(output)
         shape = tuple(axes.get(axis, size) for axis, size in enumerate(kind.shape or ()))
@@ -93,8 +94,6 @@ def _resized(at: Context, name: str, pattern: Pattern, sizes: dict[int, str]) ->
     core = pattern.core(values)
     once: Operand = core
     if pattern.varied and pattern.varied[0] in sizes:
-        if at.opset < 11:
-            raise Declined(f"'{name}' needs a Range, which came in opset 11; use convert-opset")
         positions = at.op("Range", ints(0), squeeze(at, sizes[pattern.varied[0]], 0), ints(1))
         once = (_count if pattern.kind == "count" else _triangle)(at, core, positions)
     once = unsqueeze(at, once, *pattern.repeated)

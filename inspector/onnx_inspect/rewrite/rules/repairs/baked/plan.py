@@ -9,6 +9,7 @@ from onnx_inspect.inputs.layout import Layout
 from onnx_inspect.inputs.sizes import solve
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
+from onnx_inspect.rewrite.rules.repairs.baked.doubts import doubts
 from onnx_inspect.rewrite.rules.repairs.baked.readings import LITERAL, Reading
 from onnx_inspect.rewrite.rules.repairs.baked.search import Search, Story
 from onnx_inspect.rewrite.rules.repairs.baked.shapes import Known, Operands
@@ -31,6 +32,7 @@ class Plan:
     sources: Mapping[Size, tuple[Key, int]] = field(default_factory=dict)
     traced: Mapping[str, int] = field(default_factory=dict)
     outputs: Mapping[str, Mapping[int, str | None]] = field(default_factory=dict)
+    doubts: tuple[str, ...] = ()
 
 
 @once_per_revision
@@ -108,6 +110,7 @@ def _plan(probe: _Probe, story: Story) -> Plan:
         story.sources,
         {probe.names[size]: value for size, value in traced.items() if size in probe.names},
         outputs,
+        tuple(doubts(probe.search, ties, traced)),
     )
 
 

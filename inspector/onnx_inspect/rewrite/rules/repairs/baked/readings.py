@@ -22,13 +22,15 @@ from onnx_inspect.rewrite.rules.repairs.baked.stored import Pattern
 _SCRAMBLING = 3
 _MOST_READINGS = 4096
 _REST = fixed(-1)
+Pairs = frozenset[tuple[Size, Size]]
 
 
 @dataclass(frozen=True)
 class Reading:
     """Other sizes for some entries of one input or, given its `pattern`, for some of its axes.
 
-    Of the readings that suit the whole model, the least odd one is taken.
+    Of the readings that suit the whole model, the least odd one is taken. A Reshape `joins`
+    and `parts` pairs of factors, of which the first is the outer one.
     """
 
     input: int = 0
@@ -36,6 +38,15 @@ class Reading:
     equations: frozenset[Equation] = frozenset()
     oddness: int = 0
     pattern: Pattern | None = None
+    joins: Pairs = frozenset()
+    parts: Pairs = frozenset()
+
+    def oddness_after(self, joined: Pairs) -> int:
+        """Factors that an earlier Reshape joined come apart in the same order."""
+        return self.oddness + _SCRAMBLING * len(self.parts & _turned(joined))
+
+    def joined_after(self, joined: Pairs) -> Pairs:
+        return joined - _turned(self.joins) | self.joins
 
     def applied(self, operands: Operands) -> Operands:
         if not self.ties or not (operand := operands[self.input]):
@@ -66,7 +77,10 @@ def readings(node: Node, operands: Operands, factors: tuple[Size, ...]) -> Seque
         starts = operands[1].entries if operands[1] else None
         for inner in (i for i, start in enumerate(starts or ()) if start.first > 1):
             numbers.pop(inner, None)  # It takes a part of a weight or of the channels.
-    return [LITERAL, *_of_numbers(position, numbers, factors)]
+    # PyTorch writes repeat() as an Expand by ones and a Tile, and the Tile has the sizes.
+    is_idle = node.op == "Expand" and set(entries) == {fixed(1)}
+    tied = _of_numbers(position, numbers, factors)
+    return [LITERAL, *(replace(tie, oddness=tie.oddness + is_idle) for tie in tied)]
 
 
 def resizings(
@@ -112,13 +126,14 @@ def _of_target(data: Shape, target: Shape, factors: tuple[Size, ...]) -> Sequenc
         }
         tied = [i for i in sorted(gains) if target[i] != _REST]
         for result in _filled(axes, entries, gains):
-            oddness = _oddness(axes, result)
+            joins, parts = _joined(axes, result), _joined(result, axes)
+            reading = Reading(1, oddness=_oddness(axes, result), joins=joins, parts=parts)
             equations = ((gains[i], entries[i].coefficient // result[i].coefficient) for i in tied)
             if tied:
                 ties = tuple((i, result[i]) for i in tied)
-                found.append(Reading(1, ties, frozenset(equations), oddness))
+                found.append(replace(reading, ties=ties, equations=frozenset(equations)))
             else:
-                literal = Reading(oddness=oddness)
+                literal = reading
     return [literal, *found]
 
 
@@ -145,6 +160,21 @@ def _filled(
 def _divisors(number: int) -> list[int]:
     small = [d for d in range(1, math.isqrt(number) + 1) if number % d == 0]
     return sorted({*small, *(number // d for d in small)})
+
+
+def _joined(apart: list[Product], together: list[Product]) -> Pairs:
+    """The factors on different axes of one shape that share an axis of the other."""
+    pairs = (
+        (outer, inner)
+        for earlier, later in itertools.combinations(apart, 2)
+        for outer, inner in itertools.product(earlier.factors, later.factors)
+    )
+    shared = [set(axis.factors) for axis in together]
+    return frozenset((a, b) for a, b in pairs if a != b and any({a, b} <= s for s in shared))
+
+
+def _turned(pairs: Pairs) -> Pairs:
+    return frozenset((inner, outer) for outer, inner in pairs)
 
 
 def _oddness(before: list[Product], after: list[Product]) -> int:

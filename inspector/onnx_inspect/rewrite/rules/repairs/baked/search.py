@@ -8,7 +8,13 @@ from functools import cache
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.progress import tick
-from onnx_inspect.rewrite.rules.repairs.baked.readings import LITERAL, Reading, readings, resizings
+from onnx_inspect.rewrite.rules.repairs.baked.readings import (
+    LITERAL,
+    Pairs,
+    Reading,
+    readings,
+    resizings,
+)
 from onnx_inspect.rewrite.rules.repairs.baked.shapes import SIZE_INPUTS, Conflict, Known, Operands
 from onnx_inspect.rewrite.rules.repairs.baked.sizes import Equation, Size, factored, fixed, solved
 from onnx_inspect.rewrite.rules.repairs.baked.steps import Key, Step, Steps, truth
@@ -34,6 +40,7 @@ class Story:
     conflicts: tuple[Step, ...] = ()
     stale: tuple[tuple[str, int, Size], ...] = ()  # Output axes that vary, but are declared fixed.
     oddness: int = 0
+    joined: Pairs = frozenset()
 
     @property
     def faults(self) -> tuple[int, int]:
@@ -41,7 +48,8 @@ class Story:
 
     @property
     def cost(self) -> tuple[int, int]:
-        return len(self.stale), self.oddness
+        # By outputs, since merging two sizes in one axis would otherwise make a story better.
+        return len({name for name, _, _ in self.stale}), self.oddness
 
     def reading(self, step: Step) -> Reading:
         return self.chosen[step][0] if step in self.chosen else LITERAL
@@ -56,8 +64,11 @@ class Story:
 
 
 class Search:
+    """`operands` are those that each step had in the latest story."""
+
     def __init__(self, steps: Steps) -> None:
         self.steps = steps
+        self.operands: dict[Step, Operands] = {}
         self._results: dict[tuple[Hashable, Operands], Operands | None] = {}
         self._pattern = cache(lambda key: pattern_of(steps.stored[key].array))
 
@@ -99,7 +110,7 @@ class Search:
         if any(truth(known(condition)) == (not taken) for condition, taken in step.guards):
             yield self._after(story, step, position, ())
             return
-        operands = tuple(map(known, step.inputs))
+        operands = self.operands[step] = tuple(map(known, step.inputs))
         options = (
             self._options(story, step, operands) if only is None else [only.get(step, LITERAL)]
         )
@@ -120,7 +131,8 @@ class Search:
                 else story.chosen,
                 equations=equations,
                 stale=(*story.stale, *stale),
-                oddness=story.oddness + reading.oddness,
+                oddness=story.oddness + reading.oddness_after(story.joined),
+                joined=reading.joined_after(story.joined),
             )
 
     def _options(self, story: Story, step: Step, operands: Operands) -> Iterator[Reading]:
