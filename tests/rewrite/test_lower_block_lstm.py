@@ -11,7 +11,7 @@ OPERANDS = "(length, x, cs_prev, h_prev, w, wci, wcf, wco, b)"
 INPUTS = """int64 length, float[time,batch,features] x, float[batch,2] cs_prev,
     float[batch,2] h_prev, float[rows,8] w, float[2] wci, float[2] wcf, float[2] wco, float[8] b"""
 CONSTANTS = """int64 zero = {0}, int64 one = {1}, int64[1] first = {0}, int64[1] second = {1},
-    int64[1] minus = {-1}, int64[1] two = {2}, int64 last = {-1}"""
+    int64[1] minus = {-1}, int64[1] two = {2}, int64 last = {-1}, int64[1] end = {2147483647}"""
 HISTORY = "before = Unsqueeze(cs_prev, first)  cells = Concat<axis = 0>(before, cs) "
 PICKS = {
     "at seq_len_max": HISTORY + "at = Unsqueeze(length, first)  c = GatherND(cells, at)",
@@ -25,6 +25,16 @@ PICKS = {
     ones = Div(size, size)  n = Unsqueeze(ones, first)  at = Expand(last, n)
     picked = Gather(cs, at)  c = Squeeze(picked, first)""",
     "from the end": HISTORY + "c = GatherND(cells, minus)",
+    "through a pack of int32": HISTORY
+    + """narrow = Cast<to = 6>(length)  one_step = Unsqueeze(narrow, first)
+    packed = Concat<axis = 0>(one_step)  at = Cast<to = 7>(packed)  c = GatherND(cells, at)""",
+    "at the length of the history": HISTORY
+    + "s = Shape(cells)  n = Gather(s, first)  at = Add(n, minus)  c = GatherND(cells, at)",
+    "through copies": HISTORY.replace(", cs)", ", copy)").replace(
+        "cells", "copy = Identity(cs) all"
+    )
+    + "cells = Identity(all)  c = GatherND(cells, minus)",
+    "by Slice": "tail = Slice(cs, minus, end, first)  c = Squeeze(tail, first)",
     "by Gather": "c = Gather(cs, last)",
     "for each of the batch": HISTORY
     + """s = Shape(x)  n = Gather(s, one)  each = Range(zero, n, one)  row = Unsqueeze(each, second)
@@ -86,6 +96,13 @@ def test_results_are_those_of_the_kernel(opset, peephole):
     assert_agrees_with_kernel(model(attributes=attributes, opset=opset), opset + peephole)
 
 
+def test_the_domain_of_tf2onnx_is_taken_too():
+    plain, custom = model(), model()
+    custom.graph.node[0].domain = domain = "ai.onnx.converters.tensorflow"
+    custom.opset_import.add(domain=domain, version=1)
+    assert rewritten(PASS, custom).graph == rewritten(PASS, plain).graph
+
+
 @pytest.mark.parametrize("pick", PICKS)
 def test_the_last_cell_state_comes_from_y_c(pick):
     assert_agrees_with_kernel(model(PICKS[pick]), len(pick))
@@ -99,6 +116,7 @@ def test_the_last_cell_state_comes_from_y_c(pick):
         ({"tail": "c = Gather(co, last)"}, "its output co ('co') is used"),
         ({"tail": "c = ReduceMax<keepdims = 0>(cs, first)"}, "LSTM gives only the last"),
         ({"tail": HISTORY + "c = GatherND(cells, two)"}, "not known to read the cell state at"),
+        ({"tail": "t = Slice(cs, minus, end, second)  c = Squeeze(t)"}, "gives only the last"),
         ({"tail": "c = Gather(cs, length)"}, "not known to read the cell state at"),
     ],
 )

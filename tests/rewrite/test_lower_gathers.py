@@ -147,10 +147,23 @@ def test_lowered_compress_gives_the_same():
         data = random_data(rng)
         attributes = {"axis": int(rng.integers(-data.ndim, data.ndim))} if seed % 3 else {}
         length = data.shape[attributes["axis"]] if attributes else data.size
-        keep = rng.random(rng.integers(1, length + 1)) < rng.random()
+        keep = rng.random(rng.integers(1, length + 4)) < rng.random()
         opsets = [11, 13] if attributes.get("axis", 0) < 0 else [9, 18]
         result, _ = lowered("lower-compress", "Compress", data, keep, rng, opsets, **attributes)
         assert "Compress" not in [node.op_type for node in result.graph.node]
+
+
+@pytest.mark.parametrize("axis", ["", "<axis = 0>"])
+def test_flags_past_the_end_of_the_data_are_ignored(axis):
+    graph = f"g (float[n] x, bool[m] keep) => (float[k] y) {{ y = Compress{axis}(x, keep) }}"
+    feed = {"x": np.float32([4, 5, 6]), "keep": np.array([1, 0, 1, 1, 1], bool)}
+    [y] = run_onnxruntime(rewritten("lower-compress", graph, opset=9), feed)
+    assert y.tolist() == [4, 6]
+
+
+def test_an_operator_that_the_opset_lacks_is_not_built():
+    graph = "g (float[3] x, int64[2] at) => (float[2] y) { y = Gather(x, at) }"
+    assert_declines("normalize-gather-indices", graph, "Where, which came in opset 9", opset=7)
 
 
 @pytest.mark.parametrize(

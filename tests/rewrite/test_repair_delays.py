@@ -162,3 +162,15 @@ def test_near_misses():
     assert_declines("expose-delay-state", graph(held), "come from the sequence")
     strided = "kept = Slice(x, zero, back, zero, two)  y = Concat<axis = 0>(frames, kept)"
     assert_untouched("repair-delay", graph(strided))
+
+
+@pytest.mark.parametrize(
+    "trim",
+    [
+        "stop = Neg(k)  kept = Slice(x, zero, stop, zero)",
+        "cut = Slice(x, zero, back, zero)  kept = Identity(cut)",
+    ],
+)
+def test_a_delay_is_seen_through_what_exporters_leave(trim):
+    nodes = f"{trim}  y = Concat<axis = 0>(frames, kept)"
+    assert_rewrites("repair-delay", graph(nodes), graph(REPAIRED))

@@ -42,6 +42,7 @@ _ARITHMETIC: dict[str, Callable[..., Size | None]] = {
     "Div": _divide,
     "Equal": _equal,
     "Mul": operator.mul,
+    "Neg": lambda a: 0 - a,
     "Sub": operator.sub,
     "Where": _choose,
 }

@@ -1,5 +1,6 @@
 """TensorFlow's BlockLSTM as the standard LSTM."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from onnx_inspect.rewrite.facts.sizes import Size
 from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.rules.lowerings.forms import (
     END,
+    ENDLESS,
     INT64,
     cast,
     concat,
@@ -19,6 +21,7 @@ from onnx_inspect.rewrite.rules.lowerings.forms import (
     ints,
     proved_size,
     size_of,
+    slice_bounds,
     squeeze,
     unsqueeze,
 )
@@ -46,6 +49,7 @@ class _Pick:
 @rule(
     "lower-block-lstm",
     "BlockLSTM",
+    "ai.onnx.converters.tensorflow::BlockLSTM",  # Where tf2onnx's --custom-ops puts it.
     summary="Replace TensorFlow's BlockLSTM by the standard LSTM.",
     effect="lowers",
 )
@@ -59,19 +63,27 @@ def lower_block_lstm(node: Node, at: Context) -> Patch:
     for role in used:
         if role not in ("cs", "h"):
             raise Declined(f"its output {role} ('{used[role]}') is used, and LSTM has none like it")
-    shapes = [r for name in used.values() for r in at.readers(name) if r.op == "Shape"]
-    if "cs" in used and shapes:  # A step of its own, after which a pick's indices can be proved.
-        return at.patch({shape.outputs[0]: _from_input(at, node, shape) for shape in shapes})
-    picks = _picks(at, node, used["cs"]) if "cs" in used else []
+    histories = _histories(at, used["cs"]) if "cs" in used else {}
+    shapes = {
+        reader.outputs[0]: _from_input(at, node, reader, bool(histories.get(name)))
+        for name in (*used.values(), *histories)
+        for reader in at.readers(name)
+        if histories and reader.op == "Shape"
+    }
+    if shapes:  # A step of its own, after which a pick's indices can be proved.
+        return at.patch(shapes)
+    picks = list(_picks(at, node, histories))
     dtype = _float_type(at, node)
     every_hidden, last_cell = _lstm(at, node, dtype)
     changes = {pick.node.outputs[0]: _picked(at, node, pick, last_cell, dtype) for pick in picks}
     return at.patch(changes | {used.get("h", ""): squeeze(at, every_hidden, 1)})
 
 
-def _from_input(at: Context, lstm: Node, shape: Node) -> Operand:
+def _from_input(at: Context, lstm: Node, shape: Node, has_initial: bool) -> Operand:
     """What a Shape of an output gives."""
     sizes = concat(at, 0, size_of(at, lstm.inputs[1], [0, 1]), ints([_cell_count(at, lstm)]))
+    if has_initial:
+        sizes = at.op("Add", sizes, ints([1, 0, 0]))
     start, end = shape.attributes.get("start", 0), shape.attributes.get("end", END)
     return cut(at, sizes, 0, start, end) if shape.attributes else sizes
 
@@ -128,24 +140,48 @@ def _stored(at: Context, name: str) -> Operand:
     return name if values is None else values
 
 
-def _picks(at: Context, lstm: Node, cells: str, initial: str | None = None) -> list[_Pick]:
-    """Every use of the cell states, each of which must want only the last."""
-    refusal = f"'{cells}' holds the cell state of every step, and LSTM gives only the last"
-    if at.is_output(cells):
-        raise Declined(refusal)
-    picks = []
+def _histories(at: Context, cells: str, initial: str | None = None) -> dict[str, str | None]:
+    """The values that hold every cell state, each with the initial one that it has in front."""
+    found = {cells: initial}
     for reader in at.readers(cells):
         first, *others = reader.inputs
-        is_along_time = reader.attributes.get("axis", 0) in (0, -3)
-        if reader.op == "Concat" and is_along_time and others == [cells] and not initial:
+        if reader.op == "Identity":
+            found |= _histories(at, reader.outputs[0], initial)
+        elif reader.op == "Concat" and _is_along_time(reader) and others == [cells] and not initial:
             if fixed_size(at, first, 0) != 1:
                 raise Declined(f"'{first}' is not known to be one initial cell state")
-            picks += _picks(at, lstm, reader.outputs[0], first)
-        elif reader.op in ("Gather", "GatherND") and is_along_time and first == cells:
-            picks.append(_pick(at, lstm, reader, initial))
-        else:
+            found |= _histories(at, reader.outputs[0], first)
+    return found
+
+
+def _picks(at: Context, lstm: Node, histories: Mapping[str, str | None]) -> Iterator[_Pick]:
+    """Every use of the cell states, each of which must want only the last."""
+    for cells, initial in histories.items():
+        refusal = f"'{cells}' holds the cell state of every step, and LSTM gives only the last"
+        if at.is_output(cells):
             raise Declined(refusal)
-    return picks
+        for reader in at.readers(cells):
+            is_gather = reader.op in ("Gather", "GatherND") and _is_along_time(reader)
+            if is_gather and reader.inputs[0] == cells:
+                yield _pick(at, lstm, reader, initial)
+            elif reader.op == "Slice" and _takes_last_step(at, reader):
+                yield _Pick(reader, initial, at_full_length=True)
+            elif reader.outputs[0] not in histories:
+                raise Declined(refusal)
+
+
+def _is_along_time(node: Node) -> bool:
+    return node.attributes.get("axis", 0) in (0, -3)
+
+
+def _takes_last_step(at: Context, node: Node) -> bool:
+    """As `cs[-1:]` does, with the other axes whole."""
+    starts = {}
+    for axis, start, end in slice_bounds(at, node) or ():
+        if not isinstance(end, int) or end < ENDLESS:
+            return False
+        starts[axis % 3] = start
+    return starts.pop(0, None) == -1 and set(starts.values()) <= {0}
 
 
 def _pick(at: Context, lstm: Node, node: Node, initial: str | None) -> _Pick:
@@ -181,7 +217,8 @@ def _sole_value(at: Context, name: str) -> set[Size]:
     while (facts := at.facts(name)).dtype is None or facts.dtype in (np.int32, np.int64):
         if len(elements := set(facts.elements or ())) == 1:
             found |= elements
-        if not (node := at.producer(name, *_SPREADERS)):
+        node = at.producer(name, "Concat", *_SPREADERS)
+        if not node or (node.op == "Concat" and len(set(node.inputs)) > 1):
             break
         name = node.inputs[0]
     return found
@@ -189,13 +226,16 @@ def _sole_value(at: Context, name: str) -> set[Size]:
 
 def _picked(at: Context, lstm: Node, pick: _Pick, state: str, dtype: DType) -> Operand:
     """What a pick gives, from Y_c, which has the shape of a history of one step."""
-    zero, x, indices = np.zeros((), dtype), lstm.inputs[1], pick.node.inputs[1]
+    zero, x = np.zeros((), dtype), lstm.inputs[1]
     steps_run = _sole_value(at, lstm.inputs[0])
     length = cast(at, _stored(at, lstm.inputs[0]), INT64)
     if not any(isinstance(steps, int) and steps > 0 for steps in steps_run):
         state = at.op("Where", at.op("Less", ints(0), length), state, pick.initial or zero)
     if pick.at_full_length and proved_size(at, x, 0) not in steps_run:
         state = at.op("Where", at.op("Less", length, size_of(at, x, 0)), zero, state)
+    if pick.node.op == "Slice":
+        return state
+    indices = pick.node.inputs[1]
     if at.facts(indices).shape == ((1,) if pick.node.op == "GatherND" else ()):
         return squeeze(at, state, 0)
     if pick.node.op == "Gather":

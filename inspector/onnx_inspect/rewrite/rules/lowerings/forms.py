@@ -4,12 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from onnx_inspect.model.graph import Node
 from onnx_inspect.rewrite.context import Context, Operand
+from onnx_inspect.rewrite.facts.known import Unproved
 from onnx_inspect.rewrite.facts.sizes import Size
 from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.tensors.values import TYPE_CODES, DType, Tensor
 
 END = np.iinfo(np.int64).max
+# Exporters write "to the end" as 10**9, or as the largest int32 or int64.
+ENDLESS = 10**9
 INT64 = np.dtype(np.int64)
 
 
@@ -47,6 +51,17 @@ def size_of(at: Context, name: str, axes: int | Sequence[int]) -> Operand:
     if fixed == sizes:
         return ints(fixed).reshape(np.shape(axes))
     return at.op("Gather", at.op("Shape", name), ints(axes))
+
+
+def slice_bounds(at: Context, trim: Node) -> list[tuple[int, Size, Size]] | None:
+    """The axis, start and end for each axis of a Slice that takes every step."""
+    site = at.site(trim)
+    try:
+        starts, ends = site.sizes("starts", 1), site.sizes("ends", 2)
+        axes, strides = site.integers("axes", 3, range(len(starts))), site.integers("steps", 4)
+    except Unproved:
+        return None
+    return list(zip(axes, starts, ends, strict=False)) if set(strides) <= {1} else None
 
 
 def cast(at: Context, value: Operand, dtype: DType) -> Operand:

@@ -7,6 +7,7 @@ import numpy as np
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.patch import Patch
 from onnx_inspect.rewrite.context import Context, Operand
+from onnx_inspect.rewrite.facts.shapes import product
 from onnx_inspect.rewrite.facts.sizes import is_natural
 from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.rules.lowerings.forms import (
@@ -16,6 +17,7 @@ from onnx_inspect.rewrite.rules.lowerings.forms import (
     cut,
     fixed_size,
     ints,
+    proved_size,
     rank_of,
     size_of,
     squeeze,
@@ -155,6 +157,18 @@ def lower_compress(node: Node, at: Context) -> Patch:
     if (rank := at.facts(condition).rank) not in (None, 1):
         raise Declined(f"the condition has rank {rank}, where Compress takes a vector")
     if (axis := node.attributes.get("axis")) is None:
+        room = None if (shape := at.facts(data).shape) is None else product(shape)
         data, axis = at.op("Reshape", data, ints([-1])), 0
-    chosen = squeeze(at, at.op("NonZero", condition), 0)
+    else:
+        room = proved_size(at, data, axis)
+    flags = proved_size(at, condition, 0)
+    chosen = _where_true(at, condition)
+    if room is None or flags is None or not is_natural(room - flags):
+        # Flags past the end of the data are ignored. Opset 9 has no Slice to a computed end.
+        size = at.op("Gather", at.op("Shape", data), ints(axis))
+        chosen = at.op("Gather", chosen, _where_true(at, at.op("Less", chosen, size)))
     return at.replace(node, at.op("Gather", data, chosen, axis=axis))
+
+
+def _where_true(at: Context, flags: str) -> Operand:
+    return squeeze(at, at.op("NonZero", flags), 0)

@@ -6,22 +6,20 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.patch import Patch
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.facts.known import Unproved
 from onnx_inspect.rewrite.facts.sizes import Size
 from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.rules.lowerings.forms import (
     END,
+    ENDLESS,
     concat,
     cut,
     fixed_size,
     proved_size,
     rank_of,
+    slice_bounds,
 )
 from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.text import counted
-
-# Exporters write "to the end" as 10**9, or as the largest int32 or int64.
-_ENDLESS = 10**9
 
 
 @dataclass(frozen=True)
@@ -92,6 +90,8 @@ def _sliced_then_joined(at: Context, join: Node) -> _Delay | None:
     refusal = None
     for looks_ahead in (False, True):
         kept, frames = _parts(join, looks_ahead)
+        while copy := at.producer(kept, "Identity"):
+            kept = copy.inputs[0]
         if frames and (trim := at.producer(kept, "Slice")):
             try:
                 if dropped := _dropped(at, trim, join, looks_ahead):
@@ -126,7 +126,7 @@ def _dropped(at: Context, trim: Node, join: Node, from_front: bool) -> tuple[int
 
     That is its input, cut along the other axes as the Slice cuts it.
     """
-    data, bounds = trim.inputs[0], _bounds(at, trim)
+    data, bounds = trim.inputs[0], slice_bounds(at, trim)
     if not bounds:
         return None
     time, axes = join.attributes["axis"], [axis for axis, _, _ in bounds]
@@ -146,21 +146,10 @@ def _dropped(at: Context, trim: Node, join: Node, from_front: bool) -> tuple[int
     return (time, steps, source) if steps else None
 
 
-def _bounds(at: Context, trim: Node) -> list[tuple[int, Size, Size]] | None:
-    """The axis, start and end for each axis of a Slice that takes every step."""
-    site = at.site(trim)
-    try:
-        starts, ends = site.sizes("starts", 1), site.sizes("ends", 2)
-        axes, strides = site.integers("axes", 3, range(len(starts))), site.integers("steps", 4)
-    except Unproved:
-        return None
-    return list(zip(axes, starts, ends, strict=False)) if set(strides) <= {1} else None
-
-
 def _margins(start: Size, end: Size, size: Size | None) -> tuple[int | None, int | None]:
     """How many steps a range leaves out at the front and at the back, where that is fixed."""
-    front = max(start, 0) if isinstance(start, int) and not -_ENDLESS < start < 0 else None
-    if isinstance(end, int) and not 0 <= end < _ENDLESS:
+    front = max(start, 0) if isinstance(start, int) and not -ENDLESS < start < 0 else None
+    if isinstance(end, int) and not 0 <= end < ENDLESS:
         return front, max(-end, 0)
     back = None if size is None else size - end
     return front, max(back, 0) if isinstance(back, int) else None
@@ -194,7 +183,7 @@ def _gives_leftover(at: Context, delay: _Delay) -> bool:
     """Whether a second Slice takes the frames that the result leaves out."""
     wanted = (0, delay.steps) if delay.looks_ahead else (-delay.steps, END)
     slices = (reader for reader in at.readers(delay.join.outputs[0]) if reader.op == "Slice")
-    return any(_bounds(at, node) == [(delay.axis, *wanted)] for node in slices)
+    return any(slice_bounds(at, node) == [(delay.axis, *wanted)] for node in slices)
 
 
 def _state_type(at: Context, delay: _Delay) -> ValueType:
