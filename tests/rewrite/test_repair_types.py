@@ -38,6 +38,11 @@ REPAIRS = {
         "<int64 c = {5000000000}> { y = Less(a, c) }",
         "<int64 c = {5000000000}> { w = Cast<to = 7>(a)  y = Less(w, c) }",
     ),
+    "arithmetic that could wrap is done in the wider type": (
+        "(uint8[3] a) => (float[3] y)",
+        "<int64 c = {128}> { d = Sub(a, c)  y = Cast<to = 1>(d) }",
+        "<int64 c = {128}> { w = Cast<to = 7>(a)  d = Sub(w, c)  y = Cast<to = 1>(d) }",
+    ),
     "an epsilon does not become zero": (
         "(float16[3] x) => (float16[3] y)",
         "<float c = {1e-12}> { s = Add(x, c)  y = Sqrt(s) }",

@@ -30,7 +30,12 @@ class Typed:
 
 
 def choose(
-    group: Sequence[Typed], allowed: set[DType], declared: DType | None, *, is_promised: bool
+    group: Sequence[Typed],
+    allowed: set[DType],
+    declared: DType | None,
+    *,
+    is_promised: bool,
+    can_wrap: bool,
 ) -> Typed:
     """The one type for operands that need the same."""
     dtypes = list(dict.fromkeys(operand.dtype for operand in group))
@@ -41,10 +46,11 @@ def choose(
         raise Declined(f"{listed(map(dtype_name, dtypes))} cannot become a type that it takes")
     if floats := [operand for operand in group if is_float(operand.dtype)]:
         dtype = _choose_float(floats, declared, is_promised)
-    else:  # Narrowing a computed integer could wrap it.
+    else:  # Narrowing could wrap a computed integer, or a result that is free to be wide.
         stated = [declared] if declared is not None and declared in dtypes else []
         computed = [operand.dtype for operand in group if not operand.weight]
-        dtype = _widest([*computed, *stated] if computed else dtypes)
+        follows = computed and not (can_wrap and not (is_promised and stated))
+        dtype = _widest([*computed, *stated] if follows else dtypes)
     lost = [o.dtype for o in group if o.weight and not _survives(o.weight, dtype)]
     dtype = _widest([dtype, *(other for other in lost if is_float(other) == is_float(dtype))])
     if dtype not in allowed:

@@ -25,6 +25,7 @@ from onnx_inspect.tensors.values import DTYPES, ONNX_NAMES, DType, is_float
 _TENSORS = {f"tensor({name})": dtype for dtype, name in ONNX_NAMES.items()}
 # A Cast up to float32 in front of these is there to keep them from overflowing.
 _OVERFLOWING = ("Pow", "Exp", "ReduceSum", "ReduceSumSquare", "ReduceMean", "ReduceL2", "CumSum")
+_WRAPPING = ("Add", "Sub", "Mul", "MatMul", "Gemm", "BitShift")
 
 
 @dataclass
@@ -108,6 +109,7 @@ class _Planner:
                 {_TENSORS[text] for text in texts if text in _TENSORS},
                 _declared(graph, hint),
                 is_promised=hint in graph.output_names,
+                can_wrap=node.op in _WRAPPING,
             )
             mend.inputs |= {i: typed.dtype for i, o in group.items() if o.dtype != typed.dtype}
         is_data = any(o and o.firmness in (Firmness.CAST, Firmness.DATA) for o in operands)
