@@ -8,6 +8,7 @@ import onnx_inspect
 from onnx_inspect.api import rewriting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.export import to_proto
+from onnx_inspect.rewrite import versions
 from oracle import parse, run_onnxruntime
 from rewriting import assert_declines, assert_same_results, outline
 
@@ -152,7 +153,17 @@ def test_a_default_becomes_a_constant_only_when_asked():
     assert (graph.input_names, [node.op for node in graph.nodes]) == (("x",), ["Add"])
 
 
-def test_a_conversion_that_changes_a_meaning_is_caught():
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
+@pytest.mark.parametrize("axis", [0, 1, 2, -1, -2])
+def test_a_softmax_keeps_its_meaning_below_opset_13(op, axis):
+    text = f"g (float[n,3,4] x) => (float[n,3,4] y) {{ y = {op}<axis = {axis}>(x) }}"
+    session = onnx_inspect.open(model := parse(text, 13))
+    assert rewriting.apply_passes(session, "convert-opset=12").findings == ()
+    assert_same_results(model, to_proto(session.revision))
+
+
+def test_a_conversion_that_changes_a_meaning_is_caught(monkeypatch):
+    monkeypatch.setattr(versions, "_ONE_AXIS_SOFTMAX", 0)
     model = parse("g (float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis = 1>(x) }", 13)
     session = onnx_inspect.open(model)
     check = rewriting.apply_passes(session, "convert-opset=12").end.check

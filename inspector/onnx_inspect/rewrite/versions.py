@@ -10,16 +10,22 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.model.build import Builder
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import skeleton
-from onnx_inspect.model.patch import declaration
+from onnx_inspect.model.patch import Patch, declaration
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import find_schema
+from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.draft import FREE_INITIALIZERS, overridable, type_of
 from onnx_inspect.rewrite.result import Applied, Rewritten
+from onnx_inspect.rewrite.rule import rule
+from onnx_inspect.rewrite.rules.lowerings.forms import rank_of
 from onnx_inspect.rewrite.structure import sort_nodes
+from onnx_inspect.rewrite.sweep import apply_all
 
 _OLDEST_IR = 3
 _FUNCTIONS_IR = 8
+# Before this opset a Softmax runs over all the axes from its own on, which the converter overlooks.
+_ONE_AXIS_SOFTMAX = 13
 
 
 def set_ir_version(revision: Revision, version: int | None = None) -> Rewritten:
@@ -60,6 +66,11 @@ def convert_opset(revision: Revision, version: int | None = None) -> Rewritten:
     if revision.functions:
         raise InspectError("convert-opset cannot convert functions; apply inline-functions first")
     revision = sort_nodes(revision).revision
+    if version < _ONE_AXIS_SOFTMAX <= current:
+        turned = apply_all(revision, [_softmax_last])
+        if miss := next(iter(turned.declined), None):
+            raise InspectError(f"cannot convert {miss.label} to opset {version}: {miss.reason}")
+        revision = turned.revision
     try:
         converted = version_converter.convert_version(skeleton(revision), version)
     except Exception as error:  # Its C++ errors arrive as many Python types.
@@ -76,6 +87,19 @@ def convert_opset(revision: Revision, version: int | None = None) -> Rewritten:
         if not node.domain and node.op != "Constant" and differs(node, current, version)
     )
     return Rewritten(result, (Applied("convert-opset", f"opset {current} to {version}"), *changed))
+
+
+@rule("convert-opset", "Softmax", "LogSoftmax")
+def _softmax_last(node: Node, at: Context) -> Patch | None:
+    """On the last axis, every opset means the same."""
+    if (axis := at.attribute(node, "axis")) == -1:
+        return None
+    order = list(range(rank_of(at, node.inputs[0])))
+    order[axis], order[-1] = order[-1], order[axis]
+    if order == sorted(order):
+        return None
+    [result] = at.copy(node, at.op("Transpose", node.inputs[0], perm=order), axis=len(order) - 1)
+    return at.replace(node, at.op("Transpose", result, perm=order))
 
 
 def differs(node: Node, *opsets: int) -> bool:
