@@ -46,6 +46,40 @@ def test_the_noise_floor_excuses_amplified_rounding_and_no_more(error, verdict):
     assert checked(text, by_reciprocal, "Div")[2].verdict == verdict
 
 
+@pytest.mark.parametrize(("error", "verdict"), [(1, "within rounding"), (1.01, "different")])
+@pytest.mark.parametrize("huge", [3, 50])
+def test_huge_elements_hide_no_error_in_small_ones(error, verdict, huge):
+    is_huge = np.arange(99) < huge
+
+    def by_reciprocal(node, at):
+        factors = np.where(is_huge, 1, error).astype(np.float32) / 3
+        return at.replace(node, at.op("Mul", node.inputs[0], factors))
+
+    text = "g (float[99] x) => (float[99] y) <float w = {3}> { y = Div(x, w) }"
+    x = np.random.default_rng(0).normal(size=99) * np.where(is_huge, 1e9, 1)
+    inputs = {"x": x.astype(np.float32)}
+    assert checked(text, by_reciprocal, "Div", inputs=inputs)[2].verdict == verdict
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_what_is_left_of_a_cancellation_is_still_rounding(seed):
+    def by_reciprocal(node, at):
+        return at.replace(node, at.op("Mul", node.inputs[0], np.float32(1 / 3)))
+
+    text = """g (float[6] x, float[6] near) => (float[6] y) <float w = {3}> {
+        third = Div(x, w)  y = Sub(third, near) }"""
+    x = np.random.default_rng(seed).normal(size=6).astype(np.float32)
+    near = x / 3 * np.float32([1, 1 + 1e-6, 1 + 1e-5, 0.9, 0, 0])
+    check = checked(text, by_reciprocal, "Div", inputs={"x": x, "near": near})[2]
+    assert check.verdict in ("equal", "within rounding")
+
+
+def test_a_lowering_does_not_answer_for_inputs_that_the_original_refuses():
+    text = "g (float[a] x, float[b] w) => (float[a] y) { r = Identity(x)  y = Add(r, w) }"
+    _, report, _ = checked(text, skip, "Identity", effect="lowers", dims={"a": 2, "b": 3})
+    assert [(found.kind, found.severity) for found in report.findings] == [("error", "warning")]
+
+
 def test_a_rule_that_holds_only_at_the_current_size_is_caught():
     def freeze(node, at):
         return at.replace(node, np.array([4]))

@@ -216,7 +216,10 @@ def _unsound(outcomes: list[_Outcome], intent: Intent) -> Iterator[Finding]:
     """What stays wrong. It is a fault where the rewrite was meant to give a sound model."""
     is_promised = intent in ("repairs", "lowers")
     if failure := outcomes[0].new.failure:
-        is_fault = is_promised and failure.kind != "unsupported"
+        # A lowering does not answer for inputs that the original cannot take either.
+        before = outcomes[0].old.failure
+        is_inherited = intent == "lowers" and before is not None and before.kind == "error"
+        is_fault = is_promised and failure.kind != "unsupported" and not is_inherited
         yield replace(failure, severity="fault" if is_fault else "warning")
     for outcome in outcomes if is_promised else ():
         is_wrong = outcome.trial.verdict == "unchecked"
