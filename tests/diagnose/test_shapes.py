@@ -244,3 +244,16 @@ def test_baked_batch_is_the_cause_at_one_token_too():
 def test_none_is_no_symbol():
     text = 'g (float["None",3] x) => (float["None",3] y) { y = Concat<axis=0>(x, x) }'
     assert not report_of(text, x=(2, 3)).findings
+
+
+def test_sweep_tries_the_size_that_an_output_declares():
+    report = report_of("g (float[b,t] x) => (float[b,11] y) { y = Relu(x) }", sweep=True)
+    assert [size for size, works in outcomes(report, "t").items() if works] == [11]
+
+
+def test_position_past_a_sequence_is_set_against_the_axis_that_was_split():
+    text = """g (float[b,t] x) => (y) <int64 second = {1}, int64 third = {2}> {
+        s = SplitToSequence<axis=1>(x) p = SequenceAt(s, second) q = SequenceAt(s, third)
+        y = Add(p, q) }"""
+    [fault] = report_of(text, sweep=True).faults
+    assert fault.explanation == "the 1 is the initializer second, where the data has t = 1"

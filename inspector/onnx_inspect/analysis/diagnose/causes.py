@@ -42,9 +42,19 @@ def leads_of(debugger: Debugger, step: Step, finding: Finding) -> list[Lead]:
         elif (values := np.asarray(debugger.read(cell)).ravel()).dtype.kind in "iuf":
             largest = np.argsort(-np.abs(values.astype(float)), kind="stable")
             leads += [Lead(cell, "element", int(index)) for index in largest[:_MOST_CAUSES]]
+    leads += _sequence_length(step)
     # No index fits an empty axis, so what emptied it says more.
     leads.sort(key=lambda lead: lead.aspect != "size" or 0 not in (shape_of(lead.cell) or ()))
     return leads[:_MOST_LEADS]
+
+
+def _sequence_length(step: Step) -> list[Lead]:
+    """PyTorch exports `unbind` as a sequence that is as long as the axis that was split."""
+    sequence = step.inputs[0] if step.node.op == "SequenceAt" and step.inputs else OMITTED
+    if not sequence.step or sequence.step.node.op != "SplitToSequence" or not sequence.sources:
+        return []
+    whole, axis = sequence.sources[0], sequence.step.node.attributes.get("axis", 0)
+    return [Lead(whole, "size", axis % len(shape_of(whole) or [1]))]
 
 
 def _suspects(debugger: Debugger, step: Step) -> Sequence[Suspect]:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from onnx_inspect.analysis.diagnose.case import Case
 from onnx_inspect.analysis.diagnose.causes import ends_of, symbol_of
 from onnx_inspect.analysis.diagnose.findings import explain, investigate, run_through, sourced
+from onnx_inspect.analysis.diagnose.leads import shape_of
 from onnx_inspect.analysis.diagnose.rows import batch_axes, row_finding
 from onnx_inspect.analysis.diagnose.trail import Blame, Origin
 from onnx_inspect.errors import InspectError
@@ -92,19 +94,33 @@ def _symbols(debugger: Debugger, origins: Sequence[Origin]) -> list[str]:
 def _at_baked_sizes(debugger: Debugger, others: Sequence[Variation]) -> Iterator[Variation]:
     """If a constant stands where the data has a free size, the model may work at that one."""
     faults = [case for case in investigate(debugger) if case.finding.is_fault]
-    origins = ends_of(faults[0].trails) if faults else []
-    # A node that did something of note stands for a size only if it set the size itself.
-    stated = [o for o in origins if o.blame in (Blame.STATED, Blame.STORED)]
-    stated = [o for o in stated if not o.act or (o.is_same and o.lead.aspect == "size")]
-    for lead in [o.lead for o in stated if o.lead.aspect in ("element", "size")][:1]:
-        value = np.asarray(debugger.read(lead.cell))
-        size = value.item(lead.at) if lead.aspect == "element" else value.shape[lead.at]
-        for symbol in _symbols(debugger, origins)[:2]:
-            like = [other for other in others if other.changes.keys() == {symbol}]
-            is_new = all(other.changes[symbol] != size for other in like)
-            if like and is_new and isinstance(size, int) and 0 < size <= _LARGEST_BAKED:
-                dims = {**like[0].request.dims, symbol: size}
-                yield Variation({symbol: size}, replace(like[0].request, dims=dims))
+    size = _baked_size(debugger, faults[0]) if faults else None
+    if not isinstance(size, int) or not 0 < size <= _LARGEST_BAKED:
+        return
+    for symbol in _symbols(debugger, ends_of(faults[0].trails))[:2]:
+        like = [other for other in others if other.changes.keys() == {symbol}]
+        if like and all(other.changes[symbol] != size for other in like):
+            dims = {**like[0].request.dims, symbol: size}
+            yield Variation({symbol: size}, replace(like[0].request, dims=dims))
+
+
+def _baked_size(debugger: Debugger, fault: Case) -> object:
+    """The number that the model states or, failing that, the size that it declares."""
+    for origin in ends_of(fault.trails):
+        lead, is_stated = origin.lead, origin.blame in (Blame.STATED, Blame.STORED)
+        # A node that did something of note stands for a size only if it set the size itself.
+        if is_stated and lead.aspect == "size" and (origin.is_same or not origin.act):
+            return (shape_of(lead.cell) or ())[lead.at]
+        if is_stated and lead.aspect == "element" and not origin.act:
+            return np.asarray(debugger.read(lead.cell)).item(lead.at)
+    if not fault.claim or not fault.step:
+        return None
+    name, declared = fault.claim
+    shape = shape_of(fault.step.outputs[fault.step.node.outputs.index(name)]) or ()
+    pairs = zip(declared, shape, strict=False)
+    return next(
+        (wanted for wanted, size in pairs if isinstance(wanted, int) and wanted != size), None
+    )
 
 
 class _Sweeper:
