@@ -3,6 +3,9 @@ import pytest
 from onnx import numpy_helper
 
 from onnx_inspect import backend
+from onnx_inspect.model.export import to_proto
+from onnx_inspect.model.load import load
+from onnx_inspect.rewrite.versions import convert_opset
 from oracle import assert_same, parse, run_onnxruntime
 from rewriting import assert_declines, assert_rewrites, rewritten
 
@@ -94,6 +97,13 @@ def test_gates_are_reordered_and_the_weights_split():
 def test_results_are_those_of_the_kernel(opset, peephole):
     attributes = f"cell_clip = -1.0, use_peephole = {peephole}" + ", forget_bias = 2.5" * peephole
     assert_agrees_with_kernel(model(attributes=attributes, opset=opset), opset + peephole)
+
+
+def test_an_opset_that_is_too_old_can_be_converted_first():
+    assert_declines(PASS, model(opset=7), "use convert-opset")
+    converted = to_proto(convert_opset(load(model(opset=7)), 13).revision)
+    assert [(entry.domain, entry.version) for entry in converted.opset_import] == [("", 13)]
+    assert_agrees_with_kernel(converted, 0)
 
 
 def test_the_domain_of_tf2onnx_is_taken_too():

@@ -26,6 +26,7 @@ _OLDEST_IR = 3
 _FUNCTIONS_IR = 8
 # Before this opset a Softmax runs over all the axes from its own on, which the converter overlooks.
 _ONE_AXIS_SOFTMAX = 13
+_FOREIGN = "onnx_inspect.foreign"
 
 
 def set_ir_version(revision: Revision, version: int | None = None) -> Rewritten:
@@ -71,8 +72,11 @@ def convert_opset(revision: Revision, version: int | None = None) -> Rewritten:
         if miss := next(iter(turned.declined), None):
             raise InspectError(f"cannot convert {miss.label} to opset {version}: {miss.reason}")
         revision = turned.revision
+    model = skeleton(revision)
+    model.opset_import.add(domain=_FOREIGN, version=1)
+    _set_foreign_aside(model.graph)
     try:
-        converted = version_converter.convert_version(skeleton(revision), version)
+        converted = version_converter.convert_version(model, version)
     except Exception as error:  # Its C++ errors arrive as many Python types.
         said = re.sub(r".*failed: ", "", " ".join(str(error).split()))
         raise InspectError(f"cannot convert opset {current} to {version}: {said}") from None
@@ -100,6 +104,16 @@ def _softmax_last(node: Node, at: Context) -> Patch | None:
         return None
     [result] = at.copy(node, at.op("Transpose", node.inputs[0], perm=order), axis=len(order) - 1)
     return at.replace(node, at.op("Transpose", result, perm=order))
+
+
+def _set_foreign_aside(graph: GraphProto) -> None:
+    """The converter skips other domains, but stops at an operator that no opset has."""
+    for node in graph.node:
+        if not node.domain and not onnx.defs.has(node.op_type):
+            node.domain = _FOREIGN
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _set_foreign_aside(attribute.g)
 
 
 def differs(node: Node, *opsets: int) -> bool:
