@@ -96,7 +96,7 @@ def describe(report: "CompareReport") -> "Blocks":
     clean = f"onnxruntime {report.runtime} agrees with NumPy at {counted(checked, 'node')}"
     source = "" if report.expected else "; the source framework was not checked (see --expected)"
     if all(finding.kind != "optimizer" for finding in report.findings):
-        clean += ", and optimizing does no harm"
+        clean += ", and no optimizer was found at fault"
     yield verdict(report, clean + source)
     yield from findings(report.findings)
     if report.expected:
