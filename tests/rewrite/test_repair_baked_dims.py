@@ -238,6 +238,14 @@ def test_an_output_declared_with_traced_sizes_merges_no_axes(name, sizes):
     assert_same(run_onnxruntime(repaired, feed), run_onnxruntime(traced(3, 4, 2), feed))
 
 
+def test_no_size_is_hidden_in_an_axis_that_is_summed_away():
+    graph = """g (float[batch,seq,8] x) => (float[%s,4] y) <int64[4] to = {%s, 4, 2},
+        int64[1] last = {3}> { pairs = Reshape(x, to)  y = ReduceSum<keepdims = 0>(pairs, last) }"""
+    assert_same_at_all_sizes(
+        rewritten(PASS, graph % ("1,1", "1,1")), parse(graph % ("batch,seq", "0,0"))
+    )
+
+
 def test_the_tile_of_a_repeat_is_tied_and_its_expand_stays():
     nodes = (
         "row = Slice(table, a0, a1, a0) "

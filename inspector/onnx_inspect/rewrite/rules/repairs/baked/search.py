@@ -48,8 +48,8 @@ class Story:
 
     @property
     def cost(self) -> tuple[int, int]:
-        # By outputs, since merging two sizes in one axis would otherwise make a story better.
-        return len({name for name, _, _ in self.stale}), self.oddness
+        # Exporters often declare traced sizes, and hiding a size in another axis would suit those.
+        return self.oddness, len({name for name, _, _ in self.stale})
 
     def reading(self, step: Step) -> Reading:
         return self.chosen[step][0] if step in self.chosen else LITERAL
