@@ -246,6 +246,14 @@ def test_no_size_is_hidden_in_an_axis_that_is_summed_away():
     )
 
 
+def test_no_size_is_hidden_in_the_features_of_a_recurrent_layer():
+    graph = """g (float[seq,2] x) => (float[t,1,1,1] y) <int64[3] to = {%d, 1, 2},
+        float[1,1,2] w = {1, 2}, float[1,1,1] r = {3}>
+        { steps = Reshape(x, to)  y = RNN<hidden_size = 1>(steps, w, r) }"""
+    repaired = rewritten(PASS, graph.replace("%d, 1, 2", "4, 1, -1"))
+    assert_same_at_all_sizes(repaired, parse(graph % -1))
+
+
 def test_the_tile_of_a_repeat_is_tied_and_its_expand_stays():
     nodes = (
         "row = Slice(table, a0, a1, a0) "

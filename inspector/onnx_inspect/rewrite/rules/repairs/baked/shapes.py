@@ -85,6 +85,8 @@ def results(node: Node, opset: int, operands: Operands) -> Operands:
     batched = [o for i, o in enumerate(operands) if o and i in _BATCHED.get(node.op, ())]
     if len({o.shape[1 - node.attributes.get("layout", 0) :][:1] for o in batched}) > 1:
         raise Conflict
+    if batched and operands[1] and batched[0].shape[-1:] != operands[1].shape[-1:]:
+        raise Conflict  # onnx's inference does not set the features against the weights.
     runs = [_in_run(node, schema, opset, operands, run) for run in (0, 1)]
     found = tuple(map(_merged, *runs))
     # onnx's inference does not count the elements of every Reshape.
