@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
+import onnx_inspect
 from onnx_inspect import backend
 from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.load import load
@@ -111,6 +112,7 @@ def test_the_domain_of_tf2onnx_is_taken_too():
     custom.graph.node[0].domain = domain = "ai.onnx.converters.tensorflow"
     custom.opset_import.add(domain=domain, version=1)
     assert rewritten(PASS, custom).graph == rewritten(PASS, plain).graph
+    assert onnx_inspect.open(custom).resume().reason == "finished"
 
 
 @pytest.mark.parametrize("pick", PICKS)

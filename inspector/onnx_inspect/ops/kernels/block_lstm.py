@@ -12,6 +12,7 @@ from onnx_inspect.text import counted
 _INPUTS = "seq_len_max, x, cs_prev, h_prev, w, wci, wcf, wco and b"
 
 
+@kernel("BlockLSTM", domain="ai.onnx.converters.tensorflow", narrow=True)
 @kernel("BlockLSTM", narrow=True)
 def block_lstm(
     *inputs: Tensor | None, forget_bias: float = 1.0, cell_clip: float = 3.0, use_peephole: int = 0
