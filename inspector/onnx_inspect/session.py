@@ -126,10 +126,9 @@ class Session:
         return self.debugger.outputs()
 
     def node(self, label: str) -> Node:
-        for graph in self.revision.graphs():
-            for node in graph.nodes:
-                if node.label == label:
-                    return node
+        for node in self.revision.nodes():
+            if node.label == label:
+                return node
         raise InspectError(f"no node is called '{label}'")
 
     def reload(self) -> None:

@@ -72,8 +72,7 @@ class InfoReport(Report):
 
 def overview(revision: Revision) -> InfoReport:
     graph, proto = revision.graph, revision.proto
-    nodes = (node for graph in revision.graphs() for node in graph.nodes)
-    ops = Counter(f"{node.domain}.{node.op}" if node.domain else node.op for node in nodes)
+    ops = Counter(f"{n.domain}.{n.op}" if n.domain else n.op for n in revision.nodes())
     weights = [weight for weight in revision.weights() if weight.type_code in DTYPES]
 
     def port(info: ValueInfoProto, has_default: bool = False) -> Port:

@@ -14,7 +14,6 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.findings import Report
 from onnx_inspect.inputs.feed import make_feed
-from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.save import save
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.run.debugger import Debugger
@@ -68,22 +67,22 @@ def reduce(
     if folder.exists() and not folder.is_dir():
         raise InspectError(f"{folder} is a file; name a folder to write the reproduction to")
     debugger = Debugger(_swept(session) if sweep else session.job)
-    original = _count(session.revision)
+    original = session.revision.node_count
     if faults := diagnose(debugger).faults:
         job, fault = smallest(debugger, faults[0], diagnose)
         _write(job, folder)
-        return ReduceReport((fault,), folder, _count(job.revision), original, "run")
+        return ReduceReport((fault,), folder, job.revision.node_count, original, "run")
     with Runtime(provider, provider_options, runtime_python) as runtime:
 
         def examine(job: Job) -> Report:
-            blame = job is debugger.job or _count(job.revision) <= _MOST_NODES_TO_BLAME
+            blame = job is debugger.job or job.revision.node_count <= _MOST_NODES_TO_BLAME
             return compare_job(job, runtime, rtol=rtol, atol=atol, timeout=timeout, blame=blame)
 
         if not (faults := examine(debugger.job).faults):
             raise InspectError("there is no fault to reduce: neither run nor compare finds one")
         job, fault = smallest(debugger, faults[0], examine)
     _write(job, folder)
-    return ReduceReport((fault,), folder, _count(job.revision), original, "compare")
+    return ReduceReport((fault,), folder, job.revision.node_count, original, "compare")
 
 
 def _swept(session: Session) -> Job:
@@ -96,10 +95,6 @@ def _swept(session: Session) -> Job:
     if (trial := next(failed, None)) and trial.changes:
         return replace(session.job, inputs=make_feed(session.revision, trial.request).values)
     return session.job
-
-
-def _count(revision: Revision) -> int:
-    return sum(len(graph.nodes) for graph in revision.graphs())
 
 
 def _write(job: Job, folder: Path) -> None:

@@ -12,7 +12,7 @@ from onnx_inspect.model.external import DataFiles
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.weight import Weight
 
-_ids = itertools.count()
+new_node_id = itertools.count().__next__
 _NO_SUBGRAPHS: Mapping[str, Graph] = MappingProxyType({})
 
 
@@ -55,7 +55,7 @@ class Builder:
             a.name: self.graph(a.g) for a in proto.attribute if a.type == AttributeProto.GRAPH
         }
         return Node(
-            next(_ids),
+            new_node_id(),
             proto,
             proto.op_type,
             standard_domain(proto.domain),

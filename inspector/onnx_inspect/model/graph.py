@@ -1,16 +1,23 @@
 """Frozen nodes and graphs over a file's own protos. Change one with `dataclasses.replace`."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import networkx as nx
+import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, ValueInfoProto, helper
 
 from onnx_inspect.model.external import DataFiles
 from onnx_inspect.model.weight import Weight
+
+_LITERALS = {
+    **dict.fromkeys((AttributeProto.INT, AttributeProto.INTS), "int64"),
+    **dict.fromkeys((AttributeProto.FLOAT, AttributeProto.FLOATS), "float32"),
+    **dict.fromkeys((AttributeProto.STRING, AttributeProto.STRINGS), "object"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +57,16 @@ class Node:
             for attribute in self.proto.attribute
             if attribute.type != AttributeProto.GRAPH and not attribute.ref_attr_name
         }
+
+    @cached_property
+    def constant(self) -> Weight | None:
+        """The tensor of a Constant, whichever attribute holds it."""
+        for attribute in self.proto.attribute if (self.op, self.domain) == ("Constant", "") else ():
+            if isinstance(value := self.attributes.get(attribute.name), Weight):
+                return value
+            if value is not None and attribute.type in _LITERALS:
+                return Weight.of(self.label, np.array(value, _LITERALS[attribute.type]))
+        return None
 
     def _decode(self, attribute: AttributeProto) -> Any:
         match attribute.type:
@@ -139,12 +156,15 @@ class Graph:
 
     @cached_property
     def is_sorted(self) -> bool:
+        return not any(self.early_reads(self.nodes))
+
+    def early_reads(self, order: Iterable[Node]) -> Iterator[tuple[Node, set[str]]]:
+        """The nodes that, run in this order, would read values before they are made."""
         pending = set(self.producers)
-        for node in self.nodes:
+        for node in order:
             if not pending.isdisjoint(node.reads):
-                return False
+                yield node, pending.intersection(node.reads)
             pending.difference_update(node.outputs)
-        return True
 
     @cached_property
     def order(self) -> tuple[Node, ...]:

@@ -53,18 +53,15 @@ def _stub(weight: Weight) -> TensorProto | None:
 
 def _infer(revision: Revision, trust_declared: bool, symbolic: bool) -> Types:
     main = _prepared(revision.graph, trust_declared)
-    if revision.ir_version >= 4:  # From there on, such an initializer is only a default.
-        inputs = set(main.input_names)
-        main = replace(
-            main, initializers=tuple(w for w in main.initializers if w.name not in inputs)
-        )
+    fixed = (weight for weight in main.initializers if weight.name not in revision.overridable)
+    main = replace(main, initializers=tuple(fixed))
     model = inferred = skeleton(replace(revision, graph=main))
     with suppress(Exception):  # Broken models raise errors of many kinds.
         inferred = onnx.shape_inference.infer_shapes(model)
     types = {graph: _stored_types(graph) for graph in revision.graphs()}
     _add_inferred(revision.graph, inferred.graph, types)
     # The library takes the shapes of a Loop's first iteration for those of all.
-    if symbolic and not any(node.op == "Loop" for g in revision.graphs() for node in g.nodes):
+    if symbolic and not any(node.op == "Loop" for node in revision.nodes()):
         from onnx_inspect.model.symbolic import with_symbolic_shapes
 
         with suppress(Exception):

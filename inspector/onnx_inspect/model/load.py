@@ -140,7 +140,7 @@ def _checked(proto: ModelProto, source: Path | None) -> Revision:
     revision = Revision.of(proto, source)
     if _nesting(revision.graph) > MAX_NESTING:
         raise _Refusal(_TOO_DEEP)
-    if (nodes := sum(len(graph.nodes) for graph in revision.graphs())) > MAX_NODES:
+    if (nodes := revision.node_count) > MAX_NODES:
         raise _Refusal(f"has a size of {nodes:,} nodes, past the limit of {MAX_NODES:,}; split it")
     for weight in revision.weights():
         weight.map_data()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, NodeProto, TypeProto, ValueInfoProto, helper, numpy_helper
 
-from onnx_inspect.model.build import Builder
+from onnx_inspect.model.build import new_node_id
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
@@ -123,4 +123,4 @@ def renumbered(node: Node) -> Node:
         attribute: replace(graph, nodes=tuple(map(renumbered, graph.nodes)))
         for attribute, graph in node.subgraphs.items()
     }
-    return replace(node, id=Builder().node(NodeProto()).id, subgraphs=subgraphs)
+    return replace(node, id=new_node_id(), subgraphs=subgraphs)

@@ -1,10 +1,11 @@
 """One immutable state of a model."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from onnx import AttributeProto, ModelProto
+from onnx import AttributeProto, ModelProto, ValueInfoProto
 
 from onnx_inspect.model.build import Builder, opsets_of, standard_domain
 from onnx_inspect.model.external import DataFiles
@@ -13,6 +14,9 @@ from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.weight import Weight
 
 FunctionKey = tuple[str, str, str]
+
+# Before this IR version each initializer must be an input too, and none can be overridden.
+FREE_INITIALIZERS = 4
 _TENSORS = (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR)
 
 
@@ -41,6 +45,24 @@ class Revision:
         graph, opsets = builder.graph(proto.graph), opsets_of(proto.opset_import)
         return cls(proto, graph, functions, opsets, proto.ir_version, source, files)
 
+    @cached_property
+    def overridable(self) -> frozenset[str]:
+        """The initializers that are only the defaults of inputs."""
+        if self.ir_version < FREE_INITIALIZERS:
+            return frozenset()
+        return frozenset(self.graph.weights.keys() & self.graph.input_names)
+
+    @property
+    def node_count(self) -> int:
+        return sum(len(graph.nodes) for graph in self.graphs())
+
+    def exposing(self, names: Iterable[str]) -> "Revision":
+        """With these values of the main graph as outputs too."""
+        known = set(self.graph.output_names)
+        if not (added := [ValueInfoProto(name=name) for name in names if name not in known]):
+            return self
+        return replace(self, graph=replace(self.graph, outputs=(*self.graph.outputs, *added)))
+
     def function_of(self, node: Node) -> Function | None:
         """The model-local function that a node calls."""
         if not self.functions:
@@ -52,6 +74,17 @@ class Revision:
         yield from self.graph.graphs()
         for function in self.functions.values():
             yield from function.body.graphs()
+
+    def nodes(self) -> Iterator[Node]:
+        """The nodes of every graph."""
+        return (node for graph in self.graphs() for node in graph.nodes)
+
+    def called_functions(self) -> dict[FunctionKey, Function]:
+        """Those that the main graph calls, through any depth of calls."""
+        bodies = {body for node in self.graph.nodes for body in self.graphs_under(node)}
+        return {
+            key: function for key, function in self.functions.items() if function.body in bodies
+        }
 
     def graphs_under(self, node: Node) -> list[Graph]:
         """The graphs that may run while a node does, through any depth of calls."""

@@ -24,7 +24,7 @@ from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.progress import tick
-from onnx_inspect.tensors.values import DTYPES, PACKED_BITS
+from onnx_inspect.tensors.values import DTYPES, stored_bytes
 
 # Protobuf holds 2 GiB. The rest is left for the graph.
 _MOST_EMBEDDED = 2**31 - 2**27
@@ -120,7 +120,7 @@ def _bytes_of(weight: Weight) -> int | None:
     """None for strings, and for element types that are newer than this onnx."""
     if (dtype := DTYPES.get(weight.type_code)) is None or dtype.kind == "O":
         return None
-    return -(-weight.size * PACKED_BITS.get(dtype, 8 * dtype.itemsize) // 8)
+    return stored_bytes(dtype, weight.size)
 
 
 def _settle_locations(model: ModelProto, revision: Revision, location: str) -> None:

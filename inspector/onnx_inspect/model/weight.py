@@ -1,5 +1,6 @@
 """Tensors that a model stores, decoded once and only when needed."""
 
+import hashlib
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.external import DataFiles
+from onnx_inspect.model.types import ValueType
 from onnx_inspect.tensors.values import DTYPES, PACKED_BITS, DType, Tensor, read_only
 from onnx_inspect.text import shape_text
 
@@ -46,6 +48,10 @@ class Weight:
         return DTYPES[code]
 
     @property
+    def type(self) -> ValueType:
+        return ValueType(self.dtype, self.shape)
+
+    @property
     def is_external(self) -> bool:
         return self._elements.data_location == TensorProto.EXTERNAL
 
@@ -61,6 +67,16 @@ class Weight:
                 f"the tensor '{self.name}' does not hold the {self.dtype}{shape_text(self.shape)} "
                 f"values that it declares ({error}); the file is damaged, so export it again"
             ) from error
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Of the type, the shape and the bits, since 0 equals -0 and a NaN equals nothing."""
+        digest = hashlib.sha256(str(self.type).encode())
+        if self.dtype == object:
+            digest.update(repr(self.array.tolist()).encode())
+        else:
+            digest.update(self.array.ravel().view(np.uint8).data)
+        return digest.digest()
 
     def to_proto(self) -> TensorProto | SparseTensorProto:
         """The tensor as the file has it. External data stays a reference."""

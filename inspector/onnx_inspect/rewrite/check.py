@@ -11,7 +11,6 @@ from onnx_inspect.inputs.feed import make_feed
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.validity import check_validity
-from onnx_inspect.rewrite.draft import overridable
 from onnx_inspect.rewrite.judge import judge
 from onnx_inspect.rewrite.result import Applied, Rewritten
 from onnx_inspect.rewrite.rule import Effect
@@ -102,7 +101,7 @@ class Checker:
         current = replace(current, feed=make_feed(before, current.request, current.feed))
         yield self._try(before, done, intent, current)
         others, is_stuck = OtherCases(before, current), False
-        defaults = sorted(overridable(before) & overridable(done.revision))
+        defaults = sorted(before.overridable & done.revision.overridable)
         overridden, tried = overriding(current, defaults, before), set()
         for case in (*others.together(), *others.at(done.right_at), *overridden):
             if case.label not in tried:

@@ -20,7 +20,7 @@ from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import find_schema, first_opset
-from onnx_inspect.rewrite.draft import Scope, type_of
+from onnx_inspect.rewrite.draft import Scope
 from onnx_inspect.rewrite.facts.known import Facts, Site
 from onnx_inspect.rewrite.facts.prove import facts_of, site_of
 from onnx_inspect.rewrite.splice import Declined, splice
@@ -109,7 +109,7 @@ class Context:
     def type(self, name: str) -> ValueType:
         """As inferred from the model's inputs. A value made in this round may have none yet."""
         if weight := self.weight(name):
-            return type_of(weight)
+            return weight.type
         owner = self._scope.owner(name)
         if name in owner.types:
             return owner.types[name]

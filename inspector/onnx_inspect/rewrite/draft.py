@@ -9,14 +9,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
 from onnx import ValueInfoProto
 
-from onnx_inspect.model.function import Function
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.patch import Patch, declaration
-from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.facts.known import Facts
@@ -27,11 +25,6 @@ from onnx_inspect.rewrite.names import (
     trained_names,
     value_names,
 )
-
-# Before this IR version each initializer must be an input too, and none can be overridden.
-FREE_INITIALIZERS = 4
-
-_LITERALS = {"int": np.int64, "float": np.float32, "string": np.object_}
 
 
 class Scope:
@@ -92,13 +85,7 @@ class Scope:
         if name in self.weights:
             return self.weights[name] if self.is_fixed(name) else None
         node = self.nodes.get(self.producers.get(name, -1))
-        if node and (node.op, node.domain) == ("Constant", "") and name not in self.broken:
-            for attribute, value in node.attributes.items():
-                if isinstance(value, Weight):
-                    return value
-                if dtype := _LITERALS.get(attribute.removeprefix("value_").removesuffix("s")):
-                    return Weight.of(name, np.array(value, dtype))
-        return None
+        return node.constant if node and name not in self.broken else None
 
     def apply(self, patch: Patch, place: tuple[int, ...]) -> None:
         homes = self.draft.homes
@@ -215,7 +202,7 @@ class Scope:
         self.weights[weight.name] = weight
         self.draft.definitions[weight.name] += 1
         if self.draft.base.ir_version < FREE_INITIALIZERS:
-            self.inputs[weight.name] = declaration(weight.name, type_of(weight))
+            self.inputs[weight.name] = declaration(weight.name, weight.type)
 
     def _remove_weight(self, name: str) -> None:
         del self.weights[name]
@@ -273,36 +260,14 @@ class Draft:
         if graph is self.base.graph:
             return self.base
         base, changed = self.base, replace(self.base, graph=graph)
-        spent = _called(base) - _called(changed) if base.functions else set()
-        functions = {key: f for key, f in base.functions.items() if f not in spent}
+        spent = base.functions and base.called_functions().keys() - changed.called_functions()
+        functions = {key: f for key, f in base.functions.items() if key not in spent}
         imported = {domain: v for f in base.functions.values() for domain, v in f.opsets.items()}
         opsets = dict(base.opsets)
         had = {node.domain for node in base.graph.walk()}
         for domain in sorted({node.domain for node in graph.walk()} - had):
             opsets.setdefault(domain, imported.get(domain, 1))
         return replace(changed, functions=functions, opsets=opsets)
-
-
-def _called(revision: Revision) -> set[Function]:
-    called: set[Function] = set()
-    unvisited = [revision.graph]
-    while unvisited:
-        for function in map(revision.function_of, unvisited.pop().walk()):
-            if function and function not in called:
-                called.add(function)
-                unvisited.append(function.body)
-    return called
-
-
-def overridable(revision: Revision) -> set[str]:
-    """The initializers that are only the defaults of inputs."""
-    if revision.ir_version < FREE_INITIALIZERS:
-        return set()
-    return revision.graph.weights.keys() & revision.graph.input_names
-
-
-def type_of(weight: Weight) -> ValueType:
-    return ValueType(weight.dtype, weight.shape)
 
 
 def _broken_names(graph: Graph) -> frozenset[str]:
@@ -312,8 +277,5 @@ def _broken_names(graph: Graph) -> frozenset[str]:
     counts = Counter((*written, *defaults, *(weight.name for weight in graph.initializers)))
     broken = {name for name, count in counts.items() if count > 1}
     if not graph.is_sorted:
-        pending = set(graph.producers)
-        for node in graph.order:
-            broken |= pending.intersection(node.reads)
-            pending.difference_update(node.outputs)
+        broken.update(name for _, names in graph.early_reads(graph.order) for name in names)
     return frozenset(broken)

@@ -12,7 +12,6 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.patch import Patch, renamed_graph, with_attributes
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import find_schema
 from onnx_inspect.rewrite.address import node_at
@@ -50,7 +49,7 @@ def set_constant(revision: Revision, name: str, value: Any) -> Rewritten:
         return _patched(revision, producer, lambda scope: Patch(rewired=(changed,)))
     new = Weight.of(name, array)
     is_listed = name in graph.input_names and new.shape != old.shape
-    types = {name: ValueType(new.dtype, new.shape)} if is_listed else {}
+    types = {name: new.type} if is_listed else {}
     patch = Patch(added_weights=(new,), types=types)
     scope.apply(patch, ())
     scope.forget_types_after(patch)

@@ -29,8 +29,7 @@ class Entry:
     @property
     def nodes(self) -> int:
         """Without Constants, and with those of subgraphs and functions."""
-        graphs = self.revision.graphs()
-        return sum(node.op != "Constant" for graph in graphs for node in graph.nodes)
+        return sum(node.op != "Constant" for node in self.revision.nodes())
 
     @property
     def counts(self) -> dict[str, int]:

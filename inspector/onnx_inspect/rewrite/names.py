@@ -30,7 +30,7 @@ def value_names(revision: Revision) -> Iterator[str]:
 
 
 def node_names(revision: Revision) -> Iterator[str]:
-    return (node.name for graph in revision.graphs() for node in graph.nodes)
+    return (node.name for node in revision.nodes())
 
 
 def names_used_elsewhere(revision: Revision) -> Iterator[str]:

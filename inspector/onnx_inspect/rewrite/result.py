@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.patch import Patch
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 
 # Stands for the rule in what an edit by hand does.
@@ -93,4 +92,4 @@ def text_of(part: Node | Weight) -> str:
 
 def _weight_text(weight: Weight) -> str:
     values = f" {{{', '.join(map(str, weight.array.flat))}}}" if weight.size <= 8 else ""
-    return f"{ValueType(weight.dtype, weight.shape)}{values}"
+    return f"{weight.type}{values}"

@@ -12,8 +12,9 @@ from onnx import TensorProto
 from onnx_inspect.model.build import make_node
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.patch import Patch, renamed, renamed_weight, renumbered
+from onnx_inspect.model.revision import FREE_INITIALIZERS
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.rewrite.draft import FREE_INITIALIZERS, Scope
+from onnx_inspect.rewrite.draft import Scope
 
 
 class Declined(Exception):

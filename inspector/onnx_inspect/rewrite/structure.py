@@ -7,7 +7,6 @@ from dataclasses import replace
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.patch import renamed, renamed_info, renamed_weight
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.rewrite.draft import overridable
 from onnx_inspect.rewrite.names import Names, node_names, value_names
 from onnx_inspect.rewrite.result import Applied, Rewritten
 
@@ -19,11 +18,8 @@ def sort_nodes(revision: Revision) -> Rewritten:
         graph = with_subgraphs(graph, in_order)
         if graph.order == graph.nodes:
             return graph
-        pending = set(graph.producers)
-        for node in graph.nodes:
-            if not pending.isdisjoint(node.reads):
-                moved.append(Applied("sort-nodes", node.label, node.op))
-            pending.difference_update(node.outputs)
+        for node, _ in graph.early_reads(graph.nodes):
+            moved.append(Applied("sort-nodes", node.label, node.op))
         return replace(graph, nodes=graph.order)
 
     result = _with_bodies(revision, in_order)
@@ -82,7 +78,7 @@ def unique_names(revision: Revision) -> Rewritten:
 
 def freeze_defaults(revision: Revision) -> Rewritten:
     """Some exporters list every weight as an input, which keeps all passes away from it."""
-    if not (names := overridable(revision)):
+    if not (names := revision.overridable):
         return Rewritten(revision)
     inputs = tuple(info for info in revision.graph.inputs if info.name not in names)
     result = replace(revision, graph=replace(revision.graph, inputs=inputs))

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from onnx import ValueInfoProto
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
@@ -59,23 +58,18 @@ class Run:
 
 def run(job: Job, also: Iterable[str] = ()) -> Run:
     """Run to the end, and keep the outputs and the values of the main graph named in `also`."""
-    graph = job.revision.graph
-    extra = [ValueInfoProto(name=name) for name in also if name in graph.defined]
-    wider = replace(graph, outputs=(*graph.outputs, *extra)) if extra else graph
-    failure, outputs = None, {}
-    machine = Machine.start(
-        replace(job, revision=replace(job.revision, graph=wider)), {}, recording=False
-    )
+    wider = job.revision.exposing(name for name in also if name in job.revision.graph.defined)
+    failure = None
+    machine = Machine.start(replace(job, revision=wider), {}, recording=False)
     try:
         if step := machine.finish("Checking"):
             failure = step.findings[0]
     except InspectError as error:
         failure = Finding("unsupported", str(error))
-    for name in () if failure else wider.output_names:
-        if cell := machine.lookup(machine.root, name):
-            outputs[name] = machine.store.read(cell)
-        else:
-            failure = Finding("invalid", f"nothing defines the output '{name}'")
+    names = () if failure else wider.graph.output_names
+    outputs = machine.read_all(names)
+    if missing := [name for name in names if name not in outputs]:
+        failure = Finding("invalid", f"nothing defines the output '{missing[0]}'")
     kinds: dict[str, str] = {}
     exercised, fixed, draws = set(), set(), {}
     for step in machine.tape:

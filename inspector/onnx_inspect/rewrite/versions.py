@@ -11,11 +11,10 @@ from onnx_inspect.model.build import Builder
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import skeleton
 from onnx_inspect.model.patch import Patch, declaration
-from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import find_schema
 from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.draft import FREE_INITIALIZERS, overridable, type_of
 from onnx_inspect.rewrite.result import Applied, Rewritten
 from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.rules.lowerings.forms import rank_of
@@ -44,12 +43,12 @@ def set_ir_version(revision: Revision, version: int | None = None) -> Rewritten:
     if revision.ir_version < FREE_INITIALIZERS <= version:  # Or they would become overridable.
         graph = replace(graph, inputs=graph.required_inputs)
     elif version < FREE_INITIALIZERS <= revision.ir_version:
-        if defaults := overridable(revision):
+        if defaults := revision.overridable:
             raise InspectError(
                 f"at IR version {version} the input '{min(defaults)}' could no longer be fed; "
                 "if that is meant, apply freeze-defaults first"
             )
-        listed = (declaration(weight.name, type_of(weight)) for weight in graph.initializers)
+        listed = (declaration(weight.name, weight.type) for weight in graph.initializers)
         graph = replace(graph, inputs=(*graph.inputs, *listed))
     change = Applied("set-ir-version", f"IR version {revision.ir_version} to {version}")
     return Rewritten(replace(revision, graph=graph, ir_version=version), (change,))
@@ -129,7 +128,7 @@ def _ir_version_of_opsets(revision: Revision) -> int:
 
 def _merged(graph: Graph, converted: GraphProto, is_old: bool) -> Graph:
     weights = tuple(Weight(t.name, t) for t in converted.initializer if t.name not in graph.weights)
-    listed = (declaration(weight.name, type_of(weight)) for weight in weights if is_old)
+    listed = (declaration(weight.name, weight.type) for weight in weights if is_old)
     return replace(
         graph,
         nodes=tuple(_merged_node(graph, proto, is_old) for proto in converted.node),

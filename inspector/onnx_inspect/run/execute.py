@@ -20,9 +20,8 @@ def execute(job: Job) -> dict[str, Value]:
     machine = Machine.start(job, {}, recording=False)
     if failure := machine.finish():
         raise NodeFailure(failure.findings[0])
-    outputs = {}
-    for name in job.revision.graph.output_names:
-        if not (cell := machine.lookup(machine.root, name)):
-            raise InspectError(f"nothing defines the output '{name}'")
-        outputs[name] = machine.store.read(cell)
+    names = job.revision.graph.output_names
+    outputs = machine.read_all(names)
+    if missing := [name for name in names if name not in outputs]:
+        raise InspectError(f"nothing defines the output '{missing[0]}'")
     return outputs

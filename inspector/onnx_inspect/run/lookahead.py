@@ -103,9 +103,8 @@ def _latest(machine: Machine, start: int, cursor: int, homes: list[Graph]) -> Fr
 
 
 def _unknown(revision: Revision, name: str) -> str:
-    for graph in revision.graphs():
-        for node in graph.nodes:
-            if node.label == name and node.outputs:
-                return f"'{name}' is a node; its value is called '{node.outputs[0]}'"
+    for node in revision.nodes():
+        if node.label == name and node.outputs:
+            return f"'{name}' is a node; its value is called '{node.outputs[0]}'"
     close = get_close_matches(name, revision.graph.defined, n=1)
     return f"no value is called '{name}'" + (f"; did you mean '{close[0]}'?" if close else "")

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
@@ -134,6 +134,11 @@ class Machine:
                     self._weights[weight] = Cell(name, weight.array)
                 return self._weights[weight]
         return None
+
+    def read_all(self, names: Iterable[str]) -> dict[str, Value]:
+        """Values of the root frame. A name that nothing has defined is left out."""
+        cells = {name: self.lookup(self.root, name) for name in names}
+        return {name: self.store.read(cell) for name, cell in cells.items() if cell}
 
     def _need(self, frame: Frame, name: str) -> Cell:
         if cell := self.lookup(frame, name):

@@ -55,10 +55,7 @@ def shaken_values(
     machine = _Shaken.start(job, {}, recording=False)
     assert isinstance(machine, _Shaken)
     machine.seed, machine.ulps, machine.results = seed, ulps, results
-    if machine.finish("Measuring noise"):
-        return {}
-    cells = {name: machine.lookup(machine.root, name) for name in names}
-    return {name: machine.store.read(cell) for name, cell in cells.items() if cell}
+    return {} if machine.finish("Measuring noise") else machine.read_all(names)
 
 
 def is_noise(found: Difference, floor: Difference) -> bool:

@@ -12,7 +12,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, Valu
 
 from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.graph import Graph, Node
-from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.runtime import wire
 from onnx_inspect.runtime.worker import scratch_errors, stored_form
@@ -54,7 +54,7 @@ class Stage:
         self._numbers = itertools.count()
 
     def put(self, revision: Revision) -> Staged:
-        nodes = {node.id: node for graph in revision.graphs() for node in graph.nodes}
+        nodes = {node.id: node for node in revision.nodes()}
         attributes = {
             value
             for node in nodes.values()
@@ -108,11 +108,7 @@ def _mark(nodes: Iterable[Node], protos: Iterable[NodeProto]) -> None:
 
 def exposed(revision: Revision, only: Container[str] | None = None) -> Revision:
     """With the values of the main graph's nodes as outputs."""
-    graph = revision.graph
-    wanted = (name for name in graph.producers if only is None or name in only)
-    hidden = (name for name in wanted if name not in graph.output_names)
-    outputs = (*graph.outputs, *(ValueInfoProto(name=name) for name in hidden))
-    return replace(revision, graph=replace(graph, outputs=outputs))
+    return revision.exposing(n for n in revision.graph.producers if only is None or n in only)
 
 
 def cut_out(
@@ -132,8 +128,7 @@ def cut_out(
         replace(node, inputs=tuple(name if name in graph.defined else "" for name in node.inputs))
         for node in nodes
     ]
-    # From version 4, an initializer need not be an input.
-    version = max(within.ir_version, 4) if within else 8
+    version = max(within.ir_version, FREE_INITIALIZERS) if within else 8
     functions = within.functions if within else {}
     graph = replace(graph, nodes=tuple(whole))
     return exposed(Revision(ModelProto(), graph, functions, opsets, version))

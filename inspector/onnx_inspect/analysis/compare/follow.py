@@ -70,9 +70,7 @@ class Follower:
     @property
     def our_outputs(self) -> Values:
         """Of our own run, which took over onnxruntime's random draws."""
-        free = self._free
-        cells = {name: free.lookup(free.root, name) for name in free.root.graph.output_names}
-        return {name: free.store.read(cell) for name, cell in cells.items() if cell}
+        return self._free.read_all(self._job.revision.graph.output_names)
 
     def is_luck(self, finding: Finding) -> bool:
         """Whether a NaN of our own run is born only of rounding that onnxruntime does otherwise.

@@ -55,9 +55,9 @@ def explain(debugger: Debugger, feed: Feed | None = None) -> tuple[Finding, ...]
 
 def sourced(revision: Revision, found: list[Finding]) -> list[Finding]:
     wanted = {finding.node_id for finding in found}
-    graphs = revision.graphs() if found else ()
+    nodes = revision.nodes() if found else ()
     sources: dict[int | None, str | None]
-    sources = {n.id: source_of(n) for graph in graphs for n in graph.nodes if n.id in wanted}
+    sources = {node.id: source_of(node) for node in nodes if node.id in wanted}
     return [replace(f, source=f.source or sources.get(f.node_id)) for f in found]
 
 
@@ -129,7 +129,7 @@ def node_of_cause(debugger: Debugger, finding: Finding, cause: str) -> Node | No
     steps = {step for case in cases for trail in case.trails for step in trail.steps}
     steps.update(case.step for case in cases if case.step)
     nodes = [step.node for step in sorted(steps, key=lambda step: step.number)]
-    nodes += [node for graph in debugger.job.revision.graphs() for node in graph.nodes]
+    nodes += debugger.job.revision.nodes()
     named = (node for node in nodes if node.label == cause)
     readers = (node for node in nodes if cause in node.inputs)
     return next(named, None) or next(readers, None)

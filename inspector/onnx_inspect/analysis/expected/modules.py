@@ -20,8 +20,7 @@ class Modules:
         self._paths = {name: match[1] for name, match in parsed.items()}
         self._repeated = {match[1] for match in parsed.values() if match[2]}
         known = set(self._paths.values())
-        graphs = run.job.revision.graphs()
-        self._of = {node.id: _modules_of(node, known) for g in graphs for node in g.nodes}
+        self._of = {node.id: _modules_of(node, known) for node in run.job.revision.nodes()}
         self._inside: defaultdict[str, list[Place]] = defaultdict(list)
         for place in run.places:
             for module in self._of.get(place.step.node.id, ()) if place.step else ():

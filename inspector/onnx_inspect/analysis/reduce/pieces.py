@@ -14,7 +14,7 @@ from onnx_inspect.analysis.diagnose.trail import follow, is_constant, is_input
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import infer_types
-from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
 from onnx_inspect.model.types import Size, ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.run.debugger import Debugger
@@ -60,7 +60,7 @@ class Cutter:
                 weights.append(weight)
                 if self._is_overridable(name):
                     inputs[name] = self._declared[name]
-                elif self._revision.ir_version < 4:
+                elif self._revision.ir_version < FREE_INITIALIZERS:
                     inputs[name] = _tensor_info(name, weight.dtype, weight.shape)
             elif info := self._input(name, cell):
                 inputs[name], values[name] = info, self._debugger.read(cell)
@@ -123,21 +123,17 @@ class Cutter:
 
     def _completed(self, graph: Graph) -> Revision:
         """With outputs, the declarations that still apply, and the functions that are called."""
-        whole, original = self._frame.graph, self._revision
+        whole = self._frame.graph
         claimed = [self._claim[0]] if self._claim else []
         results = [
             name
             for name in graph.producers
             if name not in graph.consumers or name in (*whole.output_names, *claimed)
         ]
-        bodies = {body for node in graph.nodes for body in original.graphs_under(node)}
         revision = replace(
-            original,
-            graph=graph,
-            functions={key: f for key, f in original.functions.items() if f.body in bodies},
-            opsets=dict(self._frame.opsets),
-            source=None,
+            self._revision, graph=graph, opsets=dict(self._frame.opsets), source=None
         )
+        revision = replace(revision, functions=revision.called_functions())
         inferred = infer_types(revision, symbolic=False)[graph]
         inner = [name for name in graph.producers if name not in results]
         graph = replace(

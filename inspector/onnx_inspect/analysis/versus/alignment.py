@@ -59,7 +59,7 @@ class Alignment:
             yield "same", operator, attributes, tokens, label
         weights = _weights_key(side, node)
         is_unique = self._first_weights[weights] == self._second_weights[weights] == 1
-        if is_unique and any(w.array.size >= _FEWEST_IN_WEIGHT for w in side.weights(node)):
+        if is_unique and any(w.stored.size >= _FEWEST_IN_WEIGHT for w in side.weights(node)):
             yield "weights", weights
         for label in labels:
             yield "inputs", operator, data, label
@@ -73,7 +73,7 @@ class Alignment:
 
         def token(name: str) -> Hashable:
             if constant := side.constant(name):
-                return constant.digest
+                return constant.stored.digest
             if side is self.first or not name:
                 return side.root(name)
             twin = self.twins.get(side.root(name))
@@ -155,4 +155,4 @@ class _Waiting:
 
 
 def _weights_key(side: Side, node: Node) -> tuple[str, tuple[bytes, ...]]:
-    return node.op, tuple(weight.digest for weight in side.weights(node))
+    return node.op, tuple(weight.stored.digest for weight in side.weights(node))

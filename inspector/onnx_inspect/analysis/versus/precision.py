@@ -26,7 +26,7 @@ _HALVES: dict[int, Precision] = {TensorProto.FLOAT16: "float16", TensorProto.BFL
 
 
 def precisions_of(revision: Revision) -> set[Precision]:
-    nodes = [node for graph in revision.graphs() for node in graph.nodes]
+    nodes = list(revision.nodes())
     codes = {weight.type_code for weight in revision.weights()}
     codes |= {node.attributes.get("to", 0) for node in nodes if node.op == "Cast"}
     codes |= {info.type.tensor_type.elem_type for info in revision.graph.inputs}
@@ -54,9 +54,9 @@ def scales_of(side: Side) -> dict[str, Scale]:
     """The values that are quantized with one constant scale, which their readers tell."""
 
     def scalar(name: str) -> float | None:
-        constant = side.constant(name)
-        is_number = constant and constant.array.size == 1 and constant.array.dtype.kind not in "OU"
-        return float(constant.array.reshape(-1)[0]) if constant and is_number else None
+        stored = constant.stored if (constant := side.constant(name)) else None
+        is_number = stored and stored.size == 1 and stored.dtype != object
+        return float(stored.array.flat[0]) if stored and is_number else None
 
     scales: dict[str, Scale] = {}
     for node in reversed(side.nodes):

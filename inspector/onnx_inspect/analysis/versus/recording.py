@@ -4,8 +4,6 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from onnx import ValueInfoProto
-
 from onnx_inspect.analysis.versus.likeness import Lookalikes
 from onnx_inspect.progress import tick
 from onnx_inspect.run.job import Job
@@ -77,9 +75,7 @@ class Recording:
         wanted = {place.name: place for place in places if place.is_main}
         if not wanted:
             return {}
-        job, revision = self.job, self.job.revision
-        graph = replace(revision.graph, outputs=tuple(ValueInfoProto(name=n) for n in wanted))
-        exposed = replace(job, revision=replace(revision, graph=graph))
+        exposed = replace(self.job, revision=self.job.revision.exposing(wanted))
         floors = noise_floor(exposed, {name: self.read(place) for name, place in wanted.items()})
         return {place: floors[name] for name, place in wanted.items()}
 

@@ -1,10 +1,8 @@
 """One graph as the alignment sees it: constants by their content, and conversions passed over."""
 
-import hashlib
 from collections import ChainMap
 from collections.abc import Hashable, Mapping
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,33 +10,15 @@ from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import find_schema
-from onnx_inspect.tensors.values import Tensor
 
 CONVERSIONS = frozenset({"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"})
 
 
-class Constant:
+class Constant(NamedTuple):
     """An initializer, or the value of a Constant node."""
 
-    def __init__(self, name: str, source: Any) -> None:
-        self.name, self._source = name, source
-
-    @cached_property
-    def array(self) -> Tensor:
-        if isinstance(self._source, Weight):
-            return self._source.array
-        array = np.array(self._source)
-        return array.astype(np.float32) if array.dtype == np.float64 else array
-
-    @cached_property
-    def digest(self) -> bytes:
-        array = self.array
-        digest = hashlib.sha1(f"{array.dtype}{array.shape}".encode(), usedforsecurity=False)
-        if array.dtype.kind in "OU":
-            digest.update(repr(array.tolist()).encode())
-        else:
-            digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-        return digest.digest()
+    name: str
+    stored: Weight
 
 
 class Side:
@@ -55,9 +35,9 @@ class Side:
             self._roots = ChainMap(roots, outer._roots)  # type: ignore[arg-type]
         self.nodes: list[Node] = []
         for node in graph.order:
-            if node.op == "Constant" and node.attributes and node.outputs:
+            if node.constant and node.outputs:
                 name = node.outputs[0]
-                constants[name] = Constant(name, next(iter(node.attributes.values())))
+                constants[name] = Constant(name, node.constant)
                 continue
             self.nodes.append(node)
             if node.op in CONVERSIONS and node.inputs and node.outputs:
@@ -90,7 +70,7 @@ class Side:
 def attributes_of(node: Node, defaults: Mapping[str, Any] | None = None) -> dict[str, Hashable]:
     """A tensor is its digest, and all else its text."""
     return {
-        name: Constant(name, value).digest if isinstance(value, Weight) else _text(value)
+        name: value.digest if isinstance(value, Weight) else _text(value)
         for name, value in sorted({**(defaults or {}), **node.attributes}.items())
     }
 

@@ -76,7 +76,7 @@ class Structure:
         for old, new in zip_longest(partner.inputs, node.inputs, fillvalue=""):
             weight, other = first.constant(old), second.constant(new)
             if weight and other:
-                if weight.digest != other.digest:
+                if weight.stored.digest != other.stored.digest:
                     yield self._note_weight(weight, other, partner)
             elif not old or not new:
                 if old or new:
@@ -114,7 +114,7 @@ def _own_changes(alignment: Alignment, old: Node, new: Node) -> Iterator[str]:
 
 
 def _weight_change(weight: Constant, other: Constant) -> WeightChange:
-    old, new = weight.array, other.array
+    old, new = weight.stored.array, other.stored.array
     change = partial(WeightChange, weight.name, other.name)
     retyping = f"was {describe(old)}, is {describe(new)}"
     if old.dtype != new.dtype and not (is_float(old.dtype) and is_float(new.dtype)):

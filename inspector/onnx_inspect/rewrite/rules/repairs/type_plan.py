@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import infer_types
-from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import find_schema
@@ -63,7 +63,7 @@ class _Planner:
         for name in graph.input_names:
             known[name] = _data(_first(_declared(graph, name), arguments.get(name)))
         for name, weight in graph.weights.items():
-            is_default = name in graph.input_names and self.revision.ir_version >= 4
+            is_default = name in graph.input_names and self.revision.ir_version >= FREE_INITIALIZERS
             known[name] = _data(weight.dtype) if is_default else _stored(weight)
         promised = dict(zip(graph.output_names, due, strict=False))
         for done, node in enumerate(graph.order):

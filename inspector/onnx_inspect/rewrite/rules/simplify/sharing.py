@@ -1,10 +1,7 @@
 """Keeping one of several things that are equal."""
 
-import hashlib
 from collections.abc import Callable, Hashable
-from weakref import WeakKeyDictionary
 
-import numpy as np
 from onnx import SparseTensorProto
 
 from onnx_inspect.model.graph import Node
@@ -16,7 +13,6 @@ from onnx_inspect.rewrite.facts.elements import SIZE_OPS
 from onnx_inspect.rewrite.rule import weight_rule
 from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
 from onnx_inspect.rewrite.splice import Declined
-from onnx_inspect.tensors.values import Tensor
 
 _RANDOM = (
     *("Bernoulli", "Dropout", "Multinomial"),
@@ -25,7 +21,6 @@ _RANDOM = (
 _COMMUTATIVE = ("Add", "And", "Equal", "Mul", "Or", "Xor")
 # Large weights are read in full only where this many of their elements agree.
 _SAMPLE = 64
-_digests: WeakKeyDictionary[Weight, Hashable] = WeakKeyDictionary()
 
 
 @simplifies(
@@ -109,25 +104,13 @@ def _merged_constant(subject: Subject, at: Context) -> Patch | None:
     if not (weight := at.weight(name)) or isinstance(weight.proto, SparseTensorProto):
         return None
     sample = weight.array.flat[:: weight.size // _SAMPLE + 1]
-    if not (first := at.twin(subject, (weight.dtype, weight.shape, _content(sample)))):
+    content = tuple(sample) if sample.dtype == object else sample.tobytes()
+    if not (first := at.twin(subject, (weight.dtype, weight.shape, content))):
         return None
     other = at.weight(name_of(first))
-    is_equal = sample.size == weight.size or (other and _digest(other) == _digest(weight))
-    if not is_equal and not (first := at.twin(subject, _digest(weight))):
+    is_equal = sample.size == weight.size or (other and other.digest == weight.digest)
+    if not is_equal and not (first := at.twin(subject, weight.digest)):
         return None
     if at.is_output(name):
         raise Declined(f"'{name}' is an output, and needs a value of its own")
     return at.replace(subject, name_of(first))
-
-
-def _digest(weight: Weight) -> Hashable:
-    if weight not in _digests:
-        _digests[weight] = weight.dtype, weight.shape, _content(weight.array.ravel())
-    return _digests[weight]
-
-
-def _content(elements: Tensor) -> Hashable:
-    """By bits, since 0 equals -0 and a NaN equals nothing."""
-    if elements.dtype == object:
-        return tuple(elements)
-    return hashlib.sha256(elements.view(np.uint8).data).digest()

@@ -38,10 +38,9 @@ class Steps:
             for key in (*step.inputs, *(condition for condition, _ in step.guards))
         }
         self.constants = {key: Known.of(weight) for key, weight in self.stored.items()}
-        if revision.ir_version >= 4:  # The caller may override these, but not their shapes.
-            for name in revision.graph.weights.keys() & revision.graph.input_names:
-                weight = self.stored.pop(key := (revision.graph, name))
-                self.constants[key] = Known(weight.dtype, self.constants[key].shape)
+        for name in revision.overridable:  # The caller may override these, but not their shapes.
+            weight = self.stored.pop(key := (revision.graph, name))
+            self.constants[key] = Known(weight.dtype, self.constants[key].shape)
 
     def _of_graph(
         self, scopes: tuple[Graph, ...], guards: tuple[tuple[Key, bool], ...]
