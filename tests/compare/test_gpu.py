@@ -7,10 +7,11 @@ import onnx
 import pytest
 
 from onnx_inspect import InspectError, kernel
-from onnx_inspect.analysis.compare.tolerance import FLOAT32, Tolerance
+from onnx_inspect.analysis.compare.tolerance import Tolerance
 from onnx_inspect.cli.compare import describe
 from onnx_inspect.runtime.client import Runtime
 from onnx_inspect.tensors.difference import difference
+from onnx_inspect.tensors.values import FLOAT32
 from samples import sample
 
 WEBGPU = "WebGpuExecutionProvider"

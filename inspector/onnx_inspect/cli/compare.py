@@ -8,6 +8,7 @@ import click
 
 from onnx_inspect.cli.options import PATH, Opener, json_option, session_options
 from onnx_inspect.errors import InspectError
+from onnx_inspect.ops.families import CONTROL_FLOW
 from onnx_inspect.text import counted, listed
 
 if TYPE_CHECKING:
@@ -161,7 +162,7 @@ def _placement(report: "CompareReport") -> "Blocks":
         ops = Counter(row.op for row in left).most_common()
         names = listed((row.node for row in left), 3)
         yield line(f"  Left on the CPU: {listed((f'{n} {op}' for op, n in ops), 6)} ({names})")
-    plain = (row for row in report.nodes.values() if row.op not in ("If", "Loop", "Scan"))
+    plain = (row for row in report.nodes.values() if row.op not in CONTROL_FLOW)
     timed = sorted(plain, key=lambda row: -(row.seconds or 0))
     if slowest := [f"{row.node} {row.seconds * 1e3:,.2f} ms" for row in timed[:2] if row.seconds]:
         # A GPU works on after the call that onnxruntime times has returned.

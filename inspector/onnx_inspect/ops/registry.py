@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from onnx_inspect.ops import kernels
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ _BUILT_IN: defaultdict[tuple[str, str], list[Kernel]] = defaultdict(list)
 
 def kernel(
     op: str, *, domain: str = "", since: int = 1, narrow: bool = False, moves: bool = False
-) -> Callable[[Function], Function]:
+) -> Callable[[F], F]:
     """Register a built-in kernel, which serves from opset `since` until a later one takes over.
 
     Floats narrower than float32 arrive as float32, and results are rounded to the schema's type.
@@ -52,7 +52,7 @@ def kernel(
     stores elements, so it needs no widening and no NaN can be born in it.
     """
 
-    def register(function: Function) -> Function:
+    def register(function: F) -> F:
         _BUILT_IN[domain, op].append(Kernel(function, op, domain, since, narrow or moves, moves))
         return function
 

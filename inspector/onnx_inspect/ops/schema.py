@@ -1,6 +1,6 @@
 """What an operator's schema says about a node: its attributes, arity and types."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, cast
@@ -20,7 +20,7 @@ from onnx_inspect.text import counted, listed
 TypeKey = DType | str | None
 UNKNOWN: TypeKey = "("
 
-_TENSOR_TYPES = {f"tensor({name})": dtype for dtype, name in ONNX_NAMES.items()}
+TENSOR_TYPES = {f"tensor({name})": dtype for dtype, name in ONNX_NAMES.items()}
 _Option = defs.OpSchema.FormalParameterOption
 
 
@@ -52,6 +52,16 @@ def find_schema(domain: str, op: str, opset: int) -> "Schema | None":
         return Schema(defs.get_schema(op, opset, domain))
     except (defs.SchemaError, TypeError):  # TypeError: an opset past the range of a C int.
         return None
+
+
+def schema_of(node: Node, opsets: Mapping[str, int]) -> "Schema | None":
+    return find_schema(node.domain, node.op, opsets.get(node.domain, 1))
+
+
+def differs_between(node: Node, *opsets: int) -> bool:
+    """Whether some opsets have different versions of a node's operator."""
+    schemas = (find_schema(node.domain, node.op, opset) for opset in opsets)
+    return len({schema and schema.onnx.since_version for schema in schemas}) > 1
 
 
 @cache
@@ -115,7 +125,7 @@ class Schema:
         """Check the input types, and give each output's dtype where the schema settles it."""
         bound: dict[str, int] = {}
         for position, key in enumerate(inputs):
-            formal = _formal(self.onnx.inputs, position)
+            formal = formal_at(self.onnx.inputs, position)
             self._check_allowed(formal, position, key)
             if key is None or not formal.is_homogeneous or str(key).endswith("("):
                 continue
@@ -127,7 +137,7 @@ class Schema:
                     Element(position),
                     Element(first),
                 )
-        formals = [_formal(self.onnx.outputs, position) for position in range(outputs)]
+        formals = [formal_at(self.onnx.outputs, position) for position in range(outputs)]
         keys = [inputs[bound[f.type_str]] if f.type_str in bound else _only(f) for f in formals]
         return tuple(key if isinstance(key, np.dtype) else None for key in keys)
 
@@ -143,7 +153,7 @@ class Schema:
             raise InvalidNode(f"input {position} ({formal.name}) of {self.onnx.name} is required")
         start = _text(key).rstrip(")") if isinstance(key, str) else _text(key)
         if not any(text.removeprefix("optional(").startswith(start) for text in allowed):
-            names = sorted(_said(_TENSOR_TYPES.get(text, text)) for text in allowed)
+            names = sorted(_said(TENSOR_TYPES.get(text, text)) for text in allowed)
             raise InvalidNode(
                 f"{name_of(position)} is {_said(key)}, but input {formal.name} of {self.onnx.name} "
                 f"takes only {listed(names, 14)}",
@@ -151,7 +161,7 @@ class Schema:
             )
 
 
-def _formal(
+def formal_at(
     formals: Sequence[defs.OpSchema.FormalParameter], position: int
 ) -> defs.OpSchema.FormalParameter:
     """The last formal parameter stands for all that follow it."""
@@ -159,7 +169,7 @@ def _formal(
 
 
 def _only(formal: defs.OpSchema.FormalParameter) -> DType | None:
-    return _TENSOR_TYPES.get(next(iter(formal.types))) if len(formal.types) == 1 else None
+    return TENSOR_TYPES.get(next(iter(formal.types))) if len(formal.types) == 1 else None
 
 
 def _text(key: TypeKey) -> str:

@@ -14,13 +14,16 @@ from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.structure import check_structure, placed_graphs
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.call import InvalidNode, worded
+from onnx_inspect.ops.families import CONTROL_FLOW
 from onnx_inspect.ops.operation import check_form
 from onnx_inspect.ops.schema import UNKNOWN, Schema, TypeKey, find_schema
+from onnx_inspect.remembering import remembered
 from onnx_inspect.tensors.values import DTYPES, DType, dtype_name
 
 _UNTYPED = ValueType()
 
 
+@remembered
 @collector_resting()
 def check_validity(revision: Revision) -> tuple[Finding, ...]:
     """Faults of order, names and types or, if there are none, what onnx's checker objects to."""
@@ -86,7 +89,7 @@ def _check_bodies(
     node: Node, known: Mapping[str, ValueType], types: Types, path: tuple[Nesting, ...]
 ) -> Finding | None:
     """Both branches of an If give one type, and a loop carries one type through its body."""
-    if not node.subgraphs or node.op not in ("If", "Loop", "Scan"):
+    if not node.subgraphs or node.op not in CONTROL_FLOW:
         return None
 
     def ports(graph: Graph, names: Iterable[str], role: str) -> list[tuple[str, DType | None]]:

@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Literal
 
 from onnx_inspect.findings import Finding, Severity
@@ -43,7 +42,6 @@ class Checker:
     def __init__(self, current: Case | None, options: Options) -> None:
         self._current, self._options = current, options
         self._runs: dict[tuple[Revision, str], Run] = {}
-        self.validity = cache(check_validity)
 
     def check(
         self, before: Revision, done: Rewritten, intent: Intent, redo: Callable[[int], Rewritten]
@@ -52,7 +50,7 @@ class Checker:
         if harm := self._harm_to_form(before, done.revision, intent):
             guilty = _guilty(done, redo, lambda r: self._harm_to_form(before, r.revision, intent))
             return _failed(harm, guilty, (), intent)
-        remaining = self.validity(done.revision)
+        remaining = check_validity(done.revision)
         if not self._current:
             return Check("unchecked", "results were not compared", remaining=remaining)
         self._runs = {key: kept for key, kept in self._runs.items() if key[0] is before}
@@ -83,9 +81,9 @@ class Checker:
             p[:2] for p in _ports(after)
         }:
             return "the model loses an input or an output"
-        found = self.validity(after)
+        found = check_validity(after)
         # One fault can hide others, so only a model that was valid is sure to have been harmed.
-        known = self.validity(before) if found else ()
+        known = check_validity(before) if found else ()
         if (
             found
             and not any(fault.is_fault for fault in known)
@@ -156,7 +154,7 @@ class Checker:
     def _was_wrong(self, case: Case, old: Run, new: Run, done: Rewritten) -> bool:
         """A repair may change results where the original is wrong, and nowhere else."""
         dims = case.feed.dims
-        if old.misfit(dims) or any(found.is_fault for found in self.validity(old.job.revision)):
+        if old.misfit(dims) or any(found.is_fault for found in check_validity(old.job.revision)):
             return True
         # Outputs of the right shape can still be wrong, where a frozen size happens to fit.
         is_reshaped = any(new.kinds.get(name, kind) != kind for name, kind in old.kinds.items())

@@ -19,7 +19,7 @@ from onnx_inspect.model.patch import (
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.ops.schema import find_schema, first_opset
+from onnx_inspect.ops.schema import find_schema, first_opset, schema_of
 from onnx_inspect.rewrite.draft import Scope
 from onnx_inspect.rewrite.facts.known import Facts, Site
 from onnx_inspect.rewrite.facts.prove import facts_of, site_of
@@ -135,7 +135,7 @@ class Context:
         """An attribute's value, its default in the model's opset, or None."""
         if name in node.attributes:
             return node.attributes[name]
-        schema = find_schema(node.domain, node.op, self.revision.opsets.get(node.domain, 1))
+        schema = schema_of(node, self.revision.opsets)
         return schema.defaults.get(name) if schema else None
 
     def twin(self, subject: Subject, key: Hashable) -> Subject | None:

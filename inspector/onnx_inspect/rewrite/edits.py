@@ -13,7 +13,7 @@ from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.patch import Patch, renamed_graph, with_attributes
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.ops.schema import find_schema
+from onnx_inspect.ops.schema import schema_of
 from onnx_inspect.rewrite.address import node_at
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.draft import Draft, Scope
@@ -160,7 +160,7 @@ def _graph_of(revision: Revision, name: str) -> Graph:
 
 def _attribute_value(revision: Revision, node: Node, name: str, value: Any) -> Any:
     """The value in the type that the schema, or the attribute as it stands, calls for."""
-    schema = find_schema(node.domain, node.op, revision.opsets.get(node.domain, 1))
+    schema = schema_of(node, revision.opsets)
     kinds = {a.name: a.type for a in node.proto.attribute} | (
         schema.attribute_types if schema else {}
     )

@@ -14,7 +14,7 @@ from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.call import InvalidNode
 from onnx_inspect.ops.operation import check_form
-from onnx_inspect.ops.schema import find_schema
+from onnx_inspect.ops.schema import schema_of
 from onnx_inspect.progress import tick
 from onnx_inspect.rewrite.context import Context, Seen, operator_of
 from onnx_inspect.rewrite.draft import Draft, Scope
@@ -212,7 +212,7 @@ def _refuse_broken(scope: Scope, node: Node) -> None:
 
 
 def _fault_of(node: Node, revision: Revision) -> str | None:
-    if schema := find_schema(node.domain, node.op, revision.opsets.get(node.domain, 1)):
+    if schema := schema_of(node, revision.opsets):
         try:
             check_form(node, schema)
         except InvalidNode as error:

@@ -13,11 +13,11 @@ from onnx_inspect.model.inference import skeleton
 from onnx_inspect.model.patch import Patch, declaration
 from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.ops.schema import find_schema
+from onnx_inspect.ops.schema import differs_between
 from onnx_inspect.rewrite.context import Context
+from onnx_inspect.rewrite.forms import rank_of
 from onnx_inspect.rewrite.result import Applied, Rewritten
 from onnx_inspect.rewrite.rule import rule
-from onnx_inspect.rewrite.rules.lowerings.forms import rank_of
 from onnx_inspect.rewrite.structure import sort_nodes
 from onnx_inspect.rewrite.sweep import apply_all
 
@@ -87,7 +87,7 @@ def convert_opset(revision: Revision, version: int | None = None) -> Rewritten:
     changed = (
         Applied("convert-opset", node.label, node.op, node.id)
         for node in revision.graph.walk()
-        if not node.domain and node.op != "Constant" and differs(node, current, version)
+        if not node.domain and node.op != "Constant" and differs_between(node, current, version)
     )
     return Rewritten(result, (Applied("convert-opset", f"opset {current} to {version}"), *changed))
 
@@ -113,12 +113,6 @@ def _set_foreign_aside(graph: GraphProto) -> None:
         for attribute in node.attribute:
             if attribute.HasField("g"):
                 _set_foreign_aside(attribute.g)
-
-
-def differs(node: Node, *opsets: int) -> bool:
-    """Whether some opsets have different versions of a node's operator."""
-    schemas = (find_schema(node.domain, node.op, opset) for opset in opsets)
-    return len({schema and schema.onnx.since_version for schema in schemas}) > 1
 
 
 def _ir_version_of_opsets(revision: Revision) -> int:

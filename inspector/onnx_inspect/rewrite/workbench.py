@@ -82,7 +82,7 @@ def take_steps(
             findings.append(Finding("suspicious", message, "warning"))
         findings += _doubts(steps[-1]) + _near_misses(steps[-1])
     last = next((step.check for step in reversed(steps) if step.check), None)
-    remaining = last.remaining if last else checker.validity(history.current)
+    remaining = last.remaining if last else check_validity(history.current)
     failures = tuple(standing_failures(history))
     found = faults_first((*failures, *remaining, *findings))
     return RewriteReport(found, start, tuple(steps), failures)

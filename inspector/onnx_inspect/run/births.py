@@ -6,9 +6,9 @@ import numpy as np
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.locate import finding_at
+from onnx_inspect.ops.families import ELEMENTWISE
 from onnx_inspect.run import masks
 from onnx_inspect.run.accounts import Birth, account, elementwise_operands
-from onnx_inspect.run.families import ELEMENTWISE
 from onnx_inspect.run.tape import Cell, Step
 from onnx_inspect.tensors.finite import all_finite
 from onnx_inspect.tensors.values import Tensor, Value, is_float, tensors_in

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from onnx_inspect.model.graph import Graph
-from onnx_inspect.run.families import ops
+from onnx_inspect.ops.families import SHAPE_READERS, ops
 from onnx_inspect.run.tape import Frame, Step
 
 # A mask stays a mask through these.
@@ -12,14 +12,13 @@ CARRIERS = ops(
     "LogSoftmax Max MaxPool Min Mul Neg Pad ReduceLogSumExp ReduceMax ReduceMin Reshape Slice "
     "ScatterElements ScatterND Split Squeeze Sub Sum Tile TopK Transpose Trilu Unsqueeze Where"
 )
-_BLIND = ops("Shape Size")
 # These give an infinity the meaning "never", so that a mask has done its work.
-TAKE_MASKS = _BLIND | ops(
+TAKE_MASKS = SHAPE_READERS | ops(
     "ArgMax ArgMin Attention Equal Exp Greater GreaterOrEqual Hardmax IsInf Less LessOrEqual "
     "LogSoftmax MultiHeadAttention ReduceLogSumExp ReduceMax ReduceMin Sigmoid Softmax TopK"
 )
 # These take a NaN for a missing value.
-_TAKE_GAPS = _BLIND | ops(
+_TAKE_GAPS = SHAPE_READERS | ops(
     "Imputer IsNaN LabelEncoder TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor"
 )
 _GAP_CARRIERS = CARRIERS | ops("ArrayFeatureExtractor Scaler")
@@ -39,7 +38,7 @@ def is_gap(frame: Frame, name: str) -> bool:
 
 def is_imputed(frame: Frame, name: str) -> bool:
     """scikit-learn's converter computes both sides of a choice, and imputes the one not taken."""
-    return _ends_in(frame, name, _BLIND | {"Imputer"}, _GAP_CARRIERS)
+    return _ends_in(frame, name, SHAPE_READERS | {"Imputer"}, _GAP_CARRIERS)
 
 
 def is_discarded(frame: Frame, name: str) -> bool:
@@ -50,7 +49,7 @@ def is_discarded(frame: Frame, name: str) -> bool:
     if len(readers) != 1 or readers[0].op != "Cast":
         return False
     is_index = readers[0].attributes.get("to") in (6, 7)
-    return is_index and _ends_in(frame, readers[0].outputs[0], _BLIND | {"Where"})
+    return is_index and _ends_in(frame, readers[0].outputs[0], SHAPE_READERS | {"Where"})
 
 
 def is_guarded(step: Step) -> bool:

@@ -15,8 +15,8 @@ from onnx_inspect.run.dispatch import Delegated
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Cell, Step
-from onnx_inspect.tensors.difference import Difference, difference, float_limits
-from onnx_inspect.tensors.values import Tensor, Value, is_float
+from onnx_inspect.tensors.difference import Difference, difference
+from onnx_inspect.tensors.values import Tensor, Value, float_limits, is_float
 
 # Two roundings of one computation differ by about the noise. Up to this many times it is chance.
 MARGIN = 4

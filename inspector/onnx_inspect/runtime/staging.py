@@ -14,6 +14,7 @@ from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
 from onnx_inspect.model.weight import Weight
+from onnx_inspect.ops.families import RANDOM
 from onnx_inspect.runtime import wire
 from onnx_inspect.runtime.worker import scratch_errors, stored_form
 from onnx_inspect.tensors.values import TYPE_CODES, Value
@@ -22,7 +23,6 @@ _WEIGHTS_FILE = "weights"
 # Shape inference reads only tensors that are inside the model.
 _INLINE_ELEMENTS = 1024
 _MOST_AXES = 8
-_RANDOM = re.compile(r"Random(Normal|Uniform)(Like)?|Bernoulli|Multinomial")
 # onnxruntime sees each node under a name that holds its id, since names can be missing or repeated.
 _TAG = re.compile(r"node@(\d+)@")
 
@@ -95,7 +95,7 @@ def _mark(nodes: Iterable[Node], protos: Iterable[NodeProto]) -> None:
     for node, proto in zip(nodes, protos, strict=True):
         proto.name = f"node@{node.id}@"
         is_dropout = node.op == "Dropout" and len(node.inputs) > 2
-        draws = not node.domain and (is_dropout or _RANDOM.fullmatch(node.op))
+        draws = not node.domain and (is_dropout or node.op in RANDOM)
         if draws and all(attribute.name != "seed" for attribute in proto.attribute):
             seed = zlib.crc32("".join(node.outputs).encode()) >> 8
             proto.attribute.append(

@@ -2,13 +2,17 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from onnx_inspect.tensors.values import DType, Tensor, Value, describe, is_float, is_integer
+from onnx_inspect.tensors.values import (
+    Tensor,
+    Value,
+    describe,
+    is_float,
+    is_integer,
+)
 from onnx_inspect.text import shape_text
 
 # Large tensors are measured in pieces, so that no temporary is as large as they are.
@@ -68,12 +72,6 @@ class Difference:
             "elements": self.elements and [json_element(e) for e in self.elements],
             "clash": self.clash,
         }
-
-
-@cache
-def float_limits(dtype: DType) -> "np.finfo[Any]":
-    """NumPy's own `finfo` lacks bfloat16 and the smaller types."""
-    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def json_element(element: Any) -> Any:

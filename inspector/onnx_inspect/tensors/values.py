@@ -1,9 +1,11 @@
 """What flows along a graph's edges, and the names of its types."""
 
 import re
+from collections.abc import Mapping
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
+import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 from onnx import TensorProto, helper
@@ -14,7 +16,9 @@ Tensor: TypeAlias = npt.NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 # Strings are object arrays of str. An optional is its content, or None when it is empty.
 Value: TypeAlias = Tensor | list[Any] | dict[Any, Any] | None
+Values: TypeAlias = Mapping[str, Value]
 
+FLOAT16, FLOAT32, INT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.int64)
 DTYPES: dict[int, DType] = {
     code: helper.tensor_dtype_to_np_dtype(code) for code in TensorProto.DataType.values() if code
 }
@@ -41,6 +45,17 @@ def is_float(dtype: DType) -> bool:
 @cache
 def is_integer(dtype: DType) -> bool:
     return "int" in dtype.name
+
+
+@cache
+def float_limits(dtype: DType) -> "np.finfo[Any]":
+    """NumPy's own `finfo` lacks bfloat16 and the smaller types."""
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+
+
+def is_numbers(value: Value) -> TypeGuard[Tensor]:
+    """Whether it is a tensor of real numbers, and not empty."""
+    return isinstance(value, np.ndarray) and value.dtype.kind not in "OUSc" and value.size > 0
 
 
 def dtype_name(dtype: DType) -> str:

@@ -5,12 +5,13 @@ A fusion may round 3 to 2.9999998, which a Floor, a comparison or an ArgMax turn
 
 from collections.abc import Collection
 
-from onnx_inspect.analysis.compare.outcome import OutputJudge, Values
+from onnx_inspect.analysis.compare.outcome import OutputJudge
 from onnx_inspect.analysis.compare.rounding import DECIDING
 from onnx_inspect.model.graph import Node
 from onnx_inspect.runtime.client import OPTIMIZED, UNOPTIMIZED, ModelFailure, Runtime
 from onnx_inspect.runtime.staging import exposed
 from onnx_inspect.tensors.difference import difference
+from onnx_inspect.tensors.values import Values
 
 
 def tipped_outputs(

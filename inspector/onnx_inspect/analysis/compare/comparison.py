@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from onnx_inspect.analysis.compare.counterpart import Counterpart
 from onnx_inspect.analysis.compare.follow import Follower
 from onnx_inspect.analysis.compare.optimizers import DROPOUT_OPTIMIZERS, Search
-from onnx_inspect.analysis.compare.outcome import OutputJudge, Values
+from onnx_inspect.analysis.compare.outcome import OutputJudge
 from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison, OutputComparison
 from onnx_inspect.analysis.compare.tolerance import Tolerance
 from onnx_inspect.analysis.compare.wording import as_luck, mismatch_finding
@@ -23,6 +23,7 @@ from onnx_inspect.run.job import Job
 from onnx_inspect.runtime.client import Runtime, Timing
 from onnx_inspect.runtime.providers import CPU, how_to_install, short_name
 from onnx_inspect.tensors.difference import difference
+from onnx_inspect.tensors.values import Values
 from onnx_inspect.text import counted
 
 _LARGE_RECORD = 64 << 20

@@ -16,9 +16,7 @@ from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Frame
 from onnx_inspect.runtime.client import OPTIMIZED, ModelFailure, Result, Runtime
 from onnx_inspect.runtime.staging import Staged, cut_out, exposed, typed
-from onnx_inspect.tensors.values import Value
-
-Values = dict[str, Value]
+from onnx_inspect.tensors.values import Values
 
 
 class Counterpart:

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from onnx_inspect.analysis.compare.counterpart import Counterpart, Values
+from onnx_inspect.analysis.compare.counterpart import Counterpart
 from onnx_inspect.analysis.compare.execution import Execution
 from onnx_inspect.analysis.compare.report import NodeComparison
 from onnx_inspect.analysis.compare.tolerance import Tolerance, precision_of
@@ -24,7 +24,7 @@ from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Cell, Frame, FrameKey, Step
 from onnx_inspect.runtime.providers import short_name
 from onnx_inspect.tensors.difference import difference
-from onnx_inspect.tensors.values import DType, Value
+from onnx_inspect.tensors.values import DType, Value, Values
 
 
 class Follower:

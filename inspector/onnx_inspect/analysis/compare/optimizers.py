@@ -4,11 +4,12 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from onnx_inspect.analysis.compare.boundaries import tipped_outputs
-from onnx_inspect.analysis.compare.outcome import OutputJudge, Values
+from onnx_inspect.analysis.compare.outcome import OutputJudge
 from onnx_inspect.analysis.compare.wording import runtime_finding
 from onnx_inspect.findings import Finding
 from onnx_inspect.runtime.client import OPTIMIZED, UNOPTIMIZED, ModelFailure, Runtime
 from onnx_inspect.runtime.staging import Staged
+from onnx_inspect.tensors.values import Values
 from onnx_inspect.text import listed
 
 _MOST_NAMED = 3

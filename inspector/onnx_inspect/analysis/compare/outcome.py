@@ -10,15 +10,13 @@ import numpy as np
 
 from onnx_inspect.analysis.compare.rounding import QUANTIZING, is_rare_step
 from onnx_inspect.analysis.compare.tolerance import Tolerance, epsilon, precision_of
-from onnx_inspect.analysis.versus.likeness import is_numbers
 from onnx_inspect.model.graph import Node
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.noise import MARGIN, is_noise, shaken_values
 from onnx_inspect.tensors.difference import Difference, difference, gaps
-from onnx_inspect.tensors.values import DType, Tensor, Value, is_float
+from onnx_inspect.tensors.values import DType, Tensor, Value, Values, is_float, is_numbers
 from onnx_inspect.text import listed
 
-Values = Mapping[str, Value]
 _Trial = tuple[int, int, bool]  # As `shaken_values` takes it: seed, ulps, results.
 
 # A whole model may differ by this many times what one node may, and its dwarfed elements by more.

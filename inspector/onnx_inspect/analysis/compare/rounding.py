@@ -2,23 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
 from onnx_inspect.analysis.compare.execution import Execution
-from onnx_inspect.analysis.compare.tolerance import (
-    FLOAT32,
-    Tolerance,
-    accumulated,
-    epsilon,
-    precision_of,
-)
+from onnx_inspect.analysis.compare.tolerance import Tolerance, accumulated, epsilon, precision_of
 from onnx_inspect.model.build import make_node
-from onnx_inspect.tensors.difference import difference, float_limits, gaps
-from onnx_inspect.tensors.values import Tensor, Value, is_float
-
-Values = Mapping[str, Value]
+from onnx_inspect.ops.families import RECURRENT
+from onnx_inspect.tensors.difference import difference, gaps
+from onnx_inspect.tensors.values import FLOAT32, Tensor, Value, Values, float_limits, is_float
 
 QUANTIZING = re.compile(r"(Dynamic)?QuantizeLinear|QLinear.*")
 # On the same inputs these have exactly one right result, on a boundary too.
@@ -27,7 +20,6 @@ DECIDING = re.compile(
     r"|Arg(Max|Min)|TopK|Hardmax|ThresholdedRelu|Shrink|Binarizer|Unique"
 )
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
-_RECURRENT = ("LSTM", "GRU", "RNN")
 _SHAKE_ULPS = 4
 _MOST_SHAKEN = 1e-4
 _RANDOM_TRIALS = 6
@@ -159,7 +151,7 @@ def _is_within_reach(
         moved = execution.again(changed).get(name)
         if isinstance(moved, np.ndarray) and moved.shape == ours.shape:
             reach = np.maximum(reach, np.nan_to_num(gaps(ours, moved), posinf=0.0))
-    if execution.node.op in _RECURRENT:
+    if execution.node.op in RECURRENT:
         # Each element of a state feeds all those of the next time step.
         reach = reach.max(tuple(range(1, reach.ndim)), keepdims=True)
     if is_float(ours.dtype) and ours.itemsize > 1:

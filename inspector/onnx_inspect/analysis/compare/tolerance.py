@@ -9,10 +9,17 @@ import numpy as np
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.runtime.providers import short_name
-from onnx_inspect.tensors.difference import Difference, float_limits
-from onnx_inspect.tensors.values import DType, Tensor, Value, is_float, tensors_in
-
-FLOAT16, FLOAT32 = np.dtype(np.float16), np.dtype(np.float32)
+from onnx_inspect.tensors.difference import Difference
+from onnx_inspect.tensors.values import (
+    FLOAT16,
+    FLOAT32,
+    DType,
+    Tensor,
+    Value,
+    float_limits,
+    is_float,
+    tensors_in,
+)
 
 # As shares of a tensor's scale. Right float32 kernels stay under 5e-6 on real models.
 _BY_TYPE = {"float64": 1e-9, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}

@@ -1,6 +1,5 @@
 """Judging one execution of a node."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import get_args
 
@@ -10,9 +9,7 @@ from onnx_inspect.analysis.compare.report import Side, Status
 from onnx_inspect.analysis.compare.rounding import excuse, hides_error
 from onnx_inspect.analysis.compare.tolerance import Tolerance, precision_of
 from onnx_inspect.tensors.difference import Difference, difference
-from onnx_inspect.tensors.values import Value
-
-Values = Mapping[str, Value]
+from onnx_inspect.tensors.values import Value, Values
 
 _NOT_PRECISION = "they differ as much in float64, so precision is not the cause"
 

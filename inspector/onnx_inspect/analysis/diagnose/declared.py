@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from weakref import WeakKeyDictionary
 
 from onnx_inspect.analysis.diagnose.case import Case
 from onnx_inspect.analysis.diagnose.leads import Lead, shape_of
@@ -14,6 +13,7 @@ from onnx_inspect.inputs.formulas import Formula
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.types import Size, ValueType
+from onnx_inspect.remembering import remembered
 from onnx_inspect.run.births import is_source
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import Cell, Step
@@ -22,7 +22,6 @@ from onnx_inspect.text import shape_text
 Declared = tuple[Size, ...]
 # One stale label repeats through a whole model, so only the first few are traced.
 _MOST_TRACED = 24
-_SHAPES: WeakKeyDictionary[Graph, Mapping[str, Declared]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -59,15 +58,10 @@ def shape_cases(debugger: Debugger) -> list[Case]:
     return cases
 
 
+@remembered
 def _declared_shapes(graph: Graph) -> Mapping[str, Declared]:
-    if graph not in _SHAPES:
-        types = {name: ValueType.of(info.type) for name, info in graph.declared.items()}
-        _SHAPES[graph] = {
-            name: known.shape
-            for name, known in types.items()
-            if known.shape is not None and not known.containers
-        }
-    return _SHAPES[graph]
+    types = {name: ValueType.of(info.type) for name, info in graph.declared.items()}
+    return {name: t.shape for name, t in types.items() if t.shape is not None and not t.containers}
 
 
 def _contradictions(debugger: Debugger) -> Iterator[_Contradiction]:

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_inspect.analysis.diagnose.leads import Because, Lead, Site, copy_of
+from onnx_inspect.ops.families import ELEMENTWISE, VIEWS, ops
 from onnx_inspect.run.births import is_source
-from onnx_inspect.run.families import ELEMENTWISE, ops
 from onnx_inspect.tensors.values import is_float
 
-_IN_PLACE = ops("Identity Reshape Flatten Squeeze Unsqueeze Dropout")
+_IN_PLACE = VIEWS | ops("Identity Dropout")
 # The operators that only move elements, and the inputs that they take them from.
 _MOVED_FROM = {
     **dict.fromkeys(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 from onnx_inspect.analysis.diagnose.advice import advised
 from onnx_inspect.analysis.diagnose.case import Case
@@ -23,7 +22,6 @@ from onnx_inspect.tensors.finite import all_finite
 
 # Later faults mostly follow from the first ones, so they are listed without a search.
 _MOST_TRACED = 10
-_STATIC: WeakKeyDictionary[Revision, tuple[Finding, ...]] = WeakKeyDictionary()
 
 
 def diagnose(subject: Job | Debugger, feed: Feed | None = None) -> Report:
@@ -63,10 +61,7 @@ def sourced(revision: Revision, found: list[Finding]) -> list[Finding]:
 
 def investigate(debugger: Debugger) -> list[Case]:
     """What breaks the rules comes first, and then what the run met, in the order that it did."""
-    revision = debugger.job.revision
-    if revision not in _STATIC:
-        _STATIC[revision] = check_validity(revision)
-    static = _STATIC[revision]
+    static = check_validity(debugger.job.revision)
     met = _met(debugger, {f.node_id for f in static if f.is_fault})
     shapes = shape_cases(debugger)
     faults = [case for case in met if case.finding.is_fault]

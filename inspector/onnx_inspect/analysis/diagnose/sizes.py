@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_inspect.analysis.diagnose.leads import Because, Lead, Site, copy_of
-from onnx_inspect.run.families import ELEMENTWISE
+from onnx_inspect.ops.families import ELEMENTWISE, REDUCTIONS
 
 Rule = Callable[[Site, int], Because]
 _RULES: dict[str, Rule] = {}
@@ -47,9 +47,9 @@ def reshape_target(shape: Sequence[int], target: Sequence[int], allowzero: bool)
     return [shape[i] if size == 0 and i in copies else size for i, size in enumerate(target)]
 
 
-def _rule(names: str) -> Callable[[Rule], Rule]:
+def _rule(*ops: str) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
-        _RULES.update(dict.fromkeys(names.split(), rule))
+        _RULES.update(dict.fromkeys(ops, rule))
         return rule
 
     return register
@@ -65,7 +65,7 @@ def _same_size(site: Site, axis: int) -> Because:
     return copy_of(site.size(*twins[0])) if twins else Because()
 
 
-@_rule(" ".join(ELEMENTWISE))
+@_rule(*ELEMENTWISE)
 def _broadcast(site: Site, axis: int) -> Because:
     back, size = axis - len(site.result), site.result[axis]
     # An activation has more to tell than the bias that is added to it.
@@ -113,10 +113,7 @@ def _unsqueeze(site: Site, axis: int) -> Because:
     )
 
 
-@_rule(
-    "Squeeze ArgMax ArgMin ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean "
-    "ReduceMin ReduceProd ReduceSum ReduceSumSquare"
-)
+@_rule("Squeeze", "ArgMax", "ArgMin", *REDUCTIONS)
 def _fewer_axes(site: Site, axis: int) -> Because:
     shape = site.shape(0)
     if len(shape) == len(site.result):
@@ -239,7 +236,7 @@ def _top_k(site: Site, axis: int) -> Because:
     return copy_of(site.element(1)) if site.has(1) else Because()
 
 
-@_rule("MatMul MatMulInteger")
+@_rule("MatMul", "MatMulInteger")
 def _matmul(site: Site, axis: int) -> Because:
     back = axis - len(site.result)
     if min(len(site.shape(0)), len(site.shape(1))) < 2:
@@ -253,7 +250,7 @@ def _gemm(site: Site, axis: int) -> Because:
     return copy_of(site.size(axis, axis ^ is_transposed))
 
 
-@_rule("Conv ConvInteger ConvTranspose MaxPool AveragePool LpPool")
+@_rule("Conv", "ConvInteger", "ConvTranspose", "MaxPool", "AveragePool", "LpPool")
 def _windows(site: Site, axis: int) -> Because:
     had, size = site.shape(0)[axis], site.result[axis]
     if axis == 1 and site.op.startswith("Conv"):
@@ -269,7 +266,7 @@ def _windows(site: Site, axis: int) -> Because:
     return Because([site.size(0, axis)], shrink=shrink)
 
 
-@_rule("Resize Upsample")
+@_rule("Resize", "Upsample")
 def _resize(site: Site, axis: int) -> Because:
     had, size = site.shape(0)[axis], site.result[axis]
     axes = [a % len(site.result) for a in site.attribute("axes", range(len(site.result)))]
@@ -285,7 +282,7 @@ def _resize(site: Site, axis: int) -> Because:
     return Because([site.size(0, axis)], scales[-1:], shrink=shrink)
 
 
-@_rule("Loop Scan")
+@_rule("Loop", "Scan")
 def _stacked(site: Site, axis: int) -> Because:
     """The stack of what each iteration gave, or the slice that a Scan hands to one."""
     given = replace(site, inputs=site.step.inputs)
@@ -301,7 +298,7 @@ def _rank_as_size(site: Site, axis: int) -> Because:
     return Because([Lead(site.inputs[0], "rank")])
 
 
-@_rule("NonZero Compress NonMaxSuppression Unique")
+@_rule("NonZero", "Compress", "NonMaxSuppression", "Unique")
 def _counted(site: Site, axis: int) -> Because:
     along = {"NonZero": 1, "NonMaxSuppression": 0}.get(site.op, site.attribute("axis", 0))
     if axis != along % len(site.result):

@@ -9,6 +9,7 @@ from onnx_inspect.analysis.diagnose.case import Case
 from onnx_inspect.analysis.diagnose.leads import Lead, Site, shape_of
 from onnx_inspect.analysis.diagnose.trail import copies, is_input
 from onnx_inspect.model.locate import finding_at
+from onnx_inspect.ops.families import SHAPE_READERS
 from onnx_inspect.run.births import is_source
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import OMITTED, Cell, Step
@@ -146,7 +147,7 @@ class _Flow:
             step, reason = max(cuts, key=lambda cut: (cut[0].node.op != "Shape", cut[0].number))
             # A size or a count is a fair thing to give.
             dtype = np.asarray(self._debugger.read(output)).dtype
-            is_size = step.node.op in ("Shape", "Size") and not is_float(dtype)
+            is_size = step.node.op in SHAPE_READERS and not is_float(dtype)
             return None if is_size else (step, state, reason)
         cell, step = output, output.step
         while cell.step:

@@ -11,13 +11,13 @@ from onnx_inspect.analysis.expected.pairing import UNRELATED, Pair, Pairing, squ
 from onnx_inspect.analysis.expected.report import ExpectedReport, SavedArray, Status
 from onnx_inspect.analysis.expected.wording import mismatch, unchecked_outputs, warnings
 from onnx_inspect.analysis.versus.judging import allows, lost_channel, lost_text
-from onnx_inspect.analysis.versus.likeness import is_numbers, is_telling
+from onnx_inspect.analysis.versus.likeness import is_telling
 from onnx_inspect.analysis.versus.recording import Place, Recording, ancestry
 from onnx_inspect.errors import InspectError
 from onnx_inspect.progress import tick
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Cell
-from onnx_inspect.tensors.values import Value
+from onnx_inspect.tensors.values import Value, is_numbers
 from onnx_inspect.text import listed
 
 # With nothing but its elements to go by, an array agrees with no value farther away than this.

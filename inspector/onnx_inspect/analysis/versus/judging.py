@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from onnx_inspect.analysis.compare.tolerance import FLOAT32, Tolerance, precision_of
-from onnx_inspect.analysis.versus.likeness import is_numbers
+from onnx_inspect.analysis.compare.tolerance import Tolerance, precision_of
 from onnx_inspect.analysis.versus.report import LostChannel
 from onnx_inspect.run.noise import is_noise
 from onnx_inspect.tensors.difference import Difference, gaps
-from onnx_inspect.tensors.values import Tensor, Value, is_float
+from onnx_inspect.tensors.values import FLOAT32, Tensor, Value, is_float, is_numbers
 from onnx_inspect.text import counted, listed
 
 # A channel is lost when its error is this share of its own size.

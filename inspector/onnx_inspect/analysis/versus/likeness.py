@@ -4,11 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Generic, TypeGuard, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from onnx_inspect.tensors.values import Tensor, Value, is_float
+from onnx_inspect.tensors.values import Tensor, Value, is_float, is_numbers
 
 Key = TypeVar("Key")
 
@@ -16,10 +16,6 @@ _SKETCH = 64
 # A search looks at this many sketches to either side, so that it does not grow with the graph.
 _REACH = 256
 _MASK_FILL = 1e30
-
-
-def is_numbers(value: Value) -> TypeGuard[Tensor]:
-    return isinstance(value, np.ndarray) and value.dtype.kind not in "OUSc" and value.size > 0
 
 
 def is_telling(value: Value) -> bool:

@@ -10,6 +10,7 @@ from onnx import TensorProto
 from onnx_inspect.analysis.versus.report import Precision
 from onnx_inspect.analysis.versus.side import Side
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.ops.families import VIEWS, ops
 from onnx_inspect.tensors.values import DType, Tensor, is_integer
 
 # Eight steps of the type, as a share of a tensor's scale.
@@ -18,10 +19,7 @@ ROUNDING: dict[Precision, float] = {"integers": 8 / 256, "float16": 8 / 1024, "b
 _QUANTIZED = re.compile(r"[qQ]uantize|^Q[A-Z]|Integer|NBits")
 # These take each quantized input with its scale and zero point after it.
 _TAKES_SCALES = re.compile(r"DequantizeLinear|QLinear|QGemm")
-_KEEPS_SCALE = {
-    *("Flatten", "Gather", "MaxPool", "Pad", "Reshape", "Resize", "Slice", "Split"),
-    *("Squeeze", "Transpose", "Unsqueeze"),
-}
+_KEEPS_SCALE = VIEWS | ops("Gather MaxPool Pad Resize Slice Split Transpose")
 _HALVES: dict[int, Precision] = {TensorProto.FLOAT16: "float16", TensorProto.BFLOAT16: "bfloat16"}
 
 

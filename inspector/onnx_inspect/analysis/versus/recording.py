@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from onnx_inspect.analysis.versus.likeness import Lookalikes
+from onnx_inspect.ops.families import SHAPE_READERS
 from onnx_inspect.progress import tick
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
@@ -13,7 +14,6 @@ from onnx_inspect.run.tape import Cell, Step
 from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.tensors.values import Value
 
-_SHAPE_READERS = {"Shape", "Size"}
 # How many of the first inputs decide what runs in a body.
 _DECIDERS = {"If": 1, "Loop": 2}
 
@@ -103,7 +103,7 @@ def ancestry(cells: Iterable[Cell], known: Container[Cell] = (), shapes: bool = 
 def _sources(cell: Cell, shapes: bool = False) -> Iterable[Cell]:
     if not (step := cell.step):
         return cell.sources
-    if step.node.op in _SHAPE_READERS and not shapes:
+    if step.node.op in SHAPE_READERS and not shapes:
         return ()
     caller = step.frame.caller
     return (*cell.sources, *(caller.inputs[: _DECIDERS.get(caller.node.op, 0)] if caller else ()))

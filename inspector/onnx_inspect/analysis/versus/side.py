@@ -9,7 +9,7 @@ import numpy as np
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.ops.schema import find_schema
+from onnx_inspect.ops.schema import schema_of
 
 CONVERSIONS = frozenset({"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"})
 
@@ -59,7 +59,7 @@ class Side:
 
     def defaults(self, node: Node) -> Mapping[str, Any]:
         """The values of the attributes that it need not set."""
-        schema = find_schema(node.domain, node.op, self.revision.opsets.get(node.domain, 1))
+        schema = schema_of(node, self.revision.opsets)
         return schema.defaults if schema else {}
 
     def bodies(self, node: Node) -> Mapping[str, Graph]:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from onnx_inspect.ops.call import Call
+from onnx_inspect.ops.families import SHAPE_READERS, VIEWS, ops
 from onnx_inspect.ops.operation import Operation
 from onnx_inspect.ops.registry import built_in_kernel
 from onnx_inspect.ops.schema import find_schema
@@ -16,10 +17,7 @@ from onnx_inspect.rewrite.facts.sizes import Size, is_natural, is_plain, quotien
 from onnx_inspect.tensors.values import Value
 
 # These only pick and arrange the elements of their first input or, for Concat, of all.
-ARRANGING = (
-    *("Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split"),
-    *("Squeeze", "Tile", "Transpose", "Unsqueeze"),
-)
+ARRANGING = VIEWS | ops("Concat Expand Gather Identity Slice Split Tile Transpose")
 
 
 def _equal(a: Size, b: Size) -> Size | None:
@@ -46,7 +44,7 @@ _ARITHMETIC: dict[str, Callable[..., Size | None]] = {
     "Sub": operator.sub,
     "Where": _choose,
 }
-SIZE_OPS = ("Shape", "Size", *ARRANGING, *_ARITHMETIC)
+SIZE_OPS = SHAPE_READERS.union(ARRANGING, _ARITHMETIC)
 
 
 def elements_of(site: Site, output: int, facts: Facts) -> tuple[Size, ...]:

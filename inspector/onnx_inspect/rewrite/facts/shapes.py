@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from onnx_inspect.ops.families import BROADCASTING
 from onnx_inspect.rewrite.facts.known import Site, Unproved
 from onnx_inspect.rewrite.facts.sizes import (
     LONGEST,
@@ -13,27 +14,6 @@ from onnx_inspect.rewrite.facts.sizes import (
     is_natural,
     quotient,
     unknown,
-)
-
-BROADCASTING = (
-    *(
-        "Add",
-        "Div",
-        "Max",
-        "Mean",
-        "Min",
-        "Mod",
-        "Mul",
-        "Pow",
-        "Sub",
-        "Sum",
-        "Where",
-        "And",
-        "Or",
-        "Xor",
-    ),
-    *("BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal", "Greater"),
-    *("GreaterOrEqual", "Less", "LessOrEqual"),
 )
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from onnx_inspect.model.function import Function
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.patch import Patch, renamed_graph, renumbered
+from onnx_inspect.ops.schema import differs_between
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.splice import Declined
-from onnx_inspect.rewrite.versions import differs
 
 
 @rule(
@@ -29,7 +29,7 @@ def _require_same_operators(function: Function, at: Context) -> None:
     for node in function.body.walk():
         own = function.opsets.get(node.domain, 1)
         model = at.revision.opsets.get(node.domain, own)
-        if differs(node, own, model):
+        if differs_between(node, own, model):
             raise Declined(f"its {node.op} is that of opset {own}, and the model has opset {model}")
 
 

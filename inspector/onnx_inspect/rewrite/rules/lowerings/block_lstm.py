@@ -9,11 +9,9 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.patch import Patch
 from onnx_inspect.rewrite.context import Context, Operand
 from onnx_inspect.rewrite.facts.sizes import Size
-from onnx_inspect.rewrite.rule import rule
-from onnx_inspect.rewrite.rules.lowerings.forms import (
+from onnx_inspect.rewrite.forms import (
     END,
     ENDLESS,
-    INT64,
     cast,
     concat,
     cut,
@@ -25,8 +23,9 @@ from onnx_inspect.rewrite.rules.lowerings.forms import (
     squeeze,
     unsqueeze,
 )
+from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.splice import Declined
-from onnx_inspect.tensors.values import DType
+from onnx_inspect.tensors.values import INT64, DType
 
 _OUTPUTS = ("i", "cs", "f", "o", "ci", "co", "h")
 # BlockLSTM stores its gates as i, c, f, o, and LSTM as i, o, f, c.

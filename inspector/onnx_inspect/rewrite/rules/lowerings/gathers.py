@@ -9,9 +9,7 @@ from onnx_inspect.model.patch import Patch
 from onnx_inspect.rewrite.context import Context, Operand
 from onnx_inspect.rewrite.facts.shapes import product
 from onnx_inspect.rewrite.facts.sizes import is_natural
-from onnx_inspect.rewrite.rule import rule
-from onnx_inspect.rewrite.rules.lowerings.forms import (
-    INT64,
+from onnx_inspect.rewrite.forms import (
     cast,
     concat,
     cut,
@@ -23,7 +21,9 @@ from onnx_inspect.rewrite.rules.lowerings.forms import (
     squeeze,
     unsqueeze,
 )
+from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.tensors.values import INT64
 
 _COUNTERS = ("Abs", "ArgMax", "ArgMin", "NonZero", "Shape", "Size")
 _MOVERS = ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Slice", "Gather")

@@ -10,22 +10,14 @@ import numpy as np
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.patch import Patch
 from onnx_inspect.rewrite.context import Context, Operand
+from onnx_inspect.rewrite.forms import cast, concat, cut, ints, squeeze, unsqueeze
 from onnx_inspect.rewrite.rule import rule
-from onnx_inspect.rewrite.rules.lowerings.forms import (
-    INT64,
-    cast,
-    concat,
-    cut,
-    ints,
-    squeeze,
-    unsqueeze,
-)
 from onnx_inspect.rewrite.rules.repairs.baked.plan import Plan, plan_ties
 from onnx_inspect.rewrite.rules.repairs.baked.shapes import Known, Operands
 from onnx_inspect.rewrite.rules.repairs.baked.sizes import Product
 from onnx_inspect.rewrite.rules.repairs.baked.stored import Pattern
 from onnx_inspect.rewrite.splice import Declined
-from onnx_inspect.tensors.values import Tensor
+from onnx_inspect.tensors.values import INT64, Tensor
 
 
 @rule(

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.patch import Patch
 from onnx_inspect.model.types import ValueType
+from onnx_inspect.ops.families import SHAPE_READERS
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.facts.sizes import Size
-from onnx_inspect.rewrite.rule import rule
-from onnx_inspect.rewrite.rules.lowerings.forms import (
+from onnx_inspect.rewrite.forms import (
     END,
     ENDLESS,
     concat,
@@ -18,6 +18,7 @@ from onnx_inspect.rewrite.rules.lowerings.forms import (
     rank_of,
     slice_bounds,
 )
+from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.text import counted
 
@@ -173,7 +174,7 @@ def _depends_on(at: Context, names: tuple[str, ...], source: str) -> bool:
     while waiting:
         if (name := waiting.pop()) == source:
             return True
-        if (node := at.producer(name)) and node.id not in seen and node.op not in ("Shape", "Size"):
+        if (node := at.producer(name)) and node.id not in seen and node.op not in SHAPE_READERS:
             seen.add(node.id)
             waiting += node.reads
     return False

@@ -9,10 +9,8 @@ import numpy as np
 
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.splice import Declined
-from onnx_inspect.tensors.values import DType, dtype_name, is_float, is_integer
+from onnx_inspect.tensors.values import FLOAT32, DType, dtype_name, is_float, is_integer
 from onnx_inspect.text import listed
-
-FLOAT32 = np.dtype(np.float32)
 
 
 class Firmness(IntEnum):

@@ -9,20 +9,14 @@ from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.ops.schema import find_schema
+from onnx_inspect.ops.families import CONTROL_FLOW
+from onnx_inspect.ops.schema import TENSOR_TYPES, formal_at, schema_of
 from onnx_inspect.progress import tick
-from onnx_inspect.rewrite.rules.repairs.planning import once_per_revision
-from onnx_inspect.rewrite.rules.repairs.type_choice import (
-    FLOAT32,
-    Firmness,
-    Typed,
-    choose,
-    need_convertible,
-)
+from onnx_inspect.remembering import remembered
+from onnx_inspect.rewrite.rules.repairs.type_choice import Firmness, Typed, choose, need_convertible
 from onnx_inspect.rewrite.splice import Declined
-from onnx_inspect.tensors.values import DTYPES, ONNX_NAMES, DType, is_float
+from onnx_inspect.tensors.values import DTYPES, FLOAT32, DType, is_float
 
-_TENSORS = {f"tensor({name})": dtype for dtype, name in ONNX_NAMES.items()}
 # A Cast up to float32 in front of these is there to keep them from overflowing.
 _OVERFLOWING = ("Pow", "Exp", "ReduceSum", "ReduceSumSquare", "ReduceMean", "ReduceL2", "CumSum")
 _WRAPPING = ("Add", "Sub", "Mul", "MatMul", "Gemm", "BitShift")
@@ -41,7 +35,7 @@ class Mend:
 _Known = ChainMap[str, Typed | None]
 
 
-@once_per_revision
+@remembered
 def plan_types(revision: Revision) -> Mapping[int, Mend]:
     """What to do at each node, by its id."""
     planner, graph = _Planner(revision), revision.graph
@@ -84,29 +78,29 @@ class _Planner:
 
     def _results(self, node: Node, graph: Graph, known: _Known, mend: Mend) -> list[Typed | None]:
         operands = [known.get(name) if name else None for name in node.inputs]
-        if node.subgraphs and not node.domain and node.op in ("If", "Loop", "Scan"):
+        if node.subgraphs and not node.domain and node.op in CONTROL_FLOW:
             return self._control_flow(node, graph, known, mend)
         if node.op == "Constant" and isinstance(value := node.attributes.get("value"), Weight):
             return [_stored(value)]
-        schema = find_schema(node.domain, node.op, self.revision.opsets.get(node.domain, 1))
+        schema = schema_of(node, self.revision.opsets)
         if not schema or self.revision.function_of(node):
             return [_data(_declared(graph, name)) for name in node.outputs]
         inputs, outputs = list(schema.onnx.inputs), list(schema.onnx.outputs)
         groups: defaultdict[str, dict[int, Typed]] = defaultdict(dict)
         for position, operand in enumerate(operands if inputs else ()):
-            formal = inputs[min(position, len(inputs) - 1)]
+            formal = formal_at(inputs, position)
             if operand and formal.is_homogeneous:
                 # Inputs of a fixed type, as the shape of Reshape, are a group each.
-                key = f"{position}" if formal.type_str in _TENSORS else formal.type_str
+                key = f"{position}" if formal.type_str in TENSOR_TYPES else formal.type_str
                 groups[key][position] = operand
-        result_keys = [outputs[min(i, len(outputs) - 1)].type_str for i in range(len(node.outputs))]
+        result_keys = [formal_at(outputs, i).type_str for i in range(len(node.outputs))]
         chosen = {}
         for key, group in groups.items():
             hint = node.outputs[0] if key in result_keys[:1] else ""
-            texts = inputs[min(*group, len(inputs) - 1)].types
+            texts = formal_at(inputs, min(group)).types
             chosen[key] = typed = choose(
                 list(group.values()),
-                {_TENSORS[text] for text in texts if text in _TENSORS},
+                {TENSOR_TYPES[text] for text in texts if text in TENSOR_TYPES},
                 _declared(graph, hint),
                 is_promised=hint in graph.output_names,
                 can_wrap=node.op in _WRAPPING,

@@ -8,8 +8,15 @@ from onnx_inspect.model.patch import Patch
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
 from onnx_inspect.rewrite.splice import Declined
-from onnx_inspect.tensors.difference import float_limits
-from onnx_inspect.tensors.values import DTYPES, TYPE_CODES, DType, dtype_name, is_float, is_integer
+from onnx_inspect.tensors.values import (
+    DTYPES,
+    TYPE_CODES,
+    DType,
+    dtype_name,
+    float_limits,
+    is_float,
+    is_integer,
+)
 
 # The narrower types and strings have rules of their own for casting.
 _INTEGERS = (f"{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8))

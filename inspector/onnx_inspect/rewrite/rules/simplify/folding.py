@@ -8,6 +8,7 @@ import numpy as np
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.patch import Patch
 from onnx_inspect.ops.call import Call, KernelError
+from onnx_inspect.ops.families import SHAPE_READERS
 from onnx_inspect.ops.operation import Operation
 from onnx_inspect.ops.registry import built_in_kernel
 from onnx_inspect.ops.schema import find_schema
@@ -49,7 +50,7 @@ def fold_constants(node: Node, at: Context) -> Patch | None:
 def fold_shapes(node: Node, at: Context) -> Patch | None:
     values = {name: at.facts(name).array for name in node.outputs if name}
     if any(value is None for value in values.values()):
-        if node.op in ("Shape", "Size"):
+        if node.op in SHAPE_READERS:
             raise Declined(f"the shape of '{node.inputs[0]}' can differ from run to run")
         return None
     return at.patch(values)

@@ -10,9 +10,9 @@ from onnx_inspect.model.patch import Patch
 from onnx_inspect.rewrite.context import Context, Operand
 from onnx_inspect.rewrite.facts.known import Unproved, numbers
 from onnx_inspect.rewrite.facts.shapes import cuts
+from onnx_inspect.rewrite.forms import ints
 from onnx_inspect.rewrite.rules.simplify.elementwise import stretch_before
 from onnx_inspect.rewrite.rules.simplify.patterns import (
-    integers,
     needing,
     require_sole_use,
     simplifies,
@@ -59,7 +59,7 @@ def merge_slices(node: Node, at: Context) -> Patch | None:
         return at.replace(
             node, *at.copy(node, first.inputs[0], starts=starts, ends=ends, axes=axes)
         )
-    bounds = map(integers, (starts, ends, axes, steps))
+    bounds = map(ints, (starts, ends, axes, steps))
     return at.replace(node, *at.copy(node, first.inputs[0], *bounds))
 
 

@@ -17,8 +17,7 @@ from onnx_inspect.rewrite.rules.simplify.patterns import (
     with_constant,
 )
 from onnx_inspect.rewrite.splice import Declined
-from onnx_inspect.tensors.difference import float_limits
-from onnx_inspect.tensors.values import Tensor, dtype_name, is_float
+from onnx_inspect.tensors.values import Tensor, dtype_name, float_limits, is_float
 
 # Runtimes have Gemm for these types only, though they have MatMul for integers too.
 _GEMM_TYPES = frozenset(map(np.dtype, ("f2", "f4", "f8")))

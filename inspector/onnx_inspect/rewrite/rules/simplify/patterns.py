@@ -1,9 +1,7 @@
 """Questions that several of the simplifying rules ask."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-import numpy as np
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.patch import Patch
@@ -15,8 +13,6 @@ from onnx_inspect.tensors.values import Tensor
 
 # How many bytes one match may add to the model.
 MAX_GROWTH = 1 << 20
-# These give their input another shape, and leave the order of its elements alone.
-VIEWS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
 
 
 def simplifies(
@@ -52,7 +48,3 @@ def with_constant(node: Node, at: Context) -> tuple[str, Tensor] | None:
         if not at.weight(variable) and (constant := at.constant(other)) is not None:
             return variable, constant
     return None
-
-
-def integers(values: Sequence[int]) -> Tensor:
-    return np.array(values, np.int64)

@@ -2,22 +2,17 @@
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.patch import Patch
+from onnx_inspect.ops.families import REDUCTIONS, VIEWS
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.facts.known import Unproved
+from onnx_inspect.rewrite.forms import ints
 from onnx_inspect.rewrite.rules.simplify.elementwise import stretch_before
 from onnx_inspect.rewrite.rules.simplify.patterns import (
-    VIEWS,
-    integers,
     needing,
     require_sole_use,
     simplifies,
 )
 from onnx_inspect.rewrite.splice import Declined
-
-_REDUCTIONS = (
-    *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax"),
-    *("ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare"),
-)
 
 
 @simplifies(
@@ -30,7 +25,7 @@ def fold_reshape_target(node: Node, at: Context) -> Patch | None:
         return None
     if (target := _constant_target(node.inputs[0], node, at)) is None:
         raise Declined("no constant target gives the same shape at every size")
-    return at.replace(node, *at.copy(node, node.inputs[0], integers(target), allowzero=None))
+    return at.replace(node, *at.copy(node, node.inputs[0], ints(target), allowzero=None))
 
 
 @simplifies(
@@ -51,9 +46,9 @@ def merge_reshapes(node: Node, at: Context) -> Patch | None:
     if (target := _constant_target(source, node, at)) is None:
         raise Declined("the second shape depends on the first in a way that no constant can say")
     if node.op == "Reshape":
-        return at.replace(node, *at.copy(node, source, integers(target), allowzero=None))
+        return at.replace(node, *at.copy(node, source, ints(target), allowzero=None))
     require_sole_use(node.inputs[0], at)
-    return at.replace(node, at.op("Reshape", source, integers(target)))
+    return at.replace(node, at.op("Reshape", source, ints(target)))
 
 
 @simplifies("merge-reshapes", "Reshape")
@@ -77,7 +72,7 @@ def merge_squeezes(node: Node, at: Context) -> Patch | None:
     merged = sorted([*axes, *(others[axis] for axis in inner_axes)])
     if at.opset < 13:
         return at.replace(node, *at.copy(node, first.inputs[0], axes=merged))
-    return at.replace(node, *at.copy(node, first.inputs[0], integers(merged)))
+    return at.replace(node, *at.copy(node, first.inputs[0], ints(merged)))
 
 
 @simplifies(
@@ -86,7 +81,7 @@ def merge_squeezes(node: Node, at: Context) -> Patch | None:
     summary="Let a reduction keep the axes that an Unsqueeze puts back.",
 )
 def fuse_keepdims(node: Node, at: Context) -> Patch | None:
-    reduction = at.producer(node.inputs[0], *_REDUCTIONS)
+    reduction = at.producer(node.inputs[0], *REDUCTIONS)
     if not reduction or at.attribute(reduction, "keepdims"):
         return None
     with needing("their axes"):

@@ -7,17 +7,14 @@ from onnx import SparseTensorProto
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.patch import Patch
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.ops.schema import find_schema
+from onnx_inspect.ops.families import RANDOM
+from onnx_inspect.ops.schema import schema_of
 from onnx_inspect.rewrite.context import Context, Subject
 from onnx_inspect.rewrite.facts.elements import SIZE_OPS
 from onnx_inspect.rewrite.rule import weight_rule
 from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
 from onnx_inspect.rewrite.splice import Declined
 
-_RANDOM = (
-    *("Bernoulli", "Dropout", "Multinomial"),
-    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
-)
 _COMMUTATIVE = ("Add", "And", "Equal", "Mul", "Or", "Xor")
 # Large weights are read in full only where this many of their elements agree.
 _SAMPLE = 64
@@ -45,10 +42,9 @@ def merge_equal_nodes(node: Node, at: Context) -> Patch | None:
     ):
         return None
     for part in (node, *(n for graph in at.revision.graphs_under(node) for n in graph.nodes)):
-        if part.op in _RANDOM:
+        if part.op in RANDOM or part.op == "Dropout":
             raise Declined("each of them can draw random values of its own")
-        opset = at.revision.opsets.get(part.domain, 1)
-        if not (find_schema(part.domain, part.op, opset) or at.revision.function_of(part)):
+        if not (schema_of(part, at.revision.opsets) or at.revision.function_of(part)):
             raise Declined(f"{part.op} is not a standard operator, so it may be random or stateful")
     return at.replace(node, *first.outputs)
 

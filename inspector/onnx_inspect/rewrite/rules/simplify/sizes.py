@@ -12,7 +12,8 @@ from onnx_inspect.rewrite.context import Context, Operand
 from onnx_inspect.rewrite.facts.elements import SIZE_OPS
 from onnx_inspect.rewrite.facts.known import numbers
 from onnx_inspect.rewrite.facts.sizes import Size
-from onnx_inspect.rewrite.rules.simplify.patterns import integers, simplifies
+from onnx_inspect.rewrite.forms import ints
+from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
 
 # How many values are searched for the sizes, which bounds the work at each node.
 _MOST_SOURCES = 32
@@ -39,7 +40,7 @@ class _Source:
     def take(self, run: range, at: Context) -> str:
         if not self.is_vector:
             return at.op("Shape", self.name, start=run.start, end=run.stop)
-        return self.name if self.is_free(run) else at.op("Gather", self.name, integers(run))
+        return self.name if self.is_free(run) else at.op("Gather", self.name, ints(run))
 
 
 @simplifies(
@@ -57,7 +58,7 @@ def shorten_sizes(node: Node, at: Context) -> Patch | None:
     parts: list[Operand] = []
     while wanted:
         if known := numbers(list(takewhile(lambda size: isinstance(size, int), wanted))):
-            parts.append(integers(known))
+            parts.append(ints(known))
             wanted = wanted[len(known) :]
             continue
         offers = [(source, run) for source in sources if (run := source.run(wanted))]

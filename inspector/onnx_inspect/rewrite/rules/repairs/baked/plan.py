@@ -9,13 +9,13 @@ from onnx_inspect.inputs.layout import Layout
 from onnx_inspect.inputs.sizes import solve
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
+from onnx_inspect.remembering import remembered
 from onnx_inspect.rewrite.rules.repairs.baked.doubts import doubts
 from onnx_inspect.rewrite.rules.repairs.baked.readings import LITERAL, Reading
 from onnx_inspect.rewrite.rules.repairs.baked.search import Search, Story
 from onnx_inspect.rewrite.rules.repairs.baked.shapes import Known, Operands
 from onnx_inspect.rewrite.rules.repairs.baked.sizes import Product, Size, solved
 from onnx_inspect.rewrite.rules.repairs.baked.steps import Key, Step, Steps
-from onnx_inspect.rewrite.rules.repairs.planning import once_per_revision
 
 # Networks that halve and double their resolution work only at multiples of some power of two.
 _SCALES = (1, 64)
@@ -35,7 +35,7 @@ class Plan:
     doubts: tuple[str, ...] = ()
 
 
-@once_per_revision
+@remembered
 def plan_ties(revision: Revision) -> Plan:
     layout = Layout(revision)
     if not layout.symbols:

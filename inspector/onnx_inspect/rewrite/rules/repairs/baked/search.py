@@ -7,6 +7,7 @@ from functools import cache
 
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.types import ValueType
+from onnx_inspect.ops.families import RECURRENT
 from onnx_inspect.progress import tick
 from onnx_inspect.rewrite.rules.repairs.baked.readings import (
     LITERAL,
@@ -170,7 +171,7 @@ class Search:
 def _may_resize(step: Step, position: int) -> bool:
     """Not the weights of a layer, which have the sizes that they have whatever they hold."""
     node = step.node
-    if node.op in ("RNN", "GRU", "LSTM"):
+    if node.op in RECURRENT:
         return position >= 5
     is_layer = node.op in ("MatMul", "Gemm") or "Conv" in node.op or "Norm" in node.op
     takes_sizes = node.op in (*SIZE_INPUTS, "Squeeze", "Unsqueeze", "Pad", "Split")

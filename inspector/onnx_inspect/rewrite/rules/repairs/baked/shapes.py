@@ -12,6 +12,7 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.call import Call, KernelError
+from onnx_inspect.ops.families import SHAPE_READERS
 from onnx_inspect.ops.operation import Operation
 from onnx_inspect.ops.registry import built_in_kernel
 from onnx_inspect.ops.schema import Schema, find_schema
@@ -141,7 +142,7 @@ def _computed(
 ) -> list[Tensor | ValueType] | None:
     """The outputs themselves, where they are small and follow from what is known."""
     given = [operand for operand in operands if operand]
-    if node.op in ("Shape", "Size"):
+    if node.op in SHAPE_READERS:
         shape = _run(given[0].shape, run)
         part = shape[node.attributes.get("start") : node.attributes.get("end")]
         return [np.array(part if node.op == "Shape" else math.prod(shape) % 2**63, np.int64)]

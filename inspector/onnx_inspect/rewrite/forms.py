@@ -14,7 +14,6 @@ from onnx_inspect.tensors.values import TYPE_CODES, DType, Tensor
 END = np.iinfo(np.int64).max
 # Exporters write "to the end" as 10**9, or as the largest int32 or int64.
 ENDLESS = 10**9
-INT64 = np.dtype(np.int64)
 
 
 def ints(values: int | Sequence[int]) -> Tensor:
