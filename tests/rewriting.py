@@ -6,8 +6,8 @@ from onnx import helper, numpy_helper
 
 from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.load import load
+from onnx_inspect.rewrite.applier import apply_all, find_matches
 from onnx_inspect.rewrite.rules import built_in_rules
-from onnx_inspect.rewrite.sweep import apply_all, find_matches
 from oracle import assert_same, parse, run_onnxruntime
 
 

@@ -11,13 +11,14 @@ from onnx import ModelProto
 
 from onnx_inspect.collector import collector_resting
 from onnx_inspect.errors import InspectError
-from onnx_inspect.files import PathLike, load_plugins
+from onnx_inspect.files import PathLike
 from onnx_inspect.inputs.feed import Feed, make_feed
 from onnx_inspect.inputs.request import ImageOptions, InputRequest
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.load import load
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.ops.registry import Kernel
+from onnx_inspect.plugins import load_plugins
 from onnx_inspect.rewrite.history import History
 from onnx_inspect.run.breakpoints import Breakpoint
 from onnx_inspect.run.debugger import Debugger, Stop
@@ -181,12 +182,11 @@ def open_session(
 ) -> Session:
     if request.seed < 0:
         raise InspectError(f"the seed is {request.seed}, and cannot be negative")
-    supplied = [[k] if isinstance(k, Kernel) else load_plugins(k, Kernel) for k in kernels]
     options = Options(
         seed=request.seed,
         memory=_byte_count(memory) if isinstance(memory, str) else memory,
         max_iterations=MAX_ITERATIONS if max_iterations is None else max_iterations,
-        kernels=tuple(kernel for group in supplied for kernel in group),
+        kernels=load_plugins(kernels, Kernel),
         fallback=run_alone,
     )
     return Session(load(model), request, options)

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from onnx_inspect import InspectError, kernel
-from onnx_inspect.analysis.compare.tolerance import Tolerance
+from onnx_inspect.analysis.tolerance import Tolerance
 from onnx_inspect.cli.compare import describe
 from onnx_inspect.runtime.client import Runtime
 from onnx_inspect.tensors.difference import difference

@@ -12,8 +12,8 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import onnx_inspect
 from dice import Dice
-from onnx_inspect.analysis.compare.tolerance import Tolerance
-from onnx_inspect.analysis.versus.judging import lost_channel
+from onnx_inspect.analysis.agreement import lost_channel
+from onnx_inspect.analysis.tolerance import Tolerance
 from onnx_inspect.api.matching import compare_models
 from onnx_inspect.cli import main
 from oracle import parse, run_onnxruntime

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 from onnx_inspect import backend
 from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.load import load
-from onnx_inspect.rewrite.sweep import apply_all
+from onnx_inspect.rewrite.applier import apply_all
 from oracle import assert_same, run_onnxruntime, run_op
 from rewriting import rules_of
 

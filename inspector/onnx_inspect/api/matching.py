@@ -6,10 +6,10 @@ from typing import Any
 
 from onnx import ModelProto
 
-from onnx_inspect.analysis.compare.tolerance import Tolerance
 from onnx_inspect.analysis.expected.check import check
 from onnx_inspect.analysis.expected.report import ExpectedReport
 from onnx_inspect.analysis.expected.saved import read_saved
+from onnx_inspect.analysis.tolerance import Tolerance
 from onnx_inspect.analysis.versus.models import compare
 from onnx_inspect.analysis.versus.ports import pair_inputs
 from onnx_inspect.analysis.versus.report import ModelsReport

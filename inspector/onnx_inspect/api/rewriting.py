@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 
 from onnx_inspect.errors import InspectError
-from onnx_inspect.files import PathLike, load_plugins
+from onnx_inspect.files import PathLike
 from onnx_inspect.findings import faults_first
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.save import check_target, is_same_file, save
+from onnx_inspect.plugins import load_plugins
 from onnx_inspect.rewrite.action import Action, ApplyPass, Edit
 from onnx_inspect.rewrite.address import address_of
+from onnx_inspect.rewrite.cases import CURRENT, Case
 from onnx_inspect.rewrite.check import Checker
 from onnx_inspect.rewrite.history import Entry
 from onnx_inspect.rewrite.passes import all_passes, find_pass
@@ -25,15 +27,13 @@ from onnx_inspect.rewrite.recipe import read_recipe, write_recipe
 from onnx_inspect.rewrite.result import Match
 from onnx_inspect.rewrite.rule import Rule
 from onnx_inspect.rewrite.survey import PassList, survey
-from onnx_inspect.rewrite.trials import CURRENT, Case
 from onnx_inspect.rewrite.workbench import RewriteReport, standing_failures, take_step, take_steps
 from onnx_inspect.session import Session
 
 
 def add_passes(session: Session, *rules: Rule | PathLike) -> None:
     """Add passes of your own: rules made by `onnx_inspect.rule`, or Python files that hold such."""
-    groups = [[rule] if isinstance(rule, Rule) else load_plugins(rule, Rule) for rule in rules]
-    own = (*session.history.rules, *(rule for group in groups for rule in group))
+    own = (*session.history.rules, *load_plugins(rules, Rule))
     all_passes(own)  # It refuses a name that is taken.
     session.history.rules = own
 

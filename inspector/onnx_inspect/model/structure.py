@@ -12,16 +12,16 @@ from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.text import counted, listed
 
-Path = tuple[Nesting, ...]
+Way = tuple[Nesting, ...]
 # Each name that is defined so far, and how to speak of what defines it.
 Defined = ChainMap[str, Node | str]
 
 _MOST_HINTS = 5
 
 
-def placed_graphs(revision: Revision) -> Iterator[tuple[Graph, Path, tuple[Graph, ...]]]:
+def placed_graphs(revision: Revision) -> Iterator[tuple[Graph, Way, tuple[Graph, ...]]]:
     """Each graph, with the way to it and the graphs around it, innermost first."""
-    unvisited: list[tuple[Graph, Path, tuple[Graph, ...]]] = list(_roots(revision))
+    unvisited: list[tuple[Graph, Way, tuple[Graph, ...]]] = list(_roots(revision))
     for graph, path, around in unvisited:
         yield graph, path, around
         for node in graph.nodes if graph.subgraphs else ():
@@ -38,14 +38,14 @@ def check_structure(revision: Revision) -> Iterator[Finding]:
             yield from _check_order(graph, path)
 
 
-def _roots(revision: Revision) -> Iterator[tuple[Graph, Path, tuple[Graph, ...]]]:
+def _roots(revision: Revision) -> Iterator[tuple[Graph, Way, tuple[Graph, ...]]]:
     yield revision.graph, (), ()
     for (_, name, _), function in revision.functions.items():
         yield function.body, (Nesting(name, "function"),), ()
 
 
 def _check_names(
-    graph: Graph, path: Path, outer: Defined, around: tuple[Graph, ...], hints: Iterator[int]
+    graph: Graph, path: Way, outer: Defined, around: tuple[Graph, ...], hints: Iterator[int]
 ) -> Iterator[Finding]:
     defined, scopes = outer.new_child(), (graph, *around)
     own = defined.maps[0]
@@ -87,7 +87,7 @@ def _check_names(
         yield Finding("invalid", message, path=path, advice=hint(name))
 
 
-def _check_node_names(graph: Graph, path: Path) -> Iterator[Finding]:
+def _check_node_names(graph: Graph, path: Way) -> Iterator[Finding]:
     """onnxruntime turns Constants into initializers, so their names may repeat."""
     named: dict[str, Node] = {}
     for node in graph.nodes:
@@ -102,7 +102,7 @@ def _check_node_names(graph: Graph, path: Path) -> Iterator[Finding]:
             yield finding_at(node, "invalid", message, path=path, fix="unique-names")
 
 
-def _check_order(graph: Graph, path: Path) -> Iterator[Finding]:
+def _check_order(graph: Graph, path: Way) -> Iterator[Finding]:
     flow, position = graph.topology, {node: i for i, node in enumerate(graph.nodes)}
     groups = [sorted(g, key=position.__getitem__) for g in nx.strongly_connected_components(flow)]
     cycles = [g for g in groups if len(g) > 1 or flow.has_edge(g[0], g[0])]

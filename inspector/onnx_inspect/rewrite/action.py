@@ -11,9 +11,9 @@ from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite import edits, ports
 from onnx_inspect.rewrite.address import node_at
+from onnx_inspect.rewrite.applier import apply_one
 from onnx_inspect.rewrite.passes import Pass, find_pass
 from onnx_inspect.rewrite.result import Match, Rewritten
-from onnx_inspect.rewrite.sweep import apply_one
 from onnx_inspect.text import listed
 
 EDITS: Mapping[str, Callable[..., Rewritten]] = {

@@ -10,10 +10,11 @@ from onnx_inspect.inputs.feed import make_feed
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.validity import check_validity
+from onnx_inspect.rewrite.cases import CURRENT, Case, OtherCases, overriding
 from onnx_inspect.rewrite.judge import judge
 from onnx_inspect.rewrite.result import Applied, Rewritten
 from onnx_inspect.rewrite.rule import Effect
-from onnx_inspect.rewrite.trials import CURRENT, Case, OtherCases, Run, overriding, run
+from onnx_inspect.rewrite.runs import Run, run
 from onnx_inspect.rewrite.verdict import Check, Trial, Verdict
 from onnx_inspect.run.job import Job, Options
 from onnx_inspect.tensors.difference import difference

@@ -8,14 +8,8 @@ import numpy as np
 from onnx import ValueInfoProto
 
 from onnx_inspect.model.build import make_node
+from onnx_inspect.model.editing import declaration, renamed_graph, renamed_weight, with_attributes
 from onnx_inspect.model.graph import Graph, Node
-from onnx_inspect.model.patch import (
-    Patch,
-    declaration,
-    renamed_graph,
-    renamed_weight,
-    with_attributes,
-)
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
@@ -23,13 +17,14 @@ from onnx_inspect.ops.schema import find_schema, first_opset, schema_of
 from onnx_inspect.rewrite.draft import Scope
 from onnx_inspect.rewrite.facts.known import Facts, Site
 from onnx_inspect.rewrite.facts.prove import facts_of, site_of
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.splice import Declined, splice
 from onnx_inspect.tensors.values import Tensor
 
 # A value's name, a constant to be, or None for an optional input that is left out.
 Operand = str | Tensor | np.generic | Weight | None
 Subject = TypeVar("Subject", Node, Weight)
-# What the rules have met in one sweep: a node's id or an initializer's name, by scope and key.
+# What the rules have met in one walk: a node's id or an initializer's name, by scope and key.
 Seen = dict[tuple[Scope, Hashable], Any]
 
 

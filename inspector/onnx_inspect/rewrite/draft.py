@@ -11,9 +11,9 @@ from functools import cached_property
 
 from onnx import ValueInfoProto
 
+from onnx_inspect.model.editing import declaration
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import infer_types
-from onnx_inspect.model.patch import Patch, declaration
 from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
@@ -25,6 +25,7 @@ from onnx_inspect.rewrite.names import (
     trained_names,
     value_names,
 )
+from onnx_inspect.rewrite.patch import Patch
 
 
 class Scope:

@@ -9,8 +9,8 @@ import numpy as np
 from onnx import AttributeProto
 
 from onnx_inspect.errors import InspectError
+from onnx_inspect.model.editing import renamed_graph, with_attributes, with_subgraphs
 from onnx_inspect.model.graph import Graph, Node
-from onnx_inspect.model.patch import Patch, renamed_graph, with_attributes
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import schema_of
@@ -18,10 +18,10 @@ from onnx_inspect.rewrite.address import node_at
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.draft import Draft, Scope
 from onnx_inspect.rewrite.names import names_used_elsewhere, node_names, value_names
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.ports import redeclared
 from onnx_inspect.rewrite.result import BY_HAND, Applied, Rewritten
 from onnx_inspect.rewrite.splice import Declined
-from onnx_inspect.rewrite.structure import with_subgraphs
 from onnx_inspect.tensors.values import TYPE_CODES, DType, Tensor, dtype_name, is_float
 from onnx_inspect.text import listed
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import networkx as nx
 import numpy as np
 
-from onnx_inspect.rewrite.trials import Run
+from onnx_inspect.rewrite.runs import Run
 from onnx_inspect.rewrite.verdict import Verdict
 from onnx_inspect.run.noise import is_noise, noise_floor, shaken_values
 from onnx_inspect.tensors.difference import Difference, difference

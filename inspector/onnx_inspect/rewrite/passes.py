@@ -7,11 +7,11 @@ from difflib import get_close_matches
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.rewrite.applier import apply_all
 from onnx_inspect.rewrite.result import Rewritten
 from onnx_inspect.rewrite.rule import Effect, Rule
 from onnx_inspect.rewrite.rules import built_in_rules
 from onnx_inspect.rewrite.structure import freeze_defaults, sort_nodes, unique_names
-from onnx_inspect.rewrite.sweep import apply_all
 from onnx_inspect.rewrite.versions import convert_opset, set_ir_version
 
 SIMPLIFY = "simplify"

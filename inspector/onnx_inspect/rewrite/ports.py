@@ -6,13 +6,12 @@ from dataclasses import replace
 from onnx import ValueInfoProto
 
 from onnx_inspect.errors import InspectError
+from onnx_inspect.model.editing import declaration, renamed_info, with_subgraphs
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.inference import infer_types
-from onnx_inspect.model.patch import declaration, renamed_info
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import Size, ValueType
 from onnx_inspect.rewrite.result import BY_HAND, Applied, Rewritten
-from onnx_inspect.rewrite.structure import with_subgraphs
 from onnx_inspect.text import listed
 
 

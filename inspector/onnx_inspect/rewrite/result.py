@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
+from onnx_inspect.rewrite.patch import Patch
 
 # Stands for the rule in what an edit by hand does.
 BY_HAND = "edit"

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.context import Context
+from onnx_inspect.rewrite.patch import Patch
 
 # What a pass does to results, and so how it is checked. A lowering keeps them too, but may start
 # from a model that is not valid ONNX. A repair changes them where the original is wrong.

@@ -10,11 +10,12 @@ from dataclasses import replace
 from onnx import TensorProto
 
 from onnx_inspect.model.build import make_node
+from onnx_inspect.model.editing import renamed, renamed_weight, renumbered
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch, renamed, renamed_weight, renumbered
 from onnx_inspect.model.revision import FREE_INITIALIZERS
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.draft import Scope
+from onnx_inspect.rewrite.patch import Patch
 
 
 class Declined(Exception):

@@ -4,8 +4,8 @@ from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import replace
 
-from onnx_inspect.model.graph import Graph, Node
-from onnx_inspect.model.patch import renamed, renamed_info, renamed_weight
+from onnx_inspect.model.editing import renamed, renamed_info, renamed_weight, with_subgraphs
+from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.rewrite.names import Names, node_names, value_names
 from onnx_inspect.rewrite.result import Applied, Rewritten
@@ -90,15 +90,6 @@ def _keep_output_names(graph: Graph, moved: dict[str, str]) -> Graph:
     swaps = {old: new for old, new in moved.items() if old in graph.producers}
     swaps |= {new: old for old, new in swaps.items()}
     return replace(graph, nodes=tuple(renamed(node, swaps, swaps) for node in graph.nodes))
-
-
-def with_subgraphs(graph: Graph, change: Callable[[Graph], Graph]) -> Graph:
-    def changed(node: Node) -> Node:
-        subgraphs = {name: change(inner) for name, inner in node.subgraphs.items()}
-        return node if subgraphs == node.subgraphs else replace(node, subgraphs=subgraphs)
-
-    nodes = tuple(map(changed, graph.nodes))
-    return graph if nodes == graph.nodes else replace(graph, nodes=nodes)
 
 
 def _with_bodies(revision: Revision, change: Callable[[Graph], Graph]) -> Revision:

@@ -7,10 +7,10 @@ from typing import Any
 
 from onnx_inspect.findings import Report
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.rewrite.applier import find_matches
 from onnx_inspect.rewrite.passes import Pass
 from onnx_inspect.rewrite.result import Match
 from onnx_inspect.rewrite.rule import Effect
-from onnx_inspect.rewrite.sweep import find_matches
 
 
 @dataclass(frozen=True)

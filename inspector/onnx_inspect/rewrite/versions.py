@@ -8,18 +8,19 @@ from onnx import GraphProto, NodeProto, helper, version_converter
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.build import Builder
+from onnx_inspect.model.editing import declaration
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import skeleton
-from onnx_inspect.model.patch import Patch, declaration
 from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import differs_between
+from onnx_inspect.rewrite.applier import apply_all
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.forms import rank_of
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.result import Applied, Rewritten
 from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.structure import sort_nodes
-from onnx_inspect.rewrite.sweep import apply_all
 
 _OLDEST_IR = 3
 _FUNCTIONS_IR = 8

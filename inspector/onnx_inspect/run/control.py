@@ -29,7 +29,7 @@ class IterationLimit(KernelError):
 
 
 @dataclass(frozen=True)
-class Entry:
+class Descent:
     """A body to run next. With `opsets`, it is a function, and sees no outer names."""
 
     name: str
@@ -77,7 +77,7 @@ class Turn:
         return graph
 
 
-Outcome = Entry | Sequence[Cell]
+Outcome = Descent | Sequence[Cell]
 Control = Callable[[Turn], Outcome]
 
 
@@ -85,7 +85,7 @@ def branch(turn: Turn) -> Outcome:
     if turn.results is not None:
         return turn.results
     name = "then_branch" if scalar(turn.read(turn.step.inputs[0]), 0) else "else_branch"
-    return Entry(name, turn.body(name, 0, len(turn.step.node.outputs)), ())
+    return Descent(name, turn.body(name, 0, len(turn.step.node.outputs)), ())
 
 
 def call_function(body: Graph, opsets: Mapping[str, int], turn: Turn) -> Outcome:
@@ -98,7 +98,7 @@ def call_function(body: Graph, opsets: Mapping[str, int], turn: Turn) -> Outcome
             f"and {counted(len(body.outputs), 'output')}"
         )
     omitted = [OMITTED] * (len(body.inputs) - len(arguments))
-    return Entry(node.op, body, [*arguments, *omitted], opsets=opsets)
+    return Descent(node.op, body, [*arguments, *omitted], opsets=opsets)
 
 
 def loop(turn: Turn) -> Outcome:
@@ -133,7 +133,7 @@ def loop(turn: Turn) -> Outcome:
     counter = _made(turn, body, 0, np.int64(iteration))
     if condition is OMITTED:
         condition = _made(turn, body, 1, np.True_)
-    return Entry("body", body, [counter, condition, *carried], iteration)
+    return Descent("body", body, [counter, condition, *carried], iteration)
 
 
 def scan(turn: Turn) -> Outcome:
@@ -156,7 +156,7 @@ def scan(turn: Turn) -> Outcome:
             turn.derive(cell.name, partial(_slice, axis, ~iteration if back else iteration), cell)
             for cell, axis, back in zip(sequences, axes, backward, strict=True)
         ]
-        return Entry("body", body, [*states, *slices], iteration)
+        return Descent("body", body, [*states, *slices], iteration)
     history = turn.history()
     layout = zip(
         range(len(states), len(node.outputs)),
@@ -197,7 +197,7 @@ def batched_scan(turn: Turn) -> Outcome:
             turn.derive(cell.name, partial(_slice, 0, row, then=at), cell)
             for cell, at in zip(sequences, times, strict=True)
         ]
-        return Entry("body", body, [*states, *slices], turn.iteration)
+        return Descent("body", body, [*states, *slices], turn.iteration)
     history = turn.history()
     last = [history[end - 1] for end in ends]
     finals = [_stack(turn, body, last, output) for output in range(len(states))]
@@ -223,7 +223,7 @@ def sequence_map(turn: Turn) -> Outcome:
             turn.derive(cell.name, lambda values: values[0][at], cell) if i in lengths else cell
             for i, cell in enumerate(inputs)
         ]
-        return Entry("body", body, items, at)
+        return Descent("body", body, items, at)
     history = turn.history()
     return [
         turn.derive(name, list, *(results[output] for results in history))

@@ -17,7 +17,7 @@ from onnx_inspect.ops.operation import Operation
 from onnx_inspect.progress import tick
 from onnx_inspect.run.births import Births
 from onnx_inspect.run.computing import computing
-from onnx_inspect.run.control import Entry, IterationLimit, Turn
+from onnx_inspect.run.control import Descent, IterationLimit, Turn
 from onnx_inspect.run.dispatch import Body, Delegated, Dispatcher
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.store import Store
@@ -211,7 +211,7 @@ class Machine:
         call = _call(step.node, caller.frame)
         outcome = body.turn(Turn(step, self.store, call, self.job.options.max_iterations, results))
         _note(step, call)
-        if isinstance(outcome, Entry):
+        if isinstance(outcome, Descent):
             self._enter(step, caller, outcome, call.seed)
         else:
             for cell in outcome:
@@ -220,7 +220,7 @@ class Machine:
                         self.store.release(source)
             self._leave(step, caller.frame, caller.index, outcome)
 
-    def _enter(self, step: Step, caller: Step, entry: Entry, seed: Sequence[int]) -> None:
+    def _enter(self, step: Step, caller: Step, entry: Descent, seed: Sequence[int]) -> None:
         graph, home = entry.graph, caller.frame
         if home.depth >= MAX_DEPTH:
             raise InvalidNode(f"calls nest over {MAX_DEPTH} deep: a function calls itself")

@@ -140,3 +140,16 @@ class Step:
     def scope(self) -> Frame:
         """The frame of the graph that holds the node."""
         return self.frame.caller.frame if self.frame.caller and self.is_return else self.frame
+
+
+def upstream(
+    cells: Iterable[Cell], sources: Callable[[Cell], Iterable[Cell]] = lambda cell: cell.sources
+) -> set[Cell]:
+    """These cells, and all that went into them."""
+    found = set(cells)
+    unvisited = list(found)
+    while unvisited:
+        fresh = set(sources(unvisited.pop())) - found
+        found |= fresh
+        unvisited += fresh
+    return found

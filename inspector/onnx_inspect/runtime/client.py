@@ -13,8 +13,9 @@ from onnx_inspect.files import PathLike
 from onnx_inspect.model.build import make_node
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.runtime.parts import cut_out, typed
 from onnx_inspect.runtime.providers import CPU, choose, how_to_install, short_name, usable
-from onnx_inspect.runtime.staging import Stage, Staged, cut_out, typed
+from onnx_inspect.runtime.staging import Stage, Staged
 from onnx_inspect.runtime.worker import How, RuntimeFailure, Worker
 from onnx_inspect.tensors.values import Value
 

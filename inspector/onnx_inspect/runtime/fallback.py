@@ -10,7 +10,8 @@ from onnx import TypeProto
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.call import Dim, KernelError, Unsupported
 from onnx_inspect.runtime.client import Runtime
-from onnx_inspect.runtime.staging import Staged, cut_out, typed
+from onnx_inspect.runtime.parts import cut_out, typed
+from onnx_inspect.runtime.staging import Staged
 from onnx_inspect.runtime.worker import RuntimeFailure
 from onnx_inspect.tensors.values import Value
 

@@ -9,7 +9,7 @@ from onnx_inspect.analysis.compare.outcome import OutputJudge
 from onnx_inspect.analysis.compare.rounding import DECIDING
 from onnx_inspect.model.graph import Node
 from onnx_inspect.runtime.client import OPTIMIZED, UNOPTIMIZED, ModelFailure, Runtime
-from onnx_inspect.runtime.staging import exposed
+from onnx_inspect.runtime.parts import exposed
 from onnx_inspect.tensors.difference import difference
 from onnx_inspect.tensors.values import Values
 

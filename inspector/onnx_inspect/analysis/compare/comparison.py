@@ -8,13 +8,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from onnx_inspect.analysis.compare.counterpart import Counterpart
-from onnx_inspect.analysis.compare.follow import Follower
+from onnx_inspect.analysis.compare.lockstep import Lockstep
 from onnx_inspect.analysis.compare.optimizers import DROPOUT_OPTIMIZERS, Search
 from onnx_inspect.analysis.compare.outcome import OutputJudge
 from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison, OutputComparison
-from onnx_inspect.analysis.compare.tolerance import Tolerance
 from onnx_inspect.analysis.compare.wording import as_luck, mismatch_finding
 from onnx_inspect.analysis.diagnose.findings import diagnose
+from onnx_inspect.analysis.tolerance import Tolerance
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, faults_first
 from onnx_inspect.inputs.feed import Feed
@@ -63,12 +63,12 @@ def compare_job(
     counterpart = Counterpart(job, runtime)
     values = counterpart.start(expose=own.fits)
     placement = _placement(runtime, counterpart)
-    follower = Follower(job, counterpart, tolerance, keep_values=own.fits)
+    lockstep = Lockstep(job, counterpart, tolerance, keep_values=own.fits)
     if counterpart.reads_versions():
-        follower.run(values)
-    rows = _with_timings(follower.rows, counterpart.result.timings)
+        lockstep.run(values)
+    rows = _with_timings(lockstep.rows, counterpart.result.timings)
     findings = [
-        *(as_luck(found) if follower.is_luck(found) else found for found in own.findings),
+        *(as_luck(found) if lockstep.is_luck(found) else found for found in own.findings),
         *_in_running_order([*_mismatches(rows), *counterpart.findings], rows),
     ]
     outputs: list[OutputComparison] = []
@@ -77,7 +77,7 @@ def compare_job(
         notes.append("With its optimizations on, as they are by default, onnxruntime does run it.")
     if not counterpart.failure:
         found, outputs, unchecked = _end_to_end(
-            job, runtime, tolerance, own.outputs, counterpart, follower, blame
+            job, runtime, tolerance, own.outputs, counterpart, lockstep, blame
         )
         findings += found
         notes += unchecked
@@ -158,16 +158,16 @@ def _end_to_end(
     tolerance: Tolerance,
     own: Values,
     counterpart: Counterpart,
-    follower: Follower,
+    lockstep: Lockstep,
     blame: bool,
 ) -> tuple[list[Finding], list[OutputComparison], list[str]]:
-    rows, theirs = follower.rows.values(), counterpart.result.values
-    apart = {n: difference(v, theirs[n]) for n, v in follower.our_outputs.items() if n in theirs}
+    rows, theirs = lockstep.rows.values(), counterpart.result.values
+    apart = {n: difference(v, theirs[n]) for n, v in lockstep.our_outputs.items() if n in theirs}
     only_rounds = all(row.status in ("equal", "rounding") and not row.remark for row in rows)
     seen = {name: d for name, d in apart.items() if only_rounds and math.isfinite(d.absolute)}
     # Noise cannot be measured from a NaN that only our run has.
     base = {**own, **{name: theirs[name] for name in apart if only_rounds and name not in seen}}
-    judge = OutputJudge(job, tolerance, base, follower.precisions, {row.op for row in rows}, seen)
+    judge = OutputJudge(job, tolerance, base, lockstep.precisions, {row.op for row in rows}, seen)
     trains = any(row.op == "Dropout" and row.status == "random" for row in rows)
     search = Search(runtime, counterpart.model, judge, theirs, DROPOUT_OPTIMIZERS if trains else ())
     findings = search.findings(blame)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from onnx_inspect.analysis.compare.execution import Execution, Scope
+from onnx_inspect.analysis.compare.execution import Execution, Reads
 from onnx_inspect.analysis.compare.wording import runtime_finding
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.build import make_node
@@ -15,7 +15,8 @@ from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Frame
 from onnx_inspect.runtime.client import OPTIMIZED, ModelFailure, Result, Runtime
-from onnx_inspect.runtime.staging import Staged, cut_out, exposed, typed
+from onnx_inspect.runtime.parts import cut_out, exposed, typed
+from onnx_inspect.runtime.staging import Staged
 from onnx_inspect.tensors.values import Values
 
 
@@ -77,9 +78,9 @@ class Counterpart:
         graph = frame.graph
         # A crash or a hang would only repeat itself here.
         if graph.nodes and not (self.failure and self.failure.how in ("dies", "hangs")):
-            scope = Scope.of(machine, frame, graph.consumers)
+            reads = Reads.of(machine, frame, graph.consumers)
             with suppress(ModelFailure):
-                return self._run(graph, graph.order, frame, scope)
+                return self._run(graph, graph.order, frame, reads)
         return None
 
     def of_node(self, execution: Execution) -> Values | None:
@@ -89,7 +90,7 @@ class Counterpart:
         if node.id in self._failed or is_fatal or not any(node.outputs):
             return None
         try:
-            return self._run(node, [node], frame, execution.scope)
+            return self._run(node, [node], frame, execution.reads)
         except ModelFailure as failure:
             self._failed.update([node.id, *(f.caller.node.id for f in frame.stack() if f.caller)])
             # The node at fault can be in a body that this run never entered.
@@ -100,9 +101,9 @@ class Counterpart:
 
     def in_float64(self, execution: Execution) -> Values:
         """A node's outputs on widened inputs. Empty where onnxruntime has no such kernel."""
-        scope = Scope(execution.widened, ())
+        reads = Reads(execution.widened, ())
         with suppress(ModelFailure):
-            return self._run(execution.node, [execution.node], execution.frame, scope) or {}
+            return self._run(execution.node, [execution.node], execution.frame, reads) or {}
         return {}
 
     def runs_optimized(self) -> bool:
@@ -114,23 +115,23 @@ class Counterpart:
         return False
 
     def _run(
-        self, part: Hashable, nodes: Sequence[Node], frame: Frame, scope: Scope
+        self, part: Hashable, nodes: Sequence[Node], frame: Frame, reads: Reads
     ) -> Values | None:
         declared = {
             info.name: info
             for outer in reversed(list(frame.scopes()))
             for info in outer.graph.inputs
         }
-        types = typed(scope.feed, declared)
+        types = typed(reads.feed, declared)
         key = (part, *((name, kind.SerializeToString()) for name, kind in types.items()))
         if key not in self._staged:
-            revision = cut_out(nodes, types, frame.opsets, scope.weights, self._job.revision)
+            revision = cut_out(nodes, types, frame.opsets, reads.weights, self._job.revision)
             self._staged[key] = self._runtime.stage(revision)
         if not (model := self._staged[key]):
             return None
         repeats = any(each.iteration is not None for each in frame.stack())
         try:
-            feed = {name: scope.feed[name] for name in types}
+            feed = {name: reads.feed[name] for name in types}
             values = self._runtime.run(model, feed, keep=repeats, task="Comparing").values
         except ModelFailure as failure:
             if failure.how == "refuses":

@@ -17,7 +17,7 @@ from onnx_inspect.run.execute import execute
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Frame
-from onnx_inspect.runtime.staging import cut_out, typed
+from onnx_inspect.runtime.parts import cut_out, typed
 from onnx_inspect.tensors.values import Value, is_float
 
 # Their result is defined by the type that they are given.
@@ -25,14 +25,14 @@ _TYPE_BOUND = ("Cast", "Quantiz", "Dequantiz", "QLinear")
 
 
 @dataclass(frozen=True)
-class Scope:
+class Reads:
     """What some nodes read from around them: computed values, and weights."""
 
     feed: dict[str, Value]
     weights: tuple[Weight, ...]
 
     @classmethod
-    def of(cls, machine: Machine, frame: Frame, names: Iterable[str]) -> "Scope":
+    def of(cls, machine: Machine, frame: Frame, names: Iterable[str]) -> "Reads":
         feed, weights = {}, []
         for name in dict.fromkeys(names):
             home = next((s for s in frame.scopes() if name in s.graph.defined), None)
@@ -50,13 +50,13 @@ class Execution:
     node: Node
 
     @cached_property
-    def scope(self) -> Scope:
-        return Scope.of(self.machine, self.frame, self.node.reads)
+    def reads(self) -> Reads:
+        return Reads.of(self.machine, self.frame, self.node.reads)
 
     @cached_property
     def values(self) -> dict[str, Value]:
         """All that the node reads, by name."""
-        return self.scope.feed | {weight.name: weight.array for weight in self.scope.weights}
+        return self.reads.feed | {weight.name: weight.array for weight in self.reads.weights}
 
     @property
     def inputs(self) -> list[Value]:

@@ -9,7 +9,7 @@ from typing import TypeGuard
 import numpy as np
 
 from onnx_inspect.analysis.compare.rounding import QUANTIZING, is_rare_step
-from onnx_inspect.analysis.compare.tolerance import Tolerance, epsilon, precision_of
+from onnx_inspect.analysis.tolerance import Tolerance, epsilon, precision_of
 from onnx_inspect.model.graph import Node
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.noise import MARGIN, is_noise, shaken_values

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from onnx_inspect.analysis.compare.execution import Execution
-from onnx_inspect.analysis.compare.tolerance import Tolerance, accumulated, epsilon, precision_of
+from onnx_inspect.analysis.tolerance import Tolerance, accumulated, epsilon, precision_of
 from onnx_inspect.model.build import make_node
 from onnx_inspect.ops.families import RECURRENT
 from onnx_inspect.tensors.difference import difference, gaps

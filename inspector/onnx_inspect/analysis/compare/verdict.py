@@ -7,7 +7,7 @@ from onnx_inspect.analysis.compare.counterpart import Counterpart
 from onnx_inspect.analysis.compare.execution import Execution
 from onnx_inspect.analysis.compare.report import Side, Status
 from onnx_inspect.analysis.compare.rounding import excuse, hides_error
-from onnx_inspect.analysis.compare.tolerance import Tolerance, precision_of
+from onnx_inspect.analysis.tolerance import Tolerance, precision_of
 from onnx_inspect.tensors.difference import Difference, difference
 from onnx_inspect.tensors.values import Value, Values
 

@@ -18,7 +18,7 @@ from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.progress import Cancelled, Watcher, tick, watching
 from onnx_inspect.run.debugger import Debugger
-from onnx_inspect.run.tape import Cell, Step
+from onnx_inspect.run.tape import Step, upstream
 from onnx_inspect.text import shape_text
 
 _BY_KIND = {
@@ -81,13 +81,8 @@ def _about_size(debugger: Debugger, guesses: list[Lead]) -> str | None:
 
 def _inputs_behind(debugger: Debugger, step: Step, feed: Feed) -> list[str]:
     steering = [cell for f in step.frame.stack() if f.caller for cell in f.caller.inputs]
-    unvisited: list[Cell] = [*step.inputs, *steering]
-    seen = set(unvisited)
-    while unvisited:
-        fresh = [source for source in unvisited.pop().sources if source not in seen]
-        seen.update(fresh)
-        unvisited += fresh
-    names = {cell.name for cell in seen if is_input(debugger, cell)}
+    behind = upstream([*step.inputs, *steering])
+    names = {cell.name for cell in behind if is_input(debugger, cell)}
     return [name for name in feed.generated if name in names]
 
 
@@ -105,8 +100,8 @@ def _fix(debugger: Debugger, case: Case, step: Step) -> str | None:
 def _repaired(revision: Revision, name: str) -> set[int]:
     """The ids of the nodes at which a repair applies."""
     # A run without such a fault need not wait for the rules to load.
+    from onnx_inspect.rewrite.applier import find_matches
     from onnx_inspect.rewrite.rules import built_in_rules
-    from onnx_inspect.rewrite.sweep import find_matches
 
     known = _REPAIRED.setdefault(revision, {})
     if name not in known:

@@ -7,12 +7,12 @@ from onnx_inspect.analysis.diagnose.advice import advised
 from onnx_inspect.analysis.diagnose.case import Case
 from onnx_inspect.analysis.diagnose.causes import leads_of
 from onnx_inspect.analysis.diagnose.declared import shape_cases
-from onnx_inspect.analysis.diagnose.source import source_of
 from onnx_inspect.analysis.diagnose.suspicious import output_cases, training_cases
 from onnx_inspect.findings import Finding, Report, faults_first
 from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.source import source_of
 from onnx_inspect.ops.validity import check_validity
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.job import Job

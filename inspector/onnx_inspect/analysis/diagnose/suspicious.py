@@ -12,7 +12,7 @@ from onnx_inspect.model.locate import finding_at
 from onnx_inspect.ops.families import SHAPE_READERS
 from onnx_inspect.run.births import is_source
 from onnx_inspect.run.debugger import Debugger
-from onnx_inspect.run.tape import OMITTED, Cell, Step
+from onnx_inspect.run.tape import OMITTED, Cell, Step, upstream
 from onnx_inspect.tensors.values import is_float
 from onnx_inspect.text import listed, shape_text
 
@@ -134,12 +134,7 @@ class _Flow:
         if output in self._live or not self._has_inputs or not output.step:
             return None
         state = "ignores the values of the inputs"
-        ancestors, unvisited = {output}, [output]
-        while unvisited:
-            cell = unvisited.pop()
-            fresh = [] if cell in self._cuts else [c for c in cell.sources if c not in ancestors]
-            ancestors.update(fresh)
-            unvisited += fresh
+        ancestors = upstream([output], lambda cell: () if cell in self._cuts else cell.sources)
         cuts = [
             (cell.step, self._cuts[cell]) for cell in ancestors & self._cuts.keys() if cell.step
         ]

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx_inspect.analysis.compare.tolerance import Tolerance
+from onnx_inspect.analysis.agreement import allows, lost_channel, lost_text
 from onnx_inspect.analysis.expected.pairing import UNRELATED, Pair, Pairing, squeezed
 from onnx_inspect.analysis.expected.report import ExpectedReport, SavedArray, Status
 from onnx_inspect.analysis.expected.wording import mismatch, unchecked_outputs, warnings
-from onnx_inspect.analysis.versus.judging import allows, lost_channel, lost_text
-from onnx_inspect.analysis.versus.likeness import is_telling
-from onnx_inspect.analysis.versus.recording import Place, Recording, ancestry
+from onnx_inspect.analysis.recording import Place, Recording, ancestry
+from onnx_inspect.analysis.tolerance import Tolerance
 from onnx_inspect.errors import InspectError
 from onnx_inspect.progress import tick
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Cell
+from onnx_inspect.tensors.likeness import is_telling
 from onnx_inspect.tensors.values import Value, is_numbers
 from onnx_inspect.text import listed
 

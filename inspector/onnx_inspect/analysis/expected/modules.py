@@ -4,9 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 
-from onnx_inspect.analysis.versus.recording import Place, Recording
+from onnx_inspect.analysis.recording import Place, Recording
 from onnx_inspect.model.graph import Node
-from onnx_inspect.text import as_text
+from onnx_inspect.model.source import name_scopes
 
 # The hook in the docs adds "#2" for a second call, and "[0]" or "[key]" for one of several results.
 _SAVED_NAME = re.compile(r"(.*?)(#\d+)?(\[[^\]]*\])*", re.DOTALL)
@@ -59,10 +59,8 @@ class Modules:
 
 
 def _modules_of(node: Node, known: Collection[str]) -> set[str]:
-    for entry in node.proto.metadata_props:
-        if entry.key == "pkg.torch.onnx.name_scopes":  # Whole paths, and last the operator.
-            scopes = re.findall(r"'([^']*)'", as_text(entry.value))[:-1]
-            return {scope.partition("@")[0] for scope in scopes if scope}
+    if (scopes := name_scopes(node)) is not None:
+        return {scope.partition("@")[0] for scope in scopes[:-1] if scope}
     # TorchScript writes layer1.0.relu as "/layer1/layer1.0/relu/Relu", and "relu_1" the next time.
     parts: list[str] = []
     modules = set()

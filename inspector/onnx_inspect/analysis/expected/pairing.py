@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from onnx_inspect.analysis.agreement import rounding_of
 from onnx_inspect.analysis.expected.modules import Modules
 from onnx_inspect.analysis.expected.report import How
-from onnx_inspect.analysis.versus.judging import rounding_of
-from onnx_inspect.analysis.versus.likeness import distance
-from onnx_inspect.analysis.versus.recording import Place, Recording
+from onnx_inspect.analysis.recording import Place, Recording
 from onnx_inspect.run.tape import Cell
 from onnx_inspect.tensors.difference import Difference, difference
+from onnx_inspect.tensors.likeness import distance
 from onnx_inspect.tensors.values import Tensor, Value, is_numbers
 
 # Values that are farther apart than this say nothing by which is the closer.

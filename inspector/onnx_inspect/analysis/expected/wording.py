@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from onnx_inspect.analysis.diagnose.source import source_of
 from onnx_inspect.analysis.expected.report import SavedArray
-from onnx_inspect.analysis.versus.recording import Place, ancestry
+from onnx_inspect.analysis.recording import Place, ancestry
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.locate import finding_at
+from onnx_inspect.model.source import source_of
 from onnx_inspect.run.tape import Cell
 from onnx_inspect.text import counted, listed
 

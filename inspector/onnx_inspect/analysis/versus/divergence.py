@@ -10,18 +10,18 @@ from functools import partial
 
 import numpy as np
 
-from onnx_inspect.analysis.diagnose.source import source_of
+from onnx_inspect.analysis.agreement import rounding_of
+from onnx_inspect.analysis.recording import Place, Recording, ancestry
 from onnx_inspect.analysis.versus.follower import Follower, StandIn
-from onnx_inspect.analysis.versus.judging import rounding_of
-from onnx_inspect.analysis.versus.likeness import distance
-from onnx_inspect.analysis.versus.recording import Place, Recording, ancestry
 from onnx_inspect.analysis.versus.report import NodeChange
 from onnx_inspect.analysis.versus.structure import Structure
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.locate import finding_at
+from onnx_inspect.model.source import source_of
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Cell, Step
 from onnx_inspect.tensors.difference import Difference, difference
+from onnx_inspect.tensors.likeness import distance
 from onnx_inspect.tensors.values import Tensor, Value, is_numbers
 from onnx_inspect.text import listed
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from onnx_inspect.analysis.versus.recording import Place, Recording
+from onnx_inspect.analysis.recording import Place, Recording
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.call import Call
 from onnx_inspect.ops.operation import Operation

@@ -10,17 +10,17 @@ from collections.abc import Collection
 
 import numpy as np
 
-from onnx_inspect.analysis.compare.tolerance import Tolerance
+from onnx_inspect.analysis.agreement import lost_channel
+from onnx_inspect.analysis.recording import Place, Recording
+from onnx_inspect.analysis.tolerance import Tolerance
 from onnx_inspect.analysis.versus.follower import Follower, StandIn
-from onnx_inspect.analysis.versus.judging import lost_channel
-from onnx_inspect.analysis.versus.likeness import distance
 from onnx_inspect.analysis.versus.precision import scales_of
-from onnx_inspect.analysis.versus.recording import Place, Recording
 from onnx_inspect.analysis.versus.report import LayerLoss
 from onnx_inspect.analysis.versus.side import CONVERSIONS, Side
 from onnx_inspect.analysis.versus.structure import Structure
 from onnx_inspect.model.graph import Node
 from onnx_inspect.run.tape import Step
+from onnx_inspect.tensors.likeness import distance
 from onnx_inspect.tensors.values import Tensor, Value, is_float, is_numbers
 
 # A value with no name or place to go by is no twin if it is farther away than this.

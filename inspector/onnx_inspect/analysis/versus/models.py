@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx_inspect.analysis.compare.tolerance import Tolerance
+from onnx_inspect.analysis.agreement import allows, lost_channel, lost_text, rounding_of
+from onnx_inspect.analysis.recording import Recording
+from onnx_inspect.analysis.tolerance import Tolerance
 from onnx_inspect.analysis.versus import ports
 from onnx_inspect.analysis.versus.divergence import Divergence
 from onnx_inspect.analysis.versus.follower import Follower
-from onnx_inspect.analysis.versus.judging import allows, lost_channel, lost_text, rounding_of
 from onnx_inspect.analysis.versus.layers import Layers, worth_keeping
 from onnx_inspect.analysis.versus.precision import ROUNDING, precisions_of
-from onnx_inspect.analysis.versus.recording import Recording
 from onnx_inspect.analysis.versus.report import LayerLoss, ModelsReport, OutputPair, Precision
 from onnx_inspect.analysis.versus.structure import Structure
 from onnx_inspect.errors import InspectError

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from onnx_inspect.analysis.agreement import LostChannel
 from onnx_inspect.findings import Report
 from onnx_inspect.tensors.difference import Difference, json_element
 
@@ -33,16 +34,6 @@ class WeightChange:
     other: str
     message: str  # As in "is transposed".
     retyped: bool = False  # Whether it is only rounded or quantized.
-
-
-@dataclass(frozen=True)
-class LostChannel:
-    """Slices of a tensor that are wrong on their own scale, though the whole is close."""
-
-    axis: int
-    channels: tuple[int, ...]
-    error: float  # Of the worst, as a share of its own size.
-    zeroed: bool
 
 
 @dataclass(frozen=True)

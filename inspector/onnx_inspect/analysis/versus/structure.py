@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import zip_longest
 
+from onnx_inspect.analysis.agreement import rounding_of
 from onnx_inspect.analysis.versus.alignment import Alignment
-from onnx_inspect.analysis.versus.judging import rounding_of
 from onnx_inspect.analysis.versus.report import NodeChange, WeightChange
 from onnx_inspect.analysis.versus.side import Constant, Side, attributes_of
 from onnx_inspect.model.graph import Graph, Node

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.rewrite.context import Context, Operand
 from onnx_inspect.rewrite.facts.sizes import Size
 from onnx_inspect.rewrite.forms import (
@@ -23,6 +22,7 @@ from onnx_inspect.rewrite.forms import (
     squeeze,
     unsqueeze,
 )
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.tensors.values import INT64, DType

@@ -8,9 +8,9 @@ from functools import reduce
 import numpy as np
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.rewrite.context import Context, Operand
 from onnx_inspect.rewrite.forms import cast, concat, cut, ints, squeeze, unsqueeze
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.rules.repairs.baked.plan import Plan, plan_ties
 from onnx_inspect.rewrite.rules.repairs.baked.shapes import Known, Operands

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.families import SHAPE_READERS
 from onnx_inspect.rewrite.context import Context
@@ -18,6 +17,7 @@ from onnx_inspect.rewrite.forms import (
     rank_of,
     slice_bounds,
 )
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.text import counted

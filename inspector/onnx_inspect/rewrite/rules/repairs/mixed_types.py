@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.context import Context, Operand
 from onnx_inspect.rewrite.forms import cast
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rule import INITIALIZER, Rule, rule
 from onnx_inspect.rewrite.rules.repairs.type_choice import need_convertible
 from onnx_inspect.rewrite.rules.repairs.type_plan import Mend, plan_types

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.ops.call import Call, KernelError
 from onnx_inspect.ops.families import SHAPE_READERS
 from onnx_inspect.ops.operation import Operation
@@ -15,6 +14,7 @@ from onnx_inspect.ops.schema import find_schema
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.facts.elements import SIZE_OPS
 from onnx_inspect.rewrite.facts.known import Facts
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rules.simplify.patterns import MAX_GROWTH, simplifies
 from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.tensors.values import Tensor, is_float

@@ -6,11 +6,11 @@ from itertools import groupby
 import numpy as np
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.rewrite.context import Context, Operand
 from onnx_inspect.rewrite.facts.known import Unproved, numbers
 from onnx_inspect.rewrite.facts.shapes import cuts
 from onnx_inspect.rewrite.forms import ints
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rules.simplify.elementwise import stretch_before
 from onnx_inspect.rewrite.rules.simplify.patterns import (
     needing,

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.context import Context, Operand
 from onnx_inspect.rewrite.facts.sizes import broadcast
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rules.simplify.patterns import (
     MAX_GROWTH,
     needing,

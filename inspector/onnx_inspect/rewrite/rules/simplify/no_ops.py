@@ -4,13 +4,13 @@ from contextlib import suppress
 from itertools import islice
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.ops.families import BROADCASTING, VIEWS
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.facts.elements import ARRANGING
 from onnx_inspect.rewrite.facts.known import Unproved
 from onnx_inspect.rewrite.facts.shapes import cuts
 from onnx_inspect.rewrite.facts.sizes import broadcast
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rules.simplify.patterns import needing, simplifies, with_constant
 from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.tensors.values import is_float

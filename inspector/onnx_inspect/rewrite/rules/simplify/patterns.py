@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.facts.known import Unproved
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rule import Rule, rule
 from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.tensors.values import Tensor

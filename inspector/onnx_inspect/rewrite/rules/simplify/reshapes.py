@@ -1,11 +1,11 @@
 """Chains of operators that only give their input another shape."""
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.ops.families import REDUCTIONS, VIEWS
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.facts.known import Unproved
 from onnx_inspect.rewrite.forms import ints
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rules.simplify.elementwise import stretch_before
 from onnx_inspect.rewrite.rules.simplify.patterns import (
     needing,

@@ -5,12 +5,12 @@ from collections.abc import Callable, Hashable
 from onnx import SparseTensorProto
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.families import RANDOM
 from onnx_inspect.ops.schema import schema_of
 from onnx_inspect.rewrite.context import Context, Subject
 from onnx_inspect.rewrite.facts.elements import SIZE_OPS
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rule import weight_rule
 from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
 from onnx_inspect.rewrite.splice import Declined

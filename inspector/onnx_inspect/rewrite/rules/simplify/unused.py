@@ -1,9 +1,9 @@
 """Nodes and initializers that change nothing."""
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.context import Context
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rule import weight_rule
 from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
 

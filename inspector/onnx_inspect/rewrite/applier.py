@@ -9,7 +9,6 @@ import numpy as np
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.patch import Patch
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.call import InvalidNode
@@ -18,6 +17,7 @@ from onnx_inspect.ops.schema import schema_of
 from onnx_inspect.progress import tick
 from onnx_inspect.rewrite.context import Context, Seen, operator_of
 from onnx_inspect.rewrite.draft import Draft, Scope
+from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.result import Applied, Match, Rewritten
 from onnx_inspect.rewrite.rule import INITIALIZER, Rule
 from onnx_inspect.rewrite.splice import Declined
@@ -32,7 +32,7 @@ _MOST_GROWTH, _SMALL_GROWTH = 16_000_000, 1024
 @np.errstate(all="ignore")
 def find_matches(revision: Revision, rules: Sequence[Rule]) -> list[Match]:
     """Every match and near miss, each as if it were the only one to be applied."""
-    return [match for _, _, match in _Sweep(Draft(revision), rules)]
+    return [match for _, _, match in _Walk(Draft(revision), rules)]
 
 
 @np.errstate(all="ignore")
@@ -40,27 +40,27 @@ def apply_one(
     revision: Revision, rules: Sequence[Rule], chosen: Callable[[Match], bool]
 ) -> Rewritten:
     """Apply the first of `find_matches` that is chosen."""
-    run = _Run(revision, rules, None)
+    applier = _Applier(revision, rules, None)
     draft = Draft(revision)
-    for scope, rule, match in _Sweep(draft, rules):
+    for scope, rule, match in _Walk(draft, rules):
         if chosen(match) and match.patch:
-            run.apply(scope, rule, match, match.patch)
-            return run.result(draft.freeze())
+            applier.apply(scope, rule, match, match.patch)
+            return applier.result(draft.freeze())
         if chosen(match):
-            run.declined.append(match)
-    return run.result(revision)
+            applier.declined.append(match)
+    return applier.result(revision)
 
 
 @np.errstate(all="ignore")
 def apply_all(revision: Revision, rules: Sequence[Rule], limit: int | None = None) -> Rewritten:
     """Apply rules until none matches, or stop after `limit` matches of that same sequence."""
-    run = _Run(revision, rules, limit)
-    while (after := run.round(revision)) is not revision:
+    applier = _Applier(revision, rules, limit)
+    while (after := applier.round(revision)) is not revision:
         revision = after
-    return run.result(revision)
+    return applier.result(revision)
 
 
-class _Run:
+class _Applier:
     def __init__(self, revision: Revision, rules: Sequence[Rule], limit: int | None) -> None:
         self.rules, self.limit = rules, limit
         self.applied: list[Applied] = []
@@ -80,16 +80,16 @@ class _Run:
         return Rewritten(revision, applied, declined, self.stand_ins, self.right_at, doubts)
 
     def round(self, revision: Revision) -> Revision:
-        """All that one inference of types allows. A repair makes types stale, so it sweeps once."""
+        """All that one inference of types allows. A repair makes types stale, so it walks once."""
         draft = Draft(revision)
         keeps_types = all(rule.effect == "keeps" for rule in self.rules)
-        while self.sweep(draft) and keeps_types:
+        while self.walk(draft) and keeps_types:
             pass
         return draft.freeze()
 
-    def sweep(self, draft: Draft) -> bool:
+    def walk(self, draft: Draft) -> bool:
         before, self.declined = len(self.applied), []
-        for scope, rule, match in _Sweep(draft, self.rules, self.made):
+        for scope, rule, match in _Walk(draft, self.rules, self.made):
             if len(self.applied) == self.limit:
                 break
             if match.patch and rule.simplify and not self.affords(match.patch):
@@ -136,7 +136,7 @@ class _Run:
             raise InspectError(f"the model does not settle: {listed(busiest)} would match for ever")
 
 
-class _Sweep:
+class _Walk:
     """One walk in running order. The caller may apply each match before it asks for the next."""
 
     def __init__(

@@ -4,14 +4,14 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from onnx_inspect.analysis.versus.likeness import Lookalikes
 from onnx_inspect.ops.families import SHAPE_READERS
 from onnx_inspect.progress import tick
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.noise import noise_floor
-from onnx_inspect.run.tape import Cell, Step
+from onnx_inspect.run.tape import Cell, Step, upstream
 from onnx_inspect.tensors.difference import Difference
+from onnx_inspect.tensors.likeness import Lookalikes
 from onnx_inspect.tensors.values import Value
 
 # How many of the first inputs decide what runs in a body.
@@ -90,14 +90,11 @@ class Recording:
 
 def ancestry(cells: Iterable[Cell], known: Container[Cell] = (), shapes: bool = False) -> set[Cell]:
     """These cells and all whose elements, or `shapes` too, went into them, short of the `known`."""
-    found = {cell for cell in cells if cell not in known}
-    unvisited = list(found)
-    while unvisited:
-        for source in _sources(unvisited.pop(), shapes):
-            if source not in found and source not in known:
-                found.add(source)
-                unvisited.append(source)
-    return found
+
+    def unknown(some: Iterable[Cell]) -> Iterator[Cell]:
+        return (cell for cell in some if cell not in known)
+
+    return upstream(unknown(cells), lambda cell: unknown(_sources(cell, shapes)))
 
 
 def _sources(cell: Cell, shapes: bool = False) -> Iterable[Cell]:

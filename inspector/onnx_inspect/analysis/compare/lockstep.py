@@ -13,8 +13,8 @@ from dataclasses import replace
 from onnx_inspect.analysis.compare.counterpart import Counterpart
 from onnx_inspect.analysis.compare.execution import Execution
 from onnx_inspect.analysis.compare.report import NodeComparison
-from onnx_inspect.analysis.compare.tolerance import Tolerance, precision_of
 from onnx_inspect.analysis.compare.verdict import Verdict, judge
+from onnx_inspect.analysis.tolerance import Tolerance, precision_of
 from onnx_inspect.findings import Finding
 from onnx_inspect.progress import tick
 from onnx_inspect.run.computing import computing
@@ -27,7 +27,7 @@ from onnx_inspect.tensors.difference import difference
 from onnx_inspect.tensors.values import DType, Value, Values
 
 
-class Follower:
+class Lockstep:
     def __init__(
         self, job: Job, counterpart: Counterpart, tolerance: Tolerance, keep_values: bool
     ) -> None:

@@ -1,7 +1,7 @@
-"""A change to a graph as a value, and the edits of nodes that such changes are made of."""
+"""Changed copies of nodes, graphs, weights and declarations."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,28 +12,6 @@ from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.tensors.values import TYPE_CODES
-
-
-@dataclass(frozen=True, eq=False)
-class Patch:
-    """All that one match changes; nothing is cleaned up behind it.
-
-    `rewired` holds new versions of nodes that stay, but read or write other names.
-    """
-
-    removed: tuple[Node, ...] = ()
-    added: tuple[Node, ...] = ()
-    rewired: tuple[Node, ...] = ()
-    removed_weights: tuple[Weight, ...] = ()
-    added_weights: tuple[Weight, ...] = ()
-    inputs: tuple[ValueInfoProto, ...] = ()
-    outputs: tuple[ValueInfoProto, ...] = ()
-    types: Mapping[str, ValueType] = field(default_factory=dict)
-    # For the check: the value that each new input stands for, and sizes at which to compare.
-    stand_ins: Mapping[str, str] = field(default_factory=dict)
-    right_at: Mapping[str, int] = field(default_factory=dict)
-    # For the report: what a repair had to guess.
-    doubts: tuple[str, ...] = ()
 
 
 def declaration(name: str, kind: ValueType, base: ValueInfoProto | None = None) -> ValueInfoProto:
@@ -124,3 +102,12 @@ def renumbered(node: Node) -> Node:
         for attribute, graph in node.subgraphs.items()
     }
     return replace(node, id=new_node_id(), subgraphs=subgraphs)
+
+
+def with_subgraphs(graph: Graph, change: Callable[[Graph], Graph]) -> Graph:
+    def changed(node: Node) -> Node:
+        subgraphs = {name: change(inner) for name, inner in node.subgraphs.items()}
+        return node if subgraphs == node.subgraphs else replace(node, subgraphs=subgraphs)
+
+    nodes = tuple(map(changed, graph.nodes))
+    return graph if nodes == graph.nodes else replace(graph, nodes=nodes)

@@ -1,11 +1,11 @@
 """Whether two values agree: by the user's tolerances, or else as far as rounding allows."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from onnx_inspect.analysis.compare.tolerance import Tolerance, precision_of
-from onnx_inspect.analysis.versus.report import LostChannel
+from onnx_inspect.analysis.tolerance import Tolerance, precision_of
 from onnx_inspect.run.noise import is_noise
 from onnx_inspect.tensors.difference import Difference, gaps
 from onnx_inspect.tensors.values import FLOAT32, Tensor, Value, is_float, is_numbers
@@ -22,6 +22,16 @@ _MINOR = 0.1
 _FAINTEST_CHANNEL = 1e-6
 # Noise explains no value that points in another direction.
 _LEAST_COSINE = 0.9
+
+
+@dataclass(frozen=True)
+class LostChannel:
+    """Slices of a tensor that are wrong on their own scale, though the whole is close."""
+
+    axis: int
+    channels: tuple[int, ...]
+    error: float  # Of the worst, as a share of its own size.
+    zeroed: bool
 
 
 def rounding_of(*values: Value) -> float:

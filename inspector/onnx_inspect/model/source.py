@@ -14,10 +14,19 @@ _TORCH_ITSELF = re.compile(r"[/\\]torch[/\\]")
 
 def source_of(node: Node) -> str | None:
     """As in "net.py:12 `x = self.norm(x)`, in encoder.layers.0"."""
-    notes = {as_text(entry.key): as_text(entry.value) for entry in node.proto.metadata_props}
-    traces = [text for key, text in notes.items() if key.endswith("stack_trace")]
+    traces = [text for key, text in _notes(node).items() if key.endswith("stack_trace")]
     line = _line(traces[0] if traces else as_text(node.proto.doc_string))
-    return ", in ".join(filter(None, [line, _module(notes)])) or None
+    return ", in ".join(filter(None, [line, _module(node)])) or None
+
+
+def name_scopes(node: Node) -> list[str] | None:
+    """What torch.export notes: whole module paths from the outermost, and last the operator."""
+    noted = _notes(node).get("pkg.torch.onnx.name_scopes")
+    return None if noted is None else re.findall(r"'([^']*)'", noted)
+
+
+def _notes(node: Node) -> dict[str, str]:
+    return {as_text(entry.key): as_text(entry.value) for entry in node.proto.metadata_props}
 
 
 def _line(trace: str) -> str | None:
@@ -35,8 +44,8 @@ def _line(trace: str) -> str | None:
     return f"{file}:{number}" + (f" `{code}`" if code else "")
 
 
-def _module(notes: dict[str, str]) -> str | None:
+def _module(node: Node) -> str | None:
     """Both notes list the modules from the outermost inward, and end with the operator."""
-    scopes = re.findall(r"'([^']*)'", notes.get("pkg.torch.onnx.name_scopes", ""))
-    scopes = scopes or [part.partition(":")[0] for part in notes.get("namespace", "").split("/")]
+    namespace = _notes(node).get("namespace", "").split("/")
+    scopes = name_scopes(node) or [part.partition(":")[0] for part in namespace]
     return (scopes[-2:-1] or scopes)[0] or None

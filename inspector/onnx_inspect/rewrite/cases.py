@@ -1,6 +1,5 @@
-"""The inputs on which a rewrite is checked, and what a run on them shows."""
+"""The inputs on which a rewrite is checked."""
 
-import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -9,20 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onnx_inspect.errors import InspectError
-from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.feed import Feed, make_feed
 from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.inputs.variations import Variation, variations
-from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.model.types import ValueType
-from onnx_inspect.run.job import Job
-from onnx_inspect.run.machine import Machine
-from onnx_inspect.tensors.values import Tensor, Value, describe, is_float
+from onnx_inspect.tensors.values import Value, is_float
 
 CURRENT = "current inputs"
+
 _MOST_VARIATIONS = 12
-_EMPTY_AXIS = re.compile(r"[\[,]0[,\]]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,62 +24,6 @@ class Case:
     label: str
     request: InputRequest
     feed: Feed
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """`kinds` holds the type and shape of each computed value, as first seen.
-
-    `exercised` holds the ids of the nodes that gave a value with elements in it. `draws` gives,
-    for each random draw, the node of the main graph that made it.
-    """
-
-    job: Job
-    failure: Finding | None
-    outputs: Mapping[str, Value]
-    kinds: Mapping[str, str]
-    exercised: frozenset[int]
-    draws: Mapping[tuple[object, ...], Node]
-
-    def misfit(self, dims: Mapping[str, int]) -> str | None:
-        """How the first output that contradicts its declaration does so."""
-        for info in self.job.revision.graph.outputs:
-            value, declared = self.outputs.get(info.name), ValueType.of(info.type)
-            if isinstance(value, np.ndarray) and not _fits(value, declared, dims):
-                return f"'{info.name}' is {describe(value)}, but is declared {declared}"
-        return None
-
-
-def run(job: Job, also: Iterable[str] = ()) -> Run:
-    """Run to the end, and keep the outputs and the values of the main graph named in `also`."""
-    wider = job.revision.exposing(name for name in also if name in job.revision.graph.defined)
-    failure = None
-    machine = Machine.start(replace(job, revision=wider), {}, recording=False)
-    try:
-        if step := machine.finish("Checking"):
-            failure = step.findings[0]
-    except InspectError as error:
-        failure = Finding("unsupported", str(error))
-    names = () if failure else wider.graph.output_names
-    outputs = machine.read_all(names)
-    if missing := [name for name in names if name not in outputs]:
-        failure = Finding("invalid", f"nothing defines the output '{missing[0]}'")
-    kinds: dict[str, str] = {}
-    exercised, fixed, draws = set(), set(), {}
-    for step in machine.tape:
-        if step.frame is machine.root:
-            outermost = step.node
-        # A value that no input bears on has shown all that it can, even if it is empty.
-        sources = (c.step in fixed if c.step else c.name not in job.inputs for c in step.inputs)
-        if not step.node.subgraphs and all(sources):
-            fixed.add(step)
-        for name, cell in zip(step.node.outputs, step.outputs, strict=False):
-            kinds.setdefault(name, kind := cell.description)
-            if name and (step in fixed or not _EMPTY_AXIS.search(kind)):
-                exercised.add(step.node.id)
-        if step.is_random:
-            draws[*step.scope.seed, step.node.outputs[0]] = outermost
-    return Run(job, failure, outputs, kinds, frozenset(exercised), draws)
 
 
 def overriding(current: Case, names: Iterable[str], revision: Revision) -> Iterator[Case]:
@@ -158,13 +96,3 @@ class OtherCases:
             with suppress(InspectError):  # These sizes contradict each other, or are too large.
                 feed = make_feed(self.revision, variation.request)
                 yield Case(variation.label, variation.request, feed)
-
-
-def _fits(value: Tensor, declared: ValueType, dims: Mapping[str, int]) -> bool:
-    if declared.dtype is not None and declared.dtype != value.dtype:
-        return False
-    if declared.shape is None:
-        return True
-    sizes = [dims.get(size) if isinstance(size, str) else size for size in declared.shape]
-    pairs = zip(sizes, value.shape, strict=False)
-    return len(sizes) == value.ndim and all(size in (None, actual) for size, actual in pairs)
