@@ -14,7 +14,6 @@ from onnx_inspect.api.experiments import (
     evaluate,
     float16_risks,
     replace_value,
-    save_values,
     set_inputs,
     undo_replacement,
 )
@@ -44,6 +43,7 @@ from onnx_inspect.api.rewriting import (
     set_dimension,
     undo,
 )
+from onnx_inspect.api.saving import save_values
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report
 from onnx_inspect.inputs.request import ImageOptions

@@ -159,17 +159,30 @@ def open(
     `memory` is the budget for recorded tensors, in bytes or as text such as "500MB". `kernels` are
     made by `onnx_inspect.kernel`, or are the paths of Python files that hold such.
     """
+    request = request_of(inputs, dims, shapes, seed, image or ImageOptions())
+    return open_session(model, request, memory, max_iterations, kernels)
+
+
+def request_of(
+    inputs: Mapping[str, Any] | PathLike | None,
+    dims: Mapping[str, int] | None,
+    shapes: Mapping[str, Sequence[int]] | None,
+    seed: int,
+    image: ImageOptions,
+) -> InputRequest:
+    """From the arguments that `open` and `set_inputs` take."""
     if not isinstance(inputs, Mapping | str | os.PathLike | None):
         raise InspectError(f"inputs is a dict by name, or a path, not {type(inputs).__name__}")
-    request = InputRequest(
+    if seed < 0:
+        raise InspectError(f"the seed is {seed}, and cannot be negative")
+    return InputRequest(
         file=Path(inputs) if isinstance(inputs, str | os.PathLike) else None,
         values=dict(inputs) if isinstance(inputs, Mapping) else {},
         dims=dict(dims or {}),
         shapes={name: tuple(shape) for name, shape in (shapes or {}).items()},
         seed=seed,
-        image=image or ImageOptions(),
+        image=image,
     )
-    return open_session(model, request, memory, max_iterations, kernels)
 
 
 @collector_resting()
@@ -180,8 +193,6 @@ def open_session(
     max_iterations: int | None,
     kernels: Iterable[Kernel | PathLike],
 ) -> Session:
-    if request.seed < 0:
-        raise InspectError(f"the seed is {request.seed}, and cannot be negative")
     options = Options(
         seed=request.seed,
         memory=_byte_count(memory) if isinstance(memory, str) else memory,

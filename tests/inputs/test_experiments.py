@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from onnx_inspect.api import experiments
+from onnx_inspect.api import experiments, saving
 from onnx_inspect.cli import main
 from onnx_inspect.errors import InspectError
 from onnx_inspect.session import open as open_model
@@ -51,6 +51,12 @@ def test_set_inputs_changes_only_what_it_names(chain):
     assert chain.value("y").tolist() == [20]
     experiments.set_inputs(chain, keep=False)
     assert chain.feed.generated == ("x", "k")
+
+
+def test_set_inputs_refuses_a_negative_seed(chain):
+    with pytest.raises(InspectError, match="cannot be negative"):
+        experiments.set_inputs(chain, seed=-1)
+    assert chain.request.seed == 0
 
 
 def test_replace_and_undo(chain, tmp_path):
@@ -162,7 +168,7 @@ def test_bodies_count_once_and_are_saved_by_iteration(tmp_path):
     session = open_model(parse(LOOP), {"n": 3, "x": [20]})
     risks = experiments.float16_risks(session).risks
     assert [(risk.name, risk.magnitude) for risk in risks] == [("z", 20.0**8), ("y", 20.0**8)]
-    assert experiments.save_values(session, tmp_path / "all.npz") == 9
+    assert saving.save_values(session, tmp_path / "all.npz") == 9
     saved = np.load(tmp_path / "all.npz")
     assert [saved[name].item() for name in ("x", "loop/body#1/z", "y")] == [20, 20**4, 20**8]
 
@@ -172,7 +178,7 @@ def test_saving_all_holds_few_at_once(tmp_path):
     session = open_model(parse(f"g (float[25000] v0) => (float[25000] v60) {{ {nodes} }}"))
     tracemalloc.start()
     try:
-        assert experiments.save_values(session, tmp_path / "all.npz") == 61
+        assert saving.save_values(session, tmp_path / "all.npz") == 61
         assert tracemalloc.get_traced_memory()[1] < (tmp_path / "all.npz").stat().st_size / 3
     finally:
         tracemalloc.stop()
@@ -181,14 +187,14 @@ def test_saving_all_holds_few_at_once(tmp_path):
 def test_saving_loses_nothing(tmp_path):
     np.savez(inputs := tmp_path / "in.npz", x=np.float32([1]), k=np.float32(2))
     session = open_model(parse(CHAIN), inputs)
-    experiments.save_values(session, tmp_path / "h.npz", ["h"])
+    saving.save_values(session, tmp_path / "h.npz", ["h"])
     for path, names in [
         (inputs, None),
         (tmp_path / "h.npz", ["y", "q"]),
         (tmp_path / "a.npy", None),
     ]:
         with pytest.raises(InspectError):
-            experiments.save_values(session, path, names)
+            saving.save_values(session, path, names)
     assert {path.name: list(np.load(path)) for path in tmp_path.iterdir()} == {
         "in.npz": ["x", "k"],
         "h.npz": ["h"],

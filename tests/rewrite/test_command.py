@@ -120,3 +120,12 @@ def test_wrong_usage_writes_nothing(capsys, tmp_path, args, message):
     status, text = rewrite(capsys, "in.onnx", *args)
     assert (status, message in text) == (2, True)
     assert not (tmp_path / "out.onnx").exists()
+
+
+@pytest.mark.parametrize("args", [["-o", "x.json"], ["-o", "out.onnx", "--save-recipe", "x.json"]])
+def test_the_inputs_are_never_written_over(capsys, tmp_path, args):
+    inputs = json.dumps({"x": list(range(9))})
+    (tmp_path / "x.json").write_text(inputs)
+    status, text = rewrite(capsys, "in.onnx", "--inputs", "x.json", *args)
+    assert (tmp_path / "x.json").read_text() == inputs
+    assert (status, "is what this run reads" in text) == (2, True)

@@ -1,16 +1,12 @@
-"""Trying things on a model: other inputs, replaced values, streaming, float16, saving tensors."""
+"""Trying things on a model: other inputs, replaced values, streaming and float16."""
 
-import os
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from onnx_inspect.analysis import chunks, float16
-from onnx_inspect.analysis.every_value import EveryValue
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.inputs.carrying import Pairs, carried, continued, pairs_of
@@ -21,9 +17,9 @@ from onnx_inspect.inputs.request import ImageOptions, InputRequest, snapshot
 from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.run.debugger import Stop
-from onnx_inspect.session import Session
+from onnx_inspect.session import Session, request_of
 from onnx_inspect.tensors.expression import Expression
-from onnx_inspect.tensors.files import read_value, write_npy, write_npz
+from onnx_inspect.tensors.files import read_value
 from onnx_inspect.tensors.values import DType, Value, tensors_in
 
 _REPLACED = "_"
@@ -45,18 +41,10 @@ def set_inputs(
     inputs do not fit, nothing changes.
     """
     before = session.request
-    file = Path(inputs) if isinstance(inputs, str | os.PathLike) else None
-    if not (file or inputs is None or isinstance(inputs, Mapping)):
-        raise InspectError("inputs are a path, or a mapping from each input's name to its value")
-    request = InputRequest(
-        file,
-        inputs if isinstance(inputs, Mapping) else {},
-        dict(dims or {}),
-        {name: tuple(shape) for name, shape in (shapes or {}).items()},
-        before.seed if seed is None else seed,
-        image or before.image,
-    )
-    session.request_inputs(_with_earlier(session, request) if keep and not file else request)
+    seed = before.seed if seed is None else seed
+    request = request_of(inputs, dims, shapes, seed, image or before.image)
+    adds_to_earlier = keep and not request.file
+    session.request_inputs(_with_earlier(session, request) if adds_to_earlier else request)
 
 
 def evaluate(session: Session, text: str) -> Any:
@@ -132,38 +120,6 @@ def float16_risks(session: Session) -> float16.Float16Risks:
     return float16.float16_risks(session.job, session.debugger.overrides)
 
 
-def save_values(session: Session, path: PathLike, names: Iterable[str] | str | None = None) -> int:
-    """Write values to an .npz, or one to an .npy. Returns how many were written.
-
-    Without `names`, all of them: the inputs and what each node gives, up to one that fails. They
-    are written as they are computed, so they need not fit in memory together.
-    """
-    path, suffix = Path(path), Path(path).suffix.lower()
-    refuse_source(session, path)
-    chosen = (
-        None if names is None else [names] if isinstance(names, str) else [*dict.fromkeys(names)]
-    )
-    if suffix == ".npz":
-        if chosen is None:
-            return write_npz(path, _all_values(session))
-        return write_npz(path, ((name, session.value(name)) for name in chosen))
-    if suffix != ".npy" or not chosen or len(chosen) > 1:
-        raise InspectError(f"cannot write {path}: use an .npz, or an .npy for a single tensor")
-    write_npy(path, session.value(chosen[0]))
-    return 1
-
-
-def refuse_source(session: Session, *targets: Path) -> None:
-    """Results are never written over the model, its data or its inputs."""
-    revision, request = session.history.original, session.request
-    data = revision.files.paths if revision.files else ()
-    read = (revision.source, *data, request.file, *map(as_path, request.values.values()))
-    sources = {path.resolve() for path in read if path}
-    for target in targets:
-        if target.resolve() in sources:
-            raise InspectError(f"{target} is what this run reads; write somewhere else")
-
-
 def _with_earlier(session: Session, request: InputRequest) -> InputRequest:
     """With what was asked before, as far as the new request does not speak of it."""
     feed, before, declared = session.feed, session.request, session.revision.graph.declared
@@ -215,19 +171,3 @@ def _sequence(new: Any, dtype: DType | None) -> Value:
     if not isinstance(new, list | tuple):
         raise Unfit("is not a list, and the value is a sequence")
     return [item if isinstance(item, dict) else to_tensor(item, dtype) for item in new]
-
-
-def _all_values(session: Session) -> Iterator[tuple[str, Value]]:
-    """A value of a body is named by the way to it, as in `loop/body#2/sum`."""
-    run = EveryValue(session.job, session.debugger.overrides, "Saving")
-    yield from run.inputs.items()
-    seen = Counter(list(run.inputs))
-    for step, name, value in run:
-        levels = (
-            f"{level.node}/{level.graph}"
-            + ("" if level.iteration is None else f"#{level.iteration}")
-            for level in step.scope.path
-        )
-        key = "/".join([*levels, name])
-        seen[key] += 1  # Nodes may share a name.
-        yield key if seen[key] == 1 else f"{key} ({seen[key]})", value

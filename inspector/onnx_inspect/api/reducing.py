@@ -9,7 +9,7 @@ from onnx_inspect.analysis.compare.comparison import compare_job
 from onnx_inspect.analysis.diagnose.findings import diagnose, run_through
 from onnx_inspect.analysis.diagnose.sweep import sweep as run_sweep
 from onnx_inspect.analysis.reduce.search import smallest
-from onnx_inspect.api.experiments import refuse_source
+from onnx_inspect.api.saving import refuse_source
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.findings import Report

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from onnx_inspect.api.saving import refuse_inputs, refuse_source
 from onnx_inspect.errors import InspectError
-from onnx_inspect.files import PathLike
+from onnx_inspect.files import PathLike, is_same_file
 from onnx_inspect.findings import faults_first
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.save import check_target, is_same_file, save
+from onnx_inspect.model.save import check_target, save
 from onnx_inspect.plugins import load_plugins
 from onnx_inspect.rewrite.action import Action, ApplyPass, Edit
 from onnx_inspect.rewrite.address import address_of
@@ -132,10 +133,7 @@ def set_dimension(session: Session, input: str, axis: int, size: int | str) -> E
 
 def save_recipe(session: Session, path: PathLike) -> None:
     """Write the steps that lead to the current revision."""
-    revision = session.revision
-    own = (revision.source, *(revision.files.paths if revision.files else ()))
-    if any(file and is_same_file(Path(path), file) for file in own):
-        raise InspectError(f"{path} is the model itself; choose another name for the recipe")
+    refuse_source(session, Path(path))
     write_recipe(Path(path), (entry.action for entry in session.history.done if entry.action))
 
 
@@ -165,6 +163,7 @@ def check_export(session: Session, path: PathLike, *, overwrite: bool = False) -
     source = session.revision.source
     if not overwrite and source and is_same_file(Path(path), source):
         raise InspectError(f"{path} is the source; choose another name, or ask to overwrite it")
+    refuse_inputs(session, Path(path))
     check_target(session.revision, Path(path))
 
 

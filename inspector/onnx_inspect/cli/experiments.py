@@ -103,7 +103,7 @@ class Experiments:
 
     def around(self, session: "Session", run: Callable[[], R]) -> Tried[R]:
         """Call `run` once for each run that is asked, up to one with a fault."""
-        from onnx_inspect.api import experiments
+        from onnx_inspect.api import experiments, saving
 
         if self.carry and self.runs == 1 and not self.chunks:
             raise click.UsageError("--carry needs --runs or --chunks")
@@ -112,7 +112,7 @@ class Experiments:
         for name, file in parse_inputs(self.saves).items():
             files.setdefault(Path(file).expanduser(), []).append(name)
         wanted = {**files, self.save_all: None} if self.save_all else {**files}
-        experiments.refuse_source(session, *wanted)
+        saving.refuse_source(session, *wanted)
         chosen, pairs = parse_inputs(self.carry), dict[str, str]()
         chunks = self.chunks and experiments.check_chunks(session, self.chunks, pairs=chosen)
         for number in range(1, self.runs + 1):
@@ -125,7 +125,7 @@ class Experiments:
         # A run that fails by itself has failed in the test of chunks too.
         if chunks and not report.faults:
             report = replace(report, findings=faults_first((*report.findings, *chunks.findings)))
-        saved = {str(f): experiments.save_values(session, f, names) for f, names in wanted.items()}
+        saved = {str(f): saving.save_values(session, f, names) for f, names in wanted.items()}
         risks = experiments.float16_risks(session) if self.float16 else None
         return Tried(
             report.findings,

@@ -41,7 +41,7 @@ def command(
 
     def work() -> "Tried[RunReport]":
         from onnx_inspect.api.diagnosing import diagnose
-        from onnx_inspect.api.experiments import refuse_source
+        from onnx_inspect.api.saving import refuse_source
         from onnx_inspect.tensors.files import write_npz
 
         session = opener()

@@ -19,7 +19,7 @@ from google.protobuf.message import Message
 from onnx import ModelProto, TensorProto, numpy_helper
 
 from onnx_inspect.errors import InspectError
-from onnx_inspect.files import replacing
+from onnx_inspect.files import is_same_file, replacing
 from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
@@ -80,10 +80,6 @@ def check_target(revision: Revision, path: Path) -> None:
         raise InspectError(f"{path} is not a regular file; name one to write the model to")
     if revision.files and any(is_same_file(path, data) for data in revision.files.paths):
         raise InspectError(f"{path} is the data file of the source; choose another name")
-
-
-def is_same_file(first: Path, second: Path) -> bool:
-    return first.exists() and second.exists() and first.samefile(second)
 
 
 def _form_of(path: Path) -> str:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from onnx_inspect.api import experiments, reducing
+from onnx_inspect.api import experiments, reducing, saving
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs.parsing import parse_inputs
 from onnx_inspect.session import Session
@@ -96,7 +96,7 @@ async def save_value(workspace: Workspace) -> None:
             raise InspectError("the name must end in .npy")
 
         def save(session: Session) -> None:
-            experiments.refuse_source(session, path)
+            saving.refuse_source(session, path)
             write_npy(path, shown.value)
 
         await workspace.read(save)
@@ -108,7 +108,7 @@ async def save_value(workspace: Workspace) -> None:
 
 async def save_all_values(workspace: Workspace) -> None:
     async def write(path: Path) -> None:
-        count = await workspace.read(lambda session: experiments.save_values(session, path))
+        count = await workspace.read(lambda session: saving.save_values(session, path))
         workspace.say(f"Saved {counted(count, 'value')} to {path}")
 
     await ask_target(workspace, "Save all values to", beside_model(workspace, ".values.npz"), write)
