@@ -33,6 +33,9 @@ class Nesting:
         iteration = "" if self.iteration is None else f", iteration {self.iteration}"
         return f"{self.graph} of {self.node}{iteration}"
 
+    def to_json(self) -> dict[str, Any]:
+        return {"node": self.node, "graph": self.graph, "iteration": self.iteration}
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -81,20 +84,18 @@ class Finding:
             "advice": self.advice,
             "fix": self.fix,
             "source": self.source,
-            "optimizers": list(self.optimizers),
         }
+        has_optimizers = self.optimizers or self.kind == "optimizer"
         return {
             "kind": self.kind,
             "severity": self.severity,
             "node": self.node,
             "op": self.op,
-            "path": [
-                {"node": level.node, "graph": level.graph, "iteration": level.iteration}
-                for level in self.path
-            ],
+            "path": [level.to_json() for level in self.path],
             "message": self.message,
             "causes": list(self.causes),
-            **{key: value for key, value in optional.items() if value or key == f"{self.kind}s"},
+            **{key: value for key, value in optional.items() if value},
+            **({"optimizers": list(self.optimizers)} if has_optimizers else {}),
         }
 
 
@@ -115,3 +116,8 @@ class Report:
 def faults_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Without repeats, and otherwise in the given order."""
     return tuple(sorted(dict.fromkeys(findings), key=lambda finding: not finding.is_fault))
+
+
+def in_brief(finding: Finding) -> str:
+    """As in "Gather lookup: index 9 is outside ...", for use inside another message."""
+    return f"{finding.op} {finding.node}: {finding.message}" if finding.node else finding.message

@@ -65,7 +65,7 @@ def command(
         return answer(
             lambda: compare_models(opener(), other, rtol=rtol, atol=atol), describe_models, as_json
         )
-    options = dict(map(_key_and_value, provider_options))
+    options = parse_provider_options(provider_options)
 
     def work() -> "CompareReport":
         return compare(
@@ -82,16 +82,19 @@ def command(
     return answer(work, describe, as_json)
 
 
-def _key_and_value(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not key or not equals:
-        raise InspectError(f"the provider option '{text}' is not of the form KEY=VALUE")
-    return key.strip(), value.strip()
+def parse_provider_options(texts: tuple[str, ...]) -> dict[str, str]:
+    options = {}
+    for text in texts:
+        key, equals, value = text.partition("=")
+        if not key or not equals:
+            raise InspectError(f"the provider option '{text}' is not of the form KEY=VALUE")
+        options[key.strip()] = value.strip()
+    return options
 
 
 def describe(report: "CompareReport") -> "Blocks":
     from onnx_inspect.cli.matching import describe_expected
-    from onnx_inspect.cli.output import findings, line, verdict
+    from onnx_inspect.cli.output import findings, notes, verdict
 
     checked = sum(row.introduced is not None for row in report.nodes.values())
     clean = f"onnxruntime {report.runtime} agrees with NumPy at {counted(checked, 'node')}"
@@ -104,16 +107,14 @@ def describe(report: "CompareReport") -> "Blocks":
         yield from describe_expected(report.expected)
     yield from _errors(report)
     yield from _placement(report)
-    for note in report.notes:
-        yield line(f"Note: {note}", "dim")
+    yield from notes(report.notes)
 
 
 def _errors(report: "CompareReport") -> "Blocks":
-    from onnx_inspect.cli.output import line, table
+    from onnx_inspect.cli.output import heading, more, table
 
     if report.outputs:
-        yield line("")
-        yield line("Outputs, as a share of their scale", "bold")
+        yield from heading("Outputs, as a share of their scale")
         outputs = sorted(report.outputs, key=_largest_share, reverse=True)
         yield table(
             (
@@ -122,11 +123,9 @@ def _errors(report: "CompareReport") -> "Blocks":
             ),
             ("output", "against NumPy", "when optimized", "noise floor"),
         )
-        if len(outputs) > _ROWS:
-            yield line(f"  \N{HORIZONTAL ELLIPSIS} and {len(outputs) - _ROWS:,} more", "dim")
+        yield from more(len(outputs) - _ROWS)
     if ranked := report.ranked[:_ROWS]:
-        yield line("")
-        yield line("Nodes that introduce the most error", "bold")
+        yield from heading("Nodes that introduce the most error")
         yield table(map(_node_row, ranked), ("node", "op", "introduced", "inherited", ""))
 
 
@@ -150,14 +149,13 @@ def _share(found: "Difference | None") -> str:
 
 
 def _placement(report: "CompareReport") -> "Blocks":
-    from onnx_inspect.cli.output import line
+    from onnx_inspect.cli.output import heading, line
     from onnx_inspect.runtime.providers import CPU
 
     if not report.placement:
         return
-    yield line("")
     places = (f"{counted(count, 'node')} on {name}" for name, count in report.placement.items())
-    yield line(f"Ran {listed(places)}", "bold")
+    yield from heading(f"Ran {listed(places)}")
     if left := report.left_on_cpu:
         ops = Counter(row.op for row in left).most_common()
         names = listed((row.node for row in left), 3)

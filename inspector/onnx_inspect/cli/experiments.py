@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,10 +15,10 @@ from onnx_inspect.text import counted, listed
 if TYPE_CHECKING:
     from onnx_inspect.analysis.chunks import ChunkReport
     from onnx_inspect.analysis.float16 import Float16Risks
+    from onnx_inspect.api.diagnosing import RunReport
     from onnx_inspect.cli.output import Blocks
     from onnx_inspect.session import Session
 
-R = TypeVar("R", bound=Report)
 
 _MOST_RISKS = 12
 
@@ -66,10 +66,10 @@ _OPTIONS = [
 
 
 @dataclass(frozen=True)
-class Tried(Report, Generic[R]):
+class Tried(Report):
     """The report of a run, and what the experiments add to it."""
 
-    run: R
+    run: "RunReport"
     runs: int
     pairs: dict[str, str]
     replaced: tuple[str, ...]
@@ -101,7 +101,7 @@ class Experiments:
     chunks: int | None
     carry: tuple[str, ...]
 
-    def around(self, session: "Session", run: Callable[[], R]) -> Tried[R]:
+    def around(self, session: "Session", run: Callable[[], "RunReport"]) -> Tried:
         """Call `run` once for each run that is asked, up to one with a fault."""
         from onnx_inspect.api import experiments, saving
 
@@ -142,7 +142,7 @@ class Experiments:
 experiment_options = bundled(_OPTIONS, Experiments, "experiments")
 
 
-def describe_experiments(tried: Tried[R]) -> "Blocks":
+def describe_experiments(tried: Tried) -> "Blocks":
     """The lines that follow the run's own report."""
     from onnx_inspect.cli.output import line
 
@@ -165,15 +165,13 @@ def describe_experiments(tried: Tried[R]) -> "Blocks":
 
 
 def _describe_float16(found: "Float16Risks") -> "Blocks":
-    from onnx_inspect.cli.output import line, table
+    from onnx_inspect.cli.output import heading, more, table
 
     overflowing = sum(risk.fate == "overflows" for risk in found.risks)
     extent = f" before {found.stopped_at} failed" if found.stopped_at else ""
-    yield line("")
-    yield line(
+    yield from heading(
         f"In float16, {overflowing:,} would overflow and {len(found.risks) - overflowing:,} would "
-        f"vanish, of {counted(found.checked, 'float32 tensor')}{extent}",
-        "bold",
+        f"vanish, of {counted(found.checked, 'float32 tensor')}{extent}"
     )
     # Where a risk begins is what to mend, so those come first if there is no room for all.
     shown = sorted(found.risks, key=lambda risk: risk.inherited)[:_MOST_RISKS]
@@ -182,7 +180,4 @@ def _describe_float16(found: "Float16Risks") -> "Blocks":
             (risk.name, risk.op or "", risk.fate + " (inherited)" * risk.inherited, str(risk))
             for risk in shown
         )
-    if len(found.risks) > len(shown):
-        yield line(
-            f"\N{HORIZONTAL ELLIPSIS} and {len(found.risks) - len(shown)} more; --json has all"
-        )
+    yield from more(len(found.risks) - len(shown))

@@ -5,7 +5,7 @@ from collections import Counter
 
 from onnx_inspect.analysis.expected.report import ExpectedReport, SavedArray
 from onnx_inspect.analysis.versus.report import ModelsReport, NodeChange
-from onnx_inspect.cli.output import Blocks, findings, line, table, verdict
+from onnx_inspect.cli.output import Blocks, findings, heading, line, more, notes, table, verdict
 from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.text import counted, listed
 
@@ -20,12 +20,11 @@ def describe_expected(report: ExpectedReport) -> Blocks:
     words = {"agrees": "agreeing", "differs": "differing"}
     tally = listed(f"{count:,} {words.get(status, status)}" for status, count in statuses.items())
     matched = listed(f"{count:,} by {how}" for how, count in ways.items())
-    yield line("")
-    yield line(f"Expected: {tally}" + (f"; matched {matched}" if ways else ""), "bold")
+    yield from heading(f"Expected: {tally}" + (f"; matched {matched}" if ways else ""))
     shown = _around_first_difference(report)
     header = ("saved array", "value", "matched by", "result")
     yield table(map(_array_row, shown), header)
-    yield from _more(len(report.arrays) - len(shown))
+    yield from more(len(report.arrays) - len(shown))
 
 
 def _around_first_difference(report: ExpectedReport) -> list[SavedArray]:
@@ -60,22 +59,19 @@ def describe_models(report: ModelsReport) -> Blocks:
     yield verdict(report, clean)
     yield from findings(report.findings)
     if report.outputs:
-        yield line("")
-        yield line("Outputs", "bold")
+        yield from heading("Outputs")
         outputs = sorted(report.outputs, key=lambda output: output.status != "differs")
         yield table((o.name, f"{o.status}{_amount(o.difference)}") for o in outputs[:_ROWS])
-        yield from _more(len(outputs) - _ROWS)
+        yield from more(len(outputs) - _ROWS)
     yield from _structure(report)
     yield from _layers(report)
-    for note in report.notes:
-        yield line(f"Note: {note}", "dim")
+    yield from notes(report.notes)
 
 
 def _structure(report: ModelsReport) -> Blocks:
     counts = Counter(change.change for change in report.nodes)
     tally = [f"{report.same_nodes:,} the same", *(f"{n:,} {word}" for word, n in counts.items())]
-    yield line("")
-    yield line(f"Nodes: {listed(tally)}", "bold")
+    yield from heading(f"Nodes: {listed(tally)}")
     changed = [change for change in report.nodes if change.change == "changed"]
     shown = [] if report.precision else changed[:_ROWS]
     rows = [("changed", f"{c.op} {c.node}: {'; '.join(c.details)}") for c in shown]
@@ -89,7 +85,7 @@ def _structure(report: ModelsReport) -> Blocks:
     yield line(f"Weights: {counted(len(report.weights), 'differs', 'differ')}", "bold")
     if report.weights and not report.precision:
         yield table((weight.name, weight.message) for weight in report.weights[:_ROWS])
-        yield from _more(len(report.weights) - _ROWS)
+        yield from more(len(report.weights) - _ROWS)
 
 
 def _summary(changes: list[NodeChange]) -> str:
@@ -102,11 +98,10 @@ def _summary(changes: list[NodeChange]) -> str:
 def _layers(report: ModelsReport) -> Blocks:
     if not report.layers:
         return
-    yield line("")
-    yield line(f"Layers that lose most in {report.precision}, each on exact inputs", "bold")
+    yield from heading(f"Layers that lose most in {report.precision}, each on exact inputs")
     rows = [(x.node, x.op, f"{x.error:.2%}", f"{x.decibels:.1f} dB") for x in report.layers]
     yield table(rows[:_ROWS], ("node", "op", "error", "signal to noise"))
-    yield from _more(len(rows) - _ROWS)
+    yield from more(len(rows) - _ROWS)
     if report.keep_float32:
         argument = "nodes_to_exclude" if report.precision == "integers" else "node_block_list"
         yield line("Keep in float32:", "bold")
@@ -124,8 +119,3 @@ def _amount(found: Difference | None) -> str:
         "" if found.cosine is None or found.cosine > 0.99999 else f", cosine {found.cosine:.5f}"
     )
     return f": {found.relative:.2g} of its scale{cosine}"
-
-
-def _more(count: int) -> Blocks:
-    if count > 0:
-        yield line(f"  \N{HORIZONTAL ELLIPSIS} and {count:,} more; --json has all", "dim")

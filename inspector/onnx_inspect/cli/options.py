@@ -14,8 +14,7 @@ if TYPE_CHECKING:
     from onnx_inspect.session import Session
 
 Command = Callable[..., int]
-# Opens the command's MODEL or, given a path, another model with the same options.
-Opener = Callable[..., "Session"]
+Opener = Callable[[], "Session"]
 
 PATH = click.Path(path_type=Path, readable=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -94,7 +93,7 @@ class _Typed:
     max_iterations: int | None
     kernels: tuple[Path, ...]
 
-    def open(self, path: Path | None = None) -> "Session":
+    def open(self) -> "Session":
         from onnx_inspect.inputs.request import ImageOptions, InputRequest
         from onnx_inspect.session import open_session
 
@@ -113,8 +112,7 @@ class _Typed:
             self.seed,
             image,
         )
-        model = path or self.model
-        return open_session(model, request, self.memory, self.max_iterations, self.kernels)
+        return open_session(self.model, request, self.memory, self.max_iterations, self.kernels)
 
 
 def bundled(

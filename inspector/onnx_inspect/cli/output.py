@@ -44,6 +44,21 @@ def line(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
+def heading(title: str) -> Blocks:
+    yield line("")
+    yield line(title, "bold")
+
+
+def more(count: int) -> Blocks:
+    """Under a table that leaves out this many rows."""
+    if count > 0:
+        yield line(f"  \N{HORIZONTAL ELLIPSIS} and {count:,} more; --json has all", "dim")
+
+
+def notes(texts: Iterable[str]) -> Blocks:
+    return (line(f"Note: {text}", "dim") for text in texts)
+
+
 def verdict(report: Report, clean: str) -> Text:
     """The first line of a report; `clean` is what it says when there is no fault."""
     faults, warnings = len(report.faults), len(report.findings) - len(report.faults)

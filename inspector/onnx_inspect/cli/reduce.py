@@ -9,7 +9,6 @@ import click
 from onnx_inspect.cli import compare
 from onnx_inspect.cli.options import PATH, Opener, json_option, session_options
 from onnx_inspect.cli.run import sweep_option
-from onnx_inspect.inputs.parsing import parse_inputs
 from onnx_inspect.text import counted
 
 if TYPE_CHECKING:
@@ -43,7 +42,8 @@ def command(
     def work() -> "ReduceReport":
         from onnx_inspect.api.reducing import reduce
 
-        return reduce(opener(), folder, provider_options=parse_inputs(provider_options), **given)
+        options = compare.parse_provider_options(provider_options)
+        return reduce(opener(), folder, provider_options=options, **given)
 
     flags = [f"--{name.replace('_', '-')}={given[name]}" for name in _FROM_COMPARE if name in given]
     flags += [f"--provider-option={option}" for option in provider_options]

@@ -39,7 +39,7 @@ def command(
     """Execute a model in NumPy, and explain what goes wrong."""
     from onnx_inspect.cli.output import answer
 
-    def work() -> "Tried[RunReport]":
+    def work() -> Tried:
         from onnx_inspect.api.diagnosing import diagnose
         from onnx_inspect.api.saving import refuse_source
         from onnx_inspect.tensors.files import write_npz
@@ -58,7 +58,7 @@ def command(
 
 
 def describe(report: "RunReport") -> "Blocks":
-    from onnx_inspect.cli.output import findings, line, table, verdict
+    from onnx_inspect.cli.output import findings, heading, table, verdict
 
     others = f", and {counted(len(report.trials) - 1, 'variation')}" if report.trials else ""
     yield verdict(report, f"ran {counted(report.steps, 'step')}{others}")
@@ -70,8 +70,7 @@ def describe(report: "RunReport") -> "Blocks":
     }
     for title, rows in sections.items():
         if rows:
-            yield line("")
-            yield line(title, "bold")
+            yield from heading(title)
             yield table(rows)
 
 

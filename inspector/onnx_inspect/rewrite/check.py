@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from onnx_inspect.findings import Finding, Severity
+from onnx_inspect.findings import Finding, Severity, in_brief
 from onnx_inspect.inputs.feed import make_feed
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
@@ -133,7 +133,7 @@ class Checker:
             detail = "the new model takes other inputs"
         elif new.failure:
             verdict = "unchecked" if new.failure.kind == "unsupported" else "different"
-            detail = f"the new model fails at {_said(new.failure)}"
+            detail = f"the new model fails at {in_brief(new.failure)}"
         else:
             verdict, detail = judge(old, new, shared)
         if verdict == "different" and intent == "repairs" and self._was_wrong(case, old, new, done):
@@ -165,7 +165,7 @@ class Checker:
 
 def _against_declared(case: Case, old: Run, new: Run) -> _Outcome:
     """Where the original gives no right result, there is only the declaration to go by."""
-    flaw = f"it fails at {_said(new.failure)}" if new.failure else new.misfit(case.feed.dims)
+    flaw = f"it fails at {in_brief(new.failure)}" if new.failure else new.misfit(case.feed.dims)
     original = "does not run" if old.failure else "is wrong"
     state = f"in the new model, {flaw}" if flaw else "the new outputs have their declared shapes"
     trial = Trial(case.label, "unchecked", f"the original {original} here; {state}")
@@ -244,7 +244,3 @@ def _same_inputs(earlier: Run, case: Case) -> bool:
 
 def _includes(whole: Mapping[str, Value], part: Mapping[str, Value]) -> bool:
     return all(n in whole and difference(whole[n], value).is_zero for n, value in part.items())
-
-
-def _said(failure: Finding) -> str:
-    return f"{failure.op} {failure.node}: {failure.message}" if failure.node else failure.message

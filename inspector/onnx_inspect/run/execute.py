@@ -1,7 +1,7 @@
 """Running without a debugger, for callers that want only results."""
 
 from onnx_inspect.errors import InspectError
-from onnx_inspect.findings import Finding
+from onnx_inspect.findings import Finding, in_brief
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.tensors.values import Value
@@ -11,7 +11,7 @@ class NodeFailure(InspectError):
     """A node could not execute."""
 
     def __init__(self, finding: Finding) -> None:
-        super().__init__(f"{finding.op} {finding.node}: {finding.message}")
+        super().__init__(in_brief(finding))
         self.finding = finding
 
 

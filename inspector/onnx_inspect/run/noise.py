@@ -101,7 +101,7 @@ class _Shaken(Machine):
         self, step: Step, handler: Operation | Delegated, values: list[Value]
     ) -> list[Cell]:
         for position, cell in enumerate(step.inputs[: _QUANTITIES.get(step.node.op)]):
-            is_given = cell.step is None or cell.step.node.op == "Constant"
+            is_given = cell.step is None or cell.is_constant
             is_inexact = self.results and cell.step and _INEXACT.fullmatch(cell.step.node.op)
             # An average or a sum of quantized values can lie exactly between two steps.
             is_quantized = step.node.op == "QuantizeLinear" and not position and not is_given

@@ -40,6 +40,11 @@ class Cell:
         self.evicted: str | None = None  # The value's description, while the value is gone.
 
     @property
+    def is_constant(self) -> bool:
+        """Whether a Constant node gave it."""
+        return self.step is not None and self.step.node.op == "Constant"
+
+    @property
     def description(self) -> str:
         """Type and shape, without recomputing anything."""
         return self.evicted or describe(self.value)

@@ -33,9 +33,7 @@ class NodeComparison:
     introduced: Difference | None = None
     inherited: Difference | None = None
     closer: Side | None = None  # To the result in float64, where they differ noticeably.
-    remark: str | None = (
-        None  # Why a large difference is no fault, or what is known of one that is.
-    )
+    remark: str | None = None  # Why a large difference is no fault, or what is known of a fault.
     provider: str | None = None  # None for what onnxruntime does not run, such as a Constant.
     seconds: float | None = None  # In onnxruntime, over all executions.
     runtime_values: Mapping[str, Value] = field(default_factory=dict, compare=False, repr=False)
@@ -44,7 +42,7 @@ class NodeComparison:
         return {
             "node": self.node,
             "op": self.op,
-            "path": [vars(level) for level in self.path],
+            "path": [level.to_json() for level in self.path],
             "status": self.status,
             "value": self.value,
             "introduced": self.introduced and self.introduced.to_json(),

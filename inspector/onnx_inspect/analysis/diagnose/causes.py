@@ -9,7 +9,7 @@ import numpy as np
 
 from onnx_inspect.analysis.diagnose.leads import Lead, Site, dtype_text, shape_of
 from onnx_inspect.analysis.diagnose.sizes import reshape_target, unmatched
-from onnx_inspect.analysis.diagnose.trail import Blame, Origin, Trail, is_constant, is_input
+from onnx_inspect.analysis.diagnose.trail import Blame, Origin, Trail, is_input
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.call import Dim, Element, Suspect
@@ -141,7 +141,7 @@ def symbol_of(debugger: Debugger, lead: Lead) -> str | None:
 def _sentence(debugger: Debugger, start: Lead, origin: Origin) -> str:
     lead, cell = origin.lead, origin.lead.cell
     subject = f"the {_number(debugger, start)}"
-    if cell.step and not is_constant(cell):
+    if cell.step and not cell.is_constant:
         node = f"{cell.step.node.op} {origin.name}"
         return f"{subject} comes from {node}" + (f", which {origin.act}" if origin.act else "")
     shape, holder = shape_of(cell) or (), _holder(debugger, origin)

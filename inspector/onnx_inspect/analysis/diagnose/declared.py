@@ -125,7 +125,7 @@ def _check(
 
 def _case(debugger: Debugger, found: _Contradiction, chain: list[Lead]) -> Case:
     lead = _went_wrong(debugger, chain)
-    is_made = lead.cell.step is not None and lead.cell.step.node.op != "Constant"
+    is_made = lead.cell.step is not None and not lead.cell.is_constant
     if not is_made:
         lead = found.lead
     step = lead.cell.step if is_made and lead.cell.step else found.step

@@ -71,7 +71,7 @@ def _empty_since(debugger: Debugger, cell: Cell) -> tuple[Step, str, str] | None
         empty := [source for source in first.sources[:1] if 0 in (shape_of(source) or ())]
     ):
         first = empty[0]
-    if not first.step or first.step.node.op == "Constant":
+    if not first.step or first.is_constant:
         return None
     return first.step, "is empty", f"'{first.name}' is {shape_text(shape_of(first) or ())}"
 

@@ -62,14 +62,10 @@ def is_input(debugger: Debugger, cell: Cell) -> bool:
     return cell.step is None and cell.name in debugger.job.inputs
 
 
-def is_constant(cell: Cell) -> bool:
-    return cell.step is not None and cell.step.node.op == "Constant"
-
-
 def why(lead: Lead, read: Read) -> Because:
     """One step backward. Nothing is said of a cell that no node computed."""
     cell = lead.cell
-    if cell.step is None or is_constant(cell) or shape_of(cell) is None:
+    if cell.step is None or cell.is_constant or shape_of(cell) is None:
         return Because()
     site = Site(cell.step, cell, read, cell.sources)
     if site.op == "SequenceAt" and (item := _item(site)):
@@ -121,7 +117,7 @@ def _blame(debugger: Debugger, lead: Lead, is_major: bool, is_same: bool) -> Bla
     cell = lead.cell
     if is_input(debugger, cell):
         return Blame.FED if lead.aspect == "element" else Blame.FREE
-    if cell.step and not is_constant(cell):
+    if cell.step and not cell.is_constant:
         return Blame.FED if is_major and (is_same or lead.aspect != "size") else Blame.PART
     if lead.aspect in ("element", "type"):
         return Blame.STATED if is_major else Blame.PART

@@ -10,7 +10,7 @@ from onnx import GraphProto, ValueInfoProto, helper
 
 from onnx_inspect.analysis.diagnose.causes import symbol_of
 from onnx_inspect.analysis.diagnose.leads import Lead, shape_of
-from onnx_inspect.analysis.diagnose.trail import follow, is_constant, is_input
+from onnx_inspect.analysis.diagnose.trail import follow, is_input
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import infer_types
@@ -99,7 +99,7 @@ class Cutter:
         for scope in self._frame.scopes():
             if name in scope.graph.weights and name not in scope.bindings:
                 return scope.graph.weights[name]
-        if is_constant(cell):
+        if cell.is_constant:
             return Weight.of(name, np.asarray(self._debugger.read(cell)))
         return None
 

@@ -16,7 +16,7 @@ from onnx_inspect.analysis.versus.precision import ROUNDING, precisions_of
 from onnx_inspect.analysis.versus.report import LayerLoss, ModelsReport, OutputPair, Precision
 from onnx_inspect.analysis.versus.structure import Structure
 from onnx_inspect.errors import InspectError
-from onnx_inspect.findings import Finding, faults_first
+from onnx_inspect.findings import Finding, faults_first, in_brief
 from onnx_inspect.model.graph import Node
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Step
@@ -107,7 +107,7 @@ class _Runs:
         runs = {"first": self.first, "second": self.second}
         failed = {which: run.failure.findings[0] for which, run in runs.items() if run.failure}
         if len(failed) == 2 or any(finding.kind == "unsupported" for finding in failed.values()):
-            reasons = (f"the {w} fails at {f.op} {f.node}: {f.message}" for w, f in failed.items())
+            reasons = (f"the {w} fails at {in_brief(f)}" for w, f in failed.items())
             message = f"the models' values cannot be compared; {'; '.join(reasons)}"
             kind = next(iter(failed.values())).kind
             return Finding(kind, message, "warning", advice="onnx-inspect run explains why")

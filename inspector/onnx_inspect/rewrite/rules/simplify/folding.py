@@ -79,9 +79,8 @@ def _computed(node: Node, at: Context) -> dict[str, Tensor]:
     if not schema or not kernel:
         raise Declined(f"there is no kernel for {node.op}")
     inputs, call = [at.constant(name) for name in node.inputs], Call(node.outputs, opset)
-    if (
-        node.op == "Range"
-    ):  # Vectors of one as its bounds pass onnx's checker until they are constant.
+    # Vectors of one as a Range's bounds pass onnx's checker until they are constant.
+    if node.op == "Range":
         inputs = [None if bound is None else bound.squeeze() for bound in inputs]
     try:
         results = Operation(node, kernel, schema)(inputs, call)
