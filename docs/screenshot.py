@@ -1,6 +1,7 @@
 """Makes screenshot.svg from the real program: python docs/screenshot.py"""
 
 import asyncio
+import re
 from pathlib import Path
 
 import onnx_inspect
@@ -18,6 +19,9 @@ async def main():
             await app.settled()
         await pilot.pause()
         picture = app.export_screenshot(title=f"onnx-inspect {MODEL.name}")
+    # Rich would have each reader fetch a font.
+    picture = re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL)
+    picture = picture.replace("Fira Code,", "DejaVu Sans Mono, Menlo, Consolas,")
     (DOCS / "screenshot.svg").write_text(picture, encoding="utf-8")
 
 

@@ -54,8 +54,11 @@ async def test_a_fault_leads_to_its_cause_and_one_key_mends_it(tmp_path):
         assert terminal.status.endswith("stopped: error")
         assert terminal.selected == "/attention/Reshape"
         assert terminal.state.shown.value.shape == (2, 7, 48)
-        await terminal.press("g", "enter")
-        assert terminal.selected == "/attention/Constant_2"
+        assert "the key i" in " ".join(terminal.text.split())
+        assert "--" not in terminal.text
+        for cause in ("/attention/Constant_2", "input_ids", "/attention/Constant_2"):
+            await terminal.press("g")
+            assert terminal.selected == cause
         await terminal.press("f")
         assert terminal.status.endswith("finished")
         assert not terminal.state.ledger.findings

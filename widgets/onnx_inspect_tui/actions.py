@@ -44,8 +44,8 @@ GROUPS = {
         Action("]", "Forward to the next place", navigation.go_forward),
         Action(".", "Go to where the run stands", navigation.to_current),
         Action("F", "Filter by name, op or type", navigation.filter_nodes),
-        Action("a", "Show only ancestors", navigation.only_ancestors),
-        Action("d", "Show only descendants", navigation.only_descendants),
+        Action("a", "Show only ancestors", partial(navigation.only_relatives, upstream=True)),
+        Action("d", "Show only descendants", partial(navigation.only_relatives, upstream=False)),
         Action("N", "Show only nodes with NaN or infinity", navigation.only_non_finite),
         Action("-", "Fold all scopes and bodies", navigation.fold_all),
         Action("+", "Unfold all", navigation.unfold_all),
@@ -70,7 +70,12 @@ GROUPS = {
     ],
     "Diagnose": [
         Action("!", "Findings", general.toggle_findings),
-        Action("g", "Go to the cause", faults.go_to_cause, {"cause": ("findings", "compare")}),
+        Action(
+            "g",
+            "Go to the cause, then to the next",
+            faults.go_to_cause,
+            {"cause": ("findings", "compare")},
+        ),
         Action("f", "Apply the fix and run again", rewriting.fix, {"fix": ("findings",)}),
         Action(
             "m", "Overview of the model and its run", general.toggle_overview, {"overview": _MAIN}
@@ -131,7 +136,7 @@ GROUPS = {
         Action("tab", "Next pane", partial(general.next_pane, 1), {"pane": _MAIN}),
         Action("shift+tab", "Previous pane", partial(general.next_pane, -1)),
         Action("z", "Zoom the pane", general.zoom, {"zoom": _TENSOR + _NODE}),
-        Action("y", "Copy the node's name", general.copy_node_name),
+        Action("y", "Copy the node's name, or the finding", general.copy_selected),
         Action("Y", "Copy the value's name", general.copy_value_name),
         Action("L", "Reload the file", general.reload),
         Action("T", "Light or dark theme", general.toggle_theme),

@@ -16,6 +16,7 @@ from onnx_inspect_tui.bugs import Bug, reporting_bugs
 from onnx_inspect_tui.dialogs import Dismissed
 from onnx_inspect_tui.keyboard import CLICK
 from onnx_inspect_tui.style import DARK, LIGHT
+from onnx_inspect_tui.wording import with_keys
 from onnx_inspect_tui.workspace import Workspace
 
 
@@ -93,7 +94,7 @@ class Inspector(App[None], inherit_bindings=False):
             except Cancelled:
                 self.workspace.say("Cancelled.")
             except InspectError as error:
-                self.workspace.say(str(error), is_error=True)
+                self.workspace.say(with_keys(str(error)), is_error=True)
 
     def on_bug(self, bug: Bug) -> None:
         words = f"A bug in onnx-inspect stopped this: {type(bug.error).__name__}: {bug.error}"

@@ -10,7 +10,7 @@ from onnx_inspect.findings import Finding, Nesting
 from onnx_inspect.tensors.values import Value
 from onnx_inspect.text import counted, listed
 from onnx_inspect_tui.graph.atlas import Atlas
-from onnx_inspect_tui.wording import duration
+from onnx_inspect_tui.wording import duration, with_keys
 
 _MOST_OUTPUTS = 8
 
@@ -64,7 +64,7 @@ def with_runtime(report: CompareReport) -> Comparison:
             for out in report.outputs[:_MOST_OUTPUTS]
             if out.unoptimized
         ),
-        *(("note", note) for note in report.notes),
+        *(("note", with_keys(note)) for note in report.notes),
     ]
     gaps = {node_id: _gap(row) for node_id, row in report.nodes.items()}
     other = f"onnxruntime {report.runtime}"

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from rich.text import Text
 
+from onnx_inspect.tensors.statistics import extremes, shrink
 from onnx_inspect.tensors.values import Tensor
 from onnx_inspect_tui.style import styled
 from onnx_inspect_tui.wording import number
@@ -35,6 +36,7 @@ def line(
 ) -> list[Text]:
     """Values at even distances. A NaN or an infinity is marked with ! on the axis."""
     columns = canvas_width(width)
+    values = _thinned(values, 2 * columns, peaks_only=logarithmic)
     places = np.arange(len(values)) / max(len(values) - 1, 1)
     finite = np.isfinite(values)
     marks = dict.fromkeys((places[~finite] * (columns - 1)).round().astype(int).tolist(), "!")
@@ -46,6 +48,13 @@ def line(
     heights = (scaled - scaled.min()) / (np.ptp(scaled) or 1)
     canvas = _canvas(places[drawn], heights, columns, height - 1, is_bars=False)
     return _framed(canvas, (number(low, 3), number(high, 3)), ends, marks)
+
+
+def _thinned(values: Tensor, dots: int, *, peaks_only: bool) -> Tensor:
+    """The least and the greatest value for each dot across, so the axis has their whole range."""
+    if peaks_only or len(values) <= 2 * dots:
+        return shrink(values[None], 1, dots if peaks_only else len(values)).ravel()
+    return np.stack(extremes(values[None], 1, dots), axis=-1).ravel()
 
 
 def _canvas(xs: Tensor, ys: Tensor, width: int, height: int, *, is_bars: bool) -> list[str]:

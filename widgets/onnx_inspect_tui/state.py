@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from onnx_inspect.findings import Finding
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.inference import Types
 from onnx_inspect.model.types import ValueType
@@ -40,6 +41,7 @@ class State:
         self.types: Types = {}
         self.ledger = Ledger(fed=snapshot.feed.findings)
         self.comparison: Comparison | None = None
+        self.at_cause: tuple[Finding, int] | None = None  # Which one, until the place changes.
         self.runtime_choice: dict[str, Any] = {}
         self.follow()
 
@@ -67,9 +69,9 @@ class State:
             return weight_text(source)
         for scope in body.scopes():
             if found := self.types.get(scope.graph, {}).get(name):
-                return short_type(str(found))
+                return _type_text(found)
             if name in scope.graph.declared:
-                return short_type(str(ValueType.of(scope.graph.declared[name].type)))
+                return _type_text(ValueType.of(scope.graph.declared[name].type))
         return ""
 
     def adopt(self, snapshot: Snapshot, atlas: Atlas | None) -> None:
@@ -78,6 +80,8 @@ class State:
         if snapshot.job is not before.job:
             self.comparison = None
             self.ledger = Ledger(invalid=self.ledger.invalid, fed=snapshot.feed.findings)
+        elif snapshot.replaced:  # A comparison is of the model as it is.
+            self.comparison, self.ledger = None, replace(self.ledger, compared=())
         is_undone = snapshot.cursor < before.cursor or snapshot.executions is not before.executions
         if is_undone or snapshot.findings != self.ledger.raised:
             self.ledger = replace(self.ledger, raised=snapshot.findings, explained=None)
@@ -90,7 +94,7 @@ class State:
         self.outline = Outline(self.atlas, folds)
 
     def select(self, place: Place) -> None:
-        self.place, self.asked = place, None
+        self.place, self.asked, self.at_cause = place, None, None
 
     def reveal(self, place: Place) -> None:
         if not self.outline.shows(place.node):
@@ -136,6 +140,11 @@ class State:
             self.reveal(place)
         else:
             self.follow()
+
+
+@lru_cache(maxsize=1024)  # Find asks for that of every node, and few differ.
+def _type_text(value_type: ValueType) -> str:
+    return short_type(str(value_type))
 
 
 @lru_cache(maxsize=1)

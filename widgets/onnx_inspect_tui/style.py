@@ -70,9 +70,13 @@ def fit(words: str, width: int, *, keep_end: bool = False) -> str:
     return words + " " * (width - cell_len(words))
 
 
-def wrapped(text: Text, width: int, indent: int = 0) -> list[Text]:
-    lines = text.wrap(_console(True), max(width - indent, 8), no_wrap=False, overflow="fold")
-    return [styled(" " * indent, line) for line in lines]
+def wrapped(text: Text, width: int, indent: int = 0, hang: int = 0) -> list[Text]:
+    """The lines after the first are further in by `hang`."""
+    if text.cell_len <= width - indent:
+        return [styled(" " * indent, text)]
+    room = max(width - indent - hang, 8)
+    lines = text.wrap(_console(True), room, no_wrap=False, overflow="fold")
+    return [styled(" " * (indent + hang * bool(i)), line) for i, line in enumerate(lines)]
 
 
 def strip(text: Text, room: int, width: int, theme: Theme, base: Style) -> Strip:

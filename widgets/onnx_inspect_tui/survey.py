@@ -13,6 +13,8 @@ from onnx_inspect_tui.worker import Worker
 if TYPE_CHECKING:
     from onnx_inspect_tui.workspace import Workspace
 
+MOST_SYMBOLIC = 20_000  # Nodes. On more, symbolic shapes would hold up the keys for many seconds.
+
 
 class Surveyor:
     def __init__(self, workspace: "Workspace") -> None:
@@ -37,12 +39,17 @@ class Surveyor:
     async def _survey(self, revision: Revision) -> None:
         """After the first frame, and the quickest things first."""
         workspace, state, learn = self._workspace, self._workspace.state, self._worker.submit
+        is_huge = state.atlas.node_count > MOST_SYMBOLIC
         await workspace.wait_for_refresh()
         with reporting_bugs(workspace):
-            state.types = await learn(lambda: infer_types(revision, symbolic=False))
+            # Without the declarations, this is the inference that the check of validity needs too.
+            state.types = await learn(
+                lambda: infer_types(revision, trust_declared=not is_huge, symbolic=False)
+            )
             workspace.redraw()
             invalid = await learn(lambda: check_validity(revision))
             state.ledger = replace(state.ledger, invalid=invalid)
             workspace.redraw()
-            state.types = await learn(lambda: infer_types(revision))
-            workspace.redraw()
+            if not is_huge:
+                state.types = await learn(lambda: infer_types(revision))
+                workspace.redraw()

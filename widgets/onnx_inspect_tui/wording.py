@@ -1,4 +1,4 @@
-"""Numbers and values in few characters."""
+"""Numbers and values in few characters, and the engine's advice in terms of keys."""
 
 import re
 from typing import Any
@@ -11,6 +11,21 @@ SMALL = 6
 _SHORT_NAMES = {"bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c"}
 _LONG_NAME = re.compile(rf"\b({'|'.join(_SHORT_NAMES)})(?=\d+(?:\[|$|_e))")
 _TOP_LEVEL_COMMA = re.compile(r",(?! )")  # A formula has a space after each of its own.
+_INPUT_FLAG = r"--(?:inputs FILE\.npz|input .+?=\S+|dim .+?=N'?|shape .+?:SHAPE)"
+_KEYS_FOR_FLAGS = {
+    rf"{_INPUT_FLAG}(?: or {_INPUT_FLAG})?$": "the key i",
+    r"--provider-option (\S+)": r"the option \1, under the key X,",
+    r"as --runtime-python": "under the key X",
+    r"--rtol (\S+)": r"a relative tolerance of \1, under the key X",
+    r"--rtol": "a relative tolerance, under the key X",
+}
+
+
+def with_keys(advice: str) -> str:
+    """Flags that no key stands for, such as --kernels, stay."""
+    for flag, key in _KEYS_FOR_FLAGS.items():
+        advice = re.sub(flag, key, advice)
+    return advice
 
 
 def short_type(description: str) -> str:
@@ -35,6 +50,8 @@ def number(element: Any, digits: int = 4) -> str:
     """One element of any tensor. Integers are never rounded."""
     if isinstance(element, np.generic):
         element = float(element.item()) if is_float(element.dtype) else element.item()
+    if isinstance(element, float) and 10**digits <= abs(round(element, 0)) < 1e6:
+        return f"{element:.0f}"  # Shorter than with an exponent, and closer.
     if isinstance(element, float | complex):
         return f"{element:.{digits}g}".replace("nan", "NaN")
     return repr(element)

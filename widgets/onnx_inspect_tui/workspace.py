@@ -37,6 +37,7 @@ from onnx_inspect_tui.probe import probe, watch
 from onnx_inspect_tui.snapshot import Photographer, Snapshot
 from onnx_inspect_tui.state import State
 from onnx_inspect_tui.survey import Surveyor
+from onnx_inspect_tui.wording import with_keys
 from onnx_inspect_tui.worker import Worker
 
 T = TypeVar("T")
@@ -130,7 +131,7 @@ class Workspace(Screen[None], inherit_bindings=False):
 
     async def work(self, task: Callable[[Session], T]) -> T:
         """Use the session on the engine's thread, then take up the state that it is left in."""
-        known = self.state.atlas.revision
+        known, job = self.state.atlas.revision, self.state.snapshot.job
         taken: list[tuple[Snapshot, Atlas | None]] = []
 
         def run() -> T:
@@ -147,6 +148,8 @@ class Workspace(Screen[None], inherit_bindings=False):
         finally:
             if taken:
                 self.state.adopt(*taken[0])
+                if self.report is self.results and self.state.snapshot.job is not job:
+                    self.close_report()  # It is of another model, or of other inputs.
                 self.surveyor.follow(self.state.atlas.revision)
 
     async def read(self, task: Callable[[Session], T]) -> T:
@@ -180,7 +183,7 @@ class Workspace(Screen[None], inherit_bindings=False):
                 try:
                     return await accept()
                 except InspectError as error:
-                    dialog.complain(str(error))
+                    dialog.complain(with_keys(str(error)))
         finally:
             if self.app.is_running:
                 await self.app.pop_screen()

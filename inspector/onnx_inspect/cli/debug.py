@@ -31,6 +31,7 @@ def command(opener: Opener, rules: tuple[Path, ...]) -> int:
             add_passes(session, *rules)
         app = Inspector(session)
         gc.freeze()
+        gc.set_threshold(100_000)
         gc.enable()
     sys.setswitchinterval(0.001)  # A key passes between threads, each time waiting for a busy one.
     app.run()

@@ -109,17 +109,22 @@ def histogram(tensor: Tensor, low: float, high: float, bins: int) -> Tensor:
 @np.errstate(all="ignore")
 def shrink(plane: Tensor, rows: int, columns: int) -> Tensor:
     """A matrix in at most this many blocks. Each keeps its extreme, so no outlier is lost."""
+    low, high = extremes(plane, rows, columns)
+    return np.where(-low > high, low, high)
+
+
+def extremes(plane: Tensor, rows: int, columns: int) -> tuple[Tensor, Tensor]:
+    """The least and the greatest element in each of at most this many blocks of a matrix."""
     height, width = plane.shape
     rows, columns = min(rows, height), min(columns, width)
     lefts = np.arange(columns) * width // columns
-    blocks = np.empty((rows, columns))
+    low, high = np.empty((2, rows, columns))
     for row in range(rows):
         tick("Drawing", row, rows)
         band = real(plane[row * height // rows : (row + 1) * height // rows])
-        low = np.minimum.reduceat(band.min(axis=0), lefts).astype(np.float64)
-        high = np.maximum.reduceat(band.max(axis=0), lefts).astype(np.float64)
-        blocks[row] = np.where(-low > high, low, high)
-    return blocks
+        low[row] = np.minimum.reduceat(band.min(axis=0), lefts)
+        high[row] = np.maximum.reduceat(band.max(axis=0), lefts)
+    return low, high
 
 
 @dataclass(frozen=True)

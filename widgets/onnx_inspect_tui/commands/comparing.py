@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs.parsing import parse_inputs, parse_number
 from onnx_inspect.model.graph import Node
 from onnx_inspect.run.debugger import Debugger
+from onnx_inspect.session import Session
 from onnx_inspect.tensors.difference import gaps
 from onnx_inspect.tensors.values import Value, describe
+from onnx_inspect.text import listed
 from onnx_inspect_tui.commands.files import as_path
 from onnx_inspect_tui.commands.navigation import selected
 from onnx_inspect_tui.comparison import Comparison, Gap, with_expected, with_model, with_runtime
@@ -24,6 +27,7 @@ from onnx_inspect_tui.state import Place
 from onnx_inspect_tui.workspace import Workspace
 
 _SIDES = ("ours", "theirs", "difference")
+_TOLERANCE = Field(example="what rounding explains")
 
 
 async def toggle_comparison(workspace: Workspace) -> None:
@@ -80,17 +84,18 @@ def _ours(debugger: Debugger, node: Node, name: str, gap: Gap) -> Value:
 
 
 def _apart(ours: Value, theirs: Value) -> Value:
-    if (
-        isinstance(ours, np.ndarray)
-        and isinstance(theirs, np.ndarray)
-        and ours.shape == theirs.shape
-    ):
-        return gaps(ours, theirs)
+    match ours, theirs:
+        case np.ndarray() as a, np.ndarray() as b if a.shape == b.shape:
+            return gaps(a, b)
+        case list(a), list(b) if len(a) == len(b):
+            return list(map(_apart, a, b))
+        case dict(a), dict(b) if a.keys() == b.keys():
+            return {key: gaps(np.asarray(a[key]), np.asarray(b[key]))[()] for key in a}
     raise InspectError(f"no difference can be taken of {describe(ours)} and {describe(theirs)}")
 
 
 async def _with_runtime(workspace: Workspace, **choice: Any) -> None:
-    _show(workspace, with_runtime(await workspace.work(lambda s: compare(s, **choice))))
+    await _show(workspace, lambda session: with_runtime(compare(session, **choice)))
     workspace.state.runtime_choice = choice
 
 
@@ -99,8 +104,8 @@ async def _with_options(workspace: Workspace) -> None:
         "Provider": Field("cpu", is_suggestion=True),
         "Its options": Field(example="use_tf32=0"),
         "The Python that has this onnxruntime": Field(example="this one"),
-        "Relative tolerance": Field(example="what rounding explains"),
-        "Absolute tolerance": Field(example="what rounding explains"),
+        "Relative tolerance": _TOLERANCE,
+        "Absolute tolerance": _TOLERANCE,
     }
     form = Form("Compare with onnxruntime", fields)
 
@@ -119,22 +124,43 @@ async def _with_options(workspace: Workspace) -> None:
 
 
 async def _with_expected(workspace: Workspace) -> None:
-    async def accept(text: str) -> None:
-        report = await workspace.work(lambda session: check_expected(session, as_path(text)))
-        _show(workspace, with_expected(report, as_path(text).name))
+    def against(session: Session, path: Path, rtol: float | None) -> Comparison:
+        return with_expected(check_expected(session, path, rtol=rtol), path.name)
 
-    await workspace.ask("Compare with the values in", accept, Field(example="expected.npz"))
+    await _with_file(workspace, "Compare with saved values", "expected.npz", against)
 
 
 async def _with_model(workspace: Workspace) -> None:
-    async def accept(text: str) -> None:
-        report = await workspace.work(lambda session: compare_models(session, as_path(text)))
-        _show(workspace, with_model(report, as_path(text).name, workspace.state.atlas))
+    atlas = workspace.state.atlas
 
-    await workspace.ask("Compare with the model", accept, Field(example="model_int8.onnx"))
+    def against(session: Session, path: Path, rtol: float | None) -> Comparison:
+        return with_model(compare_models(session, path, rtol=rtol), path.name, atlas)
+
+    await _with_file(workspace, "Compare with another model", "model_int8.onnx", against)
 
 
-def _show(workspace: Workspace, comparison: Comparison) -> None:
+async def _with_file(
+    workspace: Workspace,
+    title: str,
+    example: str,
+    against: Callable[[Session, Path, float | None], Comparison],
+) -> None:
+    form = Form(title, {"File": Field(example=example), "Relative tolerance": _TOLERANCE})
+
+    async def accept() -> None:
+        path, text = form.answers
+        if not path:
+            raise InspectError("name a file, or press esc")
+        rtol = parse_number(text) if text else None
+        await _show(workspace, lambda session: against(session, as_path(path), rtol))
+
+    await workspace.converse(form, accept)
+
+
+async def _show(workspace: Workspace, make: Callable[[Session], Comparison]) -> None:
     state = workspace.state
+    if replaced := state.snapshot.replaced:
+        raise InspectError(f"a comparison cannot use the replaced {listed(replaced)}; V undoes it")
+    comparison = await workspace.work(make)
     state.comparison, state.ledger = comparison, replace(state.ledger, compared=comparison.findings)
     workspace.focus_on(workspace.compare)

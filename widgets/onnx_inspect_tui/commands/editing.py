@@ -36,7 +36,8 @@ class _Edit:
 
 
 async def edit(workspace: Workspace) -> None:
-    offers = [*_node_edits(workspace), *_value_edits(workspace), *_port_edits(workspace)]
+    kinds = (_constant_edits, _node_edits, _value_edits, _port_edits)
+    offers = [offer for edits in kinds for offer in edits(workspace)]
     chosen = await workspace.pick("Edit", [Choice(offer, offer.title) for offer in offers])
     fields = {
         label: Field(blank.text, is_suggestion=True) for label, blank in chosen.blanks.items()
@@ -73,9 +74,9 @@ def _node_edits(workspace: Workspace) -> Iterator[_Edit]:
     yield _Edit("Delete the node and all that depends on it", rewriting.delete_node, (node,), {})
 
 
-def _value_edits(workspace: Workspace) -> Iterator[_Edit]:
-    state, node = workspace.state, selected(workspace).node
-    body, name = state.atlas.home[node.id], state.probe.shown.name
+def _constant_edits(workspace: Workspace) -> Iterator[_Edit]:
+    node = selected(workspace).node
+    body = workspace.state.atlas.home[node.id]
     for constant in dict.fromkeys((*node.inputs, *node.outputs)):
         source = body.source(constant)
         if isinstance(source, Weight) or (source and source.op == "Constant"):
@@ -86,6 +87,10 @@ def _value_edits(workspace: Workspace) -> Iterator[_Edit]:
             yield _Edit(
                 f"Change the constant {constant}", rewriting.set_constant, (constant,), blanks
             )
+
+
+def _value_edits(workspace: Workspace) -> Iterator[_Edit]:
+    node, name = selected(workspace).node, workspace.state.probe.shown.name
     if name:
         yield _Edit(
             f"Rename the value {name}", rewriting.rename_value, (name,), {"Name": _Blank(name)}

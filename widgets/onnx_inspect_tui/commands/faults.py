@@ -9,16 +9,17 @@ from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect_tui.commands import stepping
 from onnx_inspect_tui.commands.navigation import go
-from onnx_inspect_tui.dialogs import Choice
 from onnx_inspect_tui.panes.results import Result
 from onnx_inspect_tui.state import Place
 from onnx_inspect_tui.workspace import Workspace
 
 
 def findings_in_view(workspace: Workspace) -> list[Finding]:
-    """The one under the cursor, those of the selected node, then all others."""
+    """The one under the cursor, else that of the selected cause or node, then all others."""
     state, subject = workspace.state, workspace.report.subject if workspace.report else None
     own = state.ledger.at(state.place.node) if state.place else []
+    if state.at_cause and state.at_cause[0] in state.ledger.findings:
+        own = [state.at_cause[0], *own]
     return [subject] if isinstance(subject, Finding) else [*own, *state.ledger.findings]
 
 
@@ -33,15 +34,14 @@ def go_to_finding(workspace: Workspace, finding: Finding) -> None:
 
 
 async def go_to_cause(workspace: Workspace) -> None:
-    atlas = workspace.state.atlas
+    """The likeliest cause or, from one, the next."""
+    state, atlas = workspace.state, workspace.state.atlas
     finding = next((finding for finding in findings_in_view(workspace) if finding.causes), None)
     if not finding:
         raise InspectError("no finding names a cause")
-    cause, *others = finding.causes
-    if others:
-        cause = await workspace.pick(
-            "Causes, the likeliest first", [Choice(c, c) for c in finding.causes]
-        )
+    at = state.at_cause
+    index = (at[1] + 1) % len(finding.causes) if at and at[0] == finding else 0
+    cause = finding.causes[index]
     node = await workspace.read(lambda session: node_of_cause(session, finding, cause))
     if cause in atlas.main.inputs:
         go(workspace, Place(atlas.main.inputs[cause]))
@@ -49,7 +49,9 @@ async def go_to_cause(workspace: Workspace) -> None:
         go(workspace, Place(atlas.nodes[node.id], cause if cause in node.inputs else None))
     else:
         raise InspectError(f"'{cause}' is not in the graph")
-    workspace.say(finding.explanation or "")
+    state.at_cause = finding, index
+    onward = (f"g goes on to {name}." for name in finding.causes[index + 1 :][:1])
+    workspace.say("\n".join(filter(None, (finding.explanation, *onward))))
 
 
 async def sweep(workspace: Workspace) -> None:
@@ -59,23 +61,14 @@ async def sweep(workspace: Workspace) -> None:
     finally:
         state.follow()
     state.ledger = replace(state.ledger, explained=report.findings)
-    results = [
-        Result(
-            ("works  ", "good")
-            if trial.works
-            else ("fails  ", "fault")
-            if trial.fault
-            else "skipped",
-            trial.label
-            + (
-                f": {trial.fault.title}"
-                if trial.fault
-                else f": {trial.skipped}" * bool(trial.skipped)
-            ),
-            trial.request,
+    results = []
+    for trial in report.trials:
+        verdict = ("fails  ", "fault") if trial.fault else ("skipped", "")
+        why = trial.fault.title if trial.fault else trial.skipped
+        words = f"{trial.label}: {why}" if why else trial.label
+        results.append(
+            Result(("works  ", "good") if trial.works else verdict, words, trial.request)
         )
-        for trial in report.trials
-    ]
     workspace.present(
         "Sweep", "enter runs the model on one of these; ! lists the findings.", results
     )

@@ -123,8 +123,12 @@ def toggle_rewrites(workspace: Workspace) -> None:
     workspace.toggle(workspace.rewrites)
 
 
-def copy_node_name(workspace: Workspace) -> None:
-    _copy(workspace, navigation.selected(workspace).node.label)
+def copy_selected(workspace: Workspace) -> None:
+    pane = workspace.pane
+    if isinstance(pane, Document) and isinstance(finding := pane.subject, Finding):
+        _copy(workspace, "\n".join((finding.title, *finding.details)))
+    else:
+        _copy(workspace, navigation.selected(workspace).node.label)
 
 
 def copy_value_name(workspace: Workspace) -> None:
@@ -157,6 +161,6 @@ async def _perform(workspace: Workspace, action: Action) -> None:
         await pending
 
 
-def _copy(workspace: Workspace, name: str) -> None:
-    workspace.app.copy_to_clipboard(name)
-    workspace.say(f"Copied {name}")
+def _copy(workspace: Workspace, text: str) -> None:
+    workspace.app.copy_to_clipboard(text)
+    workspace.say(f"Copied {text}")

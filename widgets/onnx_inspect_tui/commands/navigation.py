@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence, Set
+from copy import copy
 from dataclasses import replace
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Node
+from onnx_inspect.progress import tick
 from onnx_inspect.text import counted
 from onnx_inspect_tui.dialogs import Choice, Picker
-from onnx_inspect_tui.graph.outline import scopes_of
+from onnx_inspect_tui.graph.outline import Outline, scopes_of
 from onnx_inspect_tui.probe import port_names
 from onnx_inspect_tui.profile import profile
 from onnx_inspect_tui.state import Place, State
@@ -28,32 +30,27 @@ def go(workspace: Workspace, place: Place) -> None:
 
 
 async def find(workspace: Workspace) -> None:
-    state = workspace.state
-    place = await workspace.pick("Find a node or a value", _everything(state))
-    go(workspace, place)
+    go(workspace, await workspace.pick("Find a node or a value", await _everything(workspace)))
 
 
 async def filter_nodes(workspace: Workspace) -> None:
     hint = "Words to find in names, op types and types, such as: layer.3 MatMul, or i64"
-    picker = Picker("Show only the nodes that match", _everything(workspace.state), hint)
+    picker = Picker("Show only the nodes that match", await _everything(workspace), hint)
 
     async def accept() -> None:
         ids = {choice.value.node.id for choice in picker.matches}
-        _show_only(workspace, ids, f"'{picker.typed}'")
+        await _show_only(workspace, ids, f"'{picker.typed}'")
 
     await workspace.converse(picker, accept)
 
 
-def only_ancestors(workspace: Workspace) -> None:
+async def only_relatives(workspace: Workspace, *, upstream: bool) -> None:
     node, atlas = selected(workspace).node, workspace.state.atlas
-    ids = atlas.relatives(node, upstream=True) - atlas.constants | {node.id}
-    _show_only(workspace, ids, f"ancestors of {node.label}")
-
-
-def only_descendants(workspace: Workspace) -> None:
-    node = selected(workspace).node
-    ids = workspace.state.atlas.relatives(node, upstream=False)
-    _show_only(workspace, ids, f"descendants of {node.label}")
+    ids = await workspace.read(lambda session: atlas.relatives(node, upstream=upstream))
+    if upstream:
+        ids = ids - atlas.constants | {node.id}
+    kin = "ancestors" if upstream else "descendants"
+    await _show_only(workspace, ids, f"{kin} of {node.label}")
 
 
 async def only_non_finite(workspace: Workspace) -> None:
@@ -61,7 +58,7 @@ async def only_non_finite(workspace: Workspace) -> None:
     ids = {cost.node.id for cost in costs if not math.isfinite(cost.peak or 0)}
     if not ids:
         raise InspectError("no node has given a NaN or an infinity so far")
-    _show_only(workspace, ids, "NaN or infinity")
+    await _show_only(workspace, ids, "NaN or infinity")
 
 
 async def to_producer(workspace: Workspace) -> None:
@@ -133,10 +130,16 @@ def _holds_most(scope: str, nodes: Sequence[Node]) -> bool:
     return sum(node.name.startswith(f"{scope}/") for node in sample) > len(sample) / 2
 
 
-def _everything(state: State) -> list[Choice[Place]]:
+async def _everything(workspace: Workspace) -> list[Choice[Place]]:
+    still = copy(workspace.state)  # The cursor and the folds can change meanwhile.
+    return await workspace.read(lambda session: _choices(still))
+
+
+def _choices(state: State) -> list[Choice[Place]]:
     """The nodes, then the weights at a node that reads each."""
     nodes, weights = [], {}
     for node in state.atlas.nodes.values():
+        tick("Listing")
         body, execution = state.atlas.home[node.id], state.execution(node)
         name = next(iter(node.outputs or node.inputs), "")
         result = execution.results[0] if execution else state.expected(body, name)
@@ -150,11 +153,12 @@ def _everything(state: State) -> list[Choice[Place]]:
     return [*nodes, *weights.values()]
 
 
-def _show_only(workspace: Workspace, ids: Set[int], reason: str) -> None:
-    state = workspace.state
+async def _show_only(workspace: Workspace, ids: Set[int], reason: str) -> None:
+    state, atlas = workspace.state, workspace.state.atlas
     if not ids:
         raise InspectError("nothing matches")
-    state.fold(replace(state.outline.folds, only=ids, reason=reason))
+    folds = replace(state.outline.folds, only=ids, reason=reason)
+    state.outline = await workspace.read(lambda session: Outline(atlas, folds))
     if state.outline.rows and not (state.place and state.place.node.id in state.outline.row_of):
         state.select(Place(state.outline.rows[0].node))
     workspace.close_report()

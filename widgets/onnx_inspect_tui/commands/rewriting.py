@@ -29,6 +29,8 @@ async def take_step(workspace: Workspace, step: Callable[[Session], Entry]) -> E
         reason = next((f": {miss.reason}" for miss in entry.declined), "")
         raise InspectError(f"{entry.title} matches nothing{reason}")
     sizes = f"{counted(before, 'node')} to {entry.nodes:,}"
+    if entry.nodes != workspace.state.atlas.node_count:
+        sizes += ", besides Constants"
     detail = f"{check.failure.message}. u undoes it." if check.failure else check.summary
     workspace.say(
         f"{entry.title}: {sizes}; {check.verdict}, {detail}", is_error=bool(check.failure)

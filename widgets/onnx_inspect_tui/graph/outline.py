@@ -54,7 +54,7 @@ class Outline:
         self.junctions = route([self._sources(index, row) for index, row in enumerate(self.rows)])
         self.lane_count = width_of(self.junctions)
         self.name_width = max((len(row.node.label) for row in self.rows), default=0)
-        self.op_width = max((len(row.node.op) + row.depth + 2 for row in self.rows), default=0)
+        self.op_width = max(map(self._op_width, self.rows), default=0)
 
     def is_open(self, node: Node) -> bool:
         following = self.row_of[node.id] + 1
@@ -80,6 +80,11 @@ class Outline:
             scopes=folds.scopes - {s for around in (node, *holders) for s in scopes_of(around)},
             revealed=folds.revealed | {node.id, *(holder.id for holder in holders)},
         )
+
+    def _op_width(self, row: Row) -> int:
+        """With its indent and its marks."""
+        node = row.node
+        return row.depth + 2 * (node.id in self.atlas.bodies) + bool(node.made_by) + len(node.op)
 
     def _rows(self, body: Body, depth: int) -> Iterator[Row]:
         self._laid_out.add(body)

@@ -1,10 +1,13 @@
 """Everything that has been found wrong, faults first."""
 
+from dataclasses import replace
+
 from onnx_inspect.findings import Finding
 from onnx_inspect.text import counted
 from onnx_inspect_tui.panes.rows import Document, Line
 from onnx_inspect_tui.state import State
 from onnx_inspect_tui.style import styled
+from onnx_inspect_tui.wording import with_keys
 
 _MOST = 200
 
@@ -18,10 +21,9 @@ def finding_lines(pane: Document, finding: Finding, *, titled: bool = False) -> 
     else:
         lines = pane.paragraph((f"{mark} {finding.kind}: ", style), finding.message)
     indent = 2 * titled
-    for detail in finding.details[1:]:
-        label, _, words = detail.partition(" ")
-        if label != "Fix:":
-            lines += pane.paragraph((f"{label} ", "muted"), words, indent=indent)
+    told = replace(finding, advice=with_keys(finding.advice or ""), fix=None)
+    details = (detail.partition(" ") for detail in told.details[1:])
+    lines += pane.facts(((label, words) for label, _, words in details), indent)
     if finding.fix:
         lines += pane.paragraph(
             ("Fix: ", "muted"), ("f", "key"), f" applies {finding.fix}", indent=indent

@@ -144,7 +144,7 @@ class GraphPane(Rows):
     def _columns(self, room: int) -> tuple[int, int, int]:
         """The widths of op, name and result. The result gets what the others do not need."""
         outline, shared = self.state.outline, room - min(max(room * 3 // 10, 18), 36)
-        op = min(outline.op_width, max(room // 4, shared - outline.name_width))
+        op = min(outline.op_width, max(room * 3 // 8, shared - outline.name_width))
         name = min(shared - op, outline.name_width + 2)
         return op, name, room - op - name
 

@@ -67,9 +67,8 @@ class NodePane(Document):
         for name, value in node.attributes.items():
             subject = Attribute(name, value) if isinstance(value, Weight) else None
             lines += self.paragraph((f"{name} ", "muted"), _text(value), subject=subject)
-        for label, words in self._facts(node):
-            lines += self.paragraph((f"{label} ", "muted"), words[:_LONGEST_TEXT])
-        return lines
+        facts = ((label, words[:_LONGEST_TEXT]) for label, words in self._facts(node))
+        return lines + self.facts(facts)
 
     def _port(self, node: Node, label: str, name: str) -> Line:
         state = self.state
@@ -97,7 +96,7 @@ class NodePane(Document):
             return []
         bodies = self.state.atlas.bodies.get(node.id, ())
         gap = self.state.comparison.gaps.get(node.id) if self.state.comparison else None
-        facts = [
+        return [
             *(gap.facts if gap else ()),
             *((body.name, counted(len(body.graph.nodes), "node")) for body in bodies),
             ("domain", node.domain),
@@ -106,7 +105,6 @@ class NodePane(Document):
             ("doc", as_text(node.proto.doc_string)),
             *((as_text(entry.key), as_text(entry.value)) for entry in node.proto.metadata_props),
         ]
-        return [(label, words) for label, words in facts if words]
 
 
 def _text(value: Any) -> str:

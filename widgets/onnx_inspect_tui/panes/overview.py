@@ -10,7 +10,6 @@ from onnx_inspect.analysis.overview import InfoReport
 from onnx_inspect.api import overview
 from onnx_inspect.model.graph import Node
 from onnx_inspect.session import Session
-from onnx_inspect.tensors.statistics import shrink
 from onnx_inspect.text import bytes_text, counted
 from onnx_inspect_tui import plots
 from onnx_inspect_tui.panes.rows import Fetching, Line, heading
@@ -40,11 +39,14 @@ class OverviewPane(Fetching[tuple[InfoReport, Profile]]):
         info, costs = fetched
         opsets = ", ".join(f"{domain} {version}" for domain, version in info.opsets.items())
         size = f"{counted(info.parameters, 'parameter')} in {bytes_text(info.weight_bytes)}"
-        facts = [("opsets", opsets), ("IR", str(info.ir_version)), ("producer", info.producer)]
+        facts = [
+            ("opsets", opsets),
+            ("IR", str(info.ir_version)),
+            ("producer", info.producer or ""),
+        ]
         lines = self.paragraph((counted(info.nodes, "node"), "bold"), f", {size}")
-        for label, words in (*facts, *info.metadata.items()):
-            if words:
-                lines += self.paragraph((f"{label} ", "muted"), words[:_LONGEST_TEXT])
+        metadata = ((key, words[:_LONGEST_TEXT]) for key, words in info.metadata.items())
+        lines += self.facts([*facts, *metadata])
         counts = "  ".join(f"{op}\N{MULTIPLICATION SIGN}{n:,}" for op, n in info.op_counts.items())
         ops = heading("Operators") + self.paragraph(counts)
         return lines + self._ports(info) + ops + self._run(costs)
@@ -78,11 +80,10 @@ class OverviewPane(Fetching[tuple[InfoReport, Profile]]):
             sizes[cost.node] = max(sizes.get(cost.node, 0), cost.size)
             if cost.peak is not None and math.isfinite(cost.peak):
                 peaks[cost.node] = max(peaks.get(cost.node, 0), cost.peak)
-        series = np.array([[cost.peak for cost in costs if cost.peak is not None]])
-        lines = heading("Range along the run", "the largest magnitude of each result, log scale")
+        series = np.array([cost.peak for cost in costs if cost.peak is not None])
+        lines = heading("Range along the run", "largest magnitudes, log scale")
         if series.size:
-            points = shrink(series, 1, 2 * plots.canvas_width(self.line_width))[0]
-            plot = plots.line(points, ("start", "now"), self.line_width - 1, 8, logarithmic=True)
+            plot = plots.line(series, ("start", "now"), self.line_width - 1, 8, logarithmic=True)
             lines += map(Line, plot)
         return [
             *lines,
@@ -94,15 +95,5 @@ class OverviewPane(Fetching[tuple[InfoReport, Profile]]):
         ]
 
     def _ranking(self, figures: Mapping[Node, float], word: Callable[[float], str]) -> list[Line]:
-        known = self.state.atlas.nodes
-        return [
-            Line(
-                styled(
-                    (word(figures[node]).rjust(9), "type"),
-                    (f"  {fit(node.op, 14)} ", "op"),
-                    fit(node.label, self.line_width - 27, keep_end=True),
-                ),
-                Place(known[node.id]) if node.id in known else None,
-            )
-            for node in heapq.nlargest(_TOP, figures, key=figures.__getitem__)
-        ]
+        top = heapq.nlargest(_TOP, figures, key=figures.__getitem__)
+        return self.ranking([(word(figures[node]), "type", node) for node in top])

@@ -1,6 +1,7 @@
 """What the panes share: lines that are drawn only when visible, and a cursor on them."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Generic, TypeVar
@@ -10,11 +11,12 @@ from textual import events
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
 
+from onnx_inspect.model.graph import Node
 from onnx_inspect.session import Session
 from onnx_inspect_tui.keyboard import CLICK
 from onnx_inspect_tui.panes.canvas import Canvas
-from onnx_inspect_tui.state import State
-from onnx_inspect_tui.style import Part, styled, wrapped
+from onnx_inspect_tui.state import Place, State
+from onnx_inspect_tui.style import Part, fit, styled, wrapped
 
 T = TypeVar("T")
 
@@ -134,8 +136,35 @@ class Document(Rows):
         return self._lines[index].text
 
     def paragraph(self, *parts: Part, indent: int = 0, subject: object = None) -> list[Line]:
-        first, *others = wrapped(styled(*parts), self.line_width - 1, indent)
+        """Of several parts, the first is a label, and the lines hang below it."""
+        hang = 2 * (len(parts) > 1)
+        first, *others = wrapped(styled(*parts), self.line_width - 1, indent, hang)
         return [Line(first, subject), *map(Line, others)]
+
+    def facts(self, facts: Iterable[tuple[str, str]], indent: int = 0) -> list[Line]:
+        """Labels with their words. One without words is left out."""
+        told = ((label, words) for label, words in facts if words)
+        return [
+            line
+            for label, words in told
+            for line in self.paragraph((f"{label} ", "muted"), words, indent=indent)
+        ]
+
+    def ranking(self, ranked: Sequence[tuple[str, str, Node]]) -> list[Line]:
+        """Nodes, each after its figure in a style."""
+        known = self.state.atlas.nodes
+        width = min(max((len(node.op) for *_, node in ranked), default=0), self.line_width // 3)
+        return [
+            Line(
+                styled(
+                    (figure.rjust(9), style),
+                    (f"  {fit(node.op, width)} ", "op"),
+                    fit(node.label, self.line_width - width - 13, keep_end=True),
+                ),
+                Place(known[node.id]) if node.id in known else None,
+            )
+            for figure, style, node in ranked
+        ]
 
     def rewrite(self) -> None:
         super().rewrite()

@@ -146,7 +146,8 @@ class TensorPane(Canvas, can_focus=True):
     def _position(self) -> str:
         view = self.view
         if self.mode == "Values" or view.tensor.size == 1:
-            place = f"{shape_text(view.index)} " if view.index else ""
+            index = [repr(view.keys[view.index[0]])] if view.keys else view.index
+            place = f"{shape_text(index)} " if index else ""
             return f"{place}= {exact(view.tensor[view.index])}"
         axes = {"Heatmap": view.axes, "Line": view.axes[-1:]}.get(self.mode)
         picks = (":" if axes is None or a in axes else str(i) for a, i in enumerate(view.index))

@@ -50,7 +50,7 @@ def _picture(image: Tensor, rows: int, width: int) -> list[Text]:
     scale = min(rows / image.shape[0], width / image.shape[1])
     ys, xs = (np.linspace(0, n - 1, max(int(n * scale), 1)).astype(int) for n in image.shape[:2])
     levels, low, high = _normalized(real(image[ys[:, None], xs]).astype(np.float64))
-    legend = f"sampled as RGB, {number(low, 3)} to {number(high, 3)}; choose axes for a heatmap"
+    legend = f"RGB, sampled: {number(low, 3)} to {number(high, 3)} · A for a heatmap"
     return [*_cells(levels * 255), styled((legend, "muted"))]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from rich.text import Text
 
 from onnx_inspect.progress import tick
-from onnx_inspect.tensors.statistics import Statistics, histogram, shrink, statistics
+from onnx_inspect.tensors.statistics import Statistics, histogram, statistics
 from onnx_inspect.tensors.values import is_float
 from onnx_inspect.text import counted
 from onnx_inspect_tui import plots
@@ -35,9 +35,8 @@ def _histogram(view: View, summary: Statistics, width: int, height: int) -> list
 
 
 def _line(view: View, summary: Statistics, width: int, height: int) -> list[Text]:
-    series = view.along(view.axes[-1:]).reshape(1, -1)
-    points = shrink(series, 1, 8 * width)[0]
-    return plots.line(points, ("0", f"{series.size - 1:,}"), width, height)
+    series = view.along(view.axes[-1:]).reshape(-1)
+    return plots.line(series, ("0", f"{series.size - 1:,}"), width, height)
 
 
 def channel_axis(view: View) -> int:
