@@ -112,7 +112,8 @@ def test_the_domain_of_tf2onnx_is_taken_too():
     custom.graph.node[0].domain = domain = "ai.onnx.converters.tensorflow"
     custom.opset_import.add(domain=domain, version=1)
     assert rewritten(PASS, custom).graph == rewritten(PASS, plain).graph
-    assert onnx_inspect.open(custom).resume().reason == "finished"
+    ours, theirs = (onnx_inspect.open(m, dims={"features": 3, "rows": 5}) for m in (plain, custom))
+    assert np.array_equal(ours.value("h"), theirs.value("h"))
 
 
 @pytest.mark.parametrize("pick", PICKS)
