@@ -100,6 +100,20 @@ VALID = {
         """g (float[n,n] x, bool[n,n] mask) => (y) <float low = {-inf}>
             { m = Where(mask, low, x) y = Softmax(m) }"""
     ),
+    "names that meet in a node": model(
+        "g (float[rows,3] a, int64[items] i) => (y) { e = Gather(w, i) y = Concat<axis=1>(a, e) }",
+        w=(9, 2),
+    ),
+    "names that meet past strides": model(
+        """g (float[a,1,h,v] x, float[b,1,i,u] z) => (y)
+            { p = Conv<strides=[2,2]>(x, w) q = Conv<strides=[2,2]>(z, w)
+              y = Concat<axis=1>(p, q) }""",
+        w=(2, 1, 1, 1),
+    ),
+    "enough for a TopK": model(
+        "g (float[b,n] x) => (y, i) <int64[1] k={20}> { y, i = TopK(x, k) }"
+    ),
+    "root of degrees": model("g (float[n,n] a) => (y) { d = ReduceSum(a) y = Sqrt(d) }"),
     "unknown rank": model("g (float[] x) => (y) { y = Conv(x, w) }", w=(1, 3, 5, 5)),
 }
 
@@ -131,6 +145,62 @@ def test_an_image_has_the_size_that_a_later_weight_needs(tail, weight, side):
     feed = fed(proto)
     assert shapes(feed) == [(2, 3, side, side)]
     run_onnxruntime(proto, dict(feed.values))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "length"),
+    [
+        ("a = Slice(x, one, end, one, k) c = Slice(x, zero, end, one, k) y = Add(a, c)", 16),
+        ("m = Div(n, k) s = Concat<axis=0>(zero, m, w) y = Reshape(x, s)", 16),
+        ("s = Concat<axis=0>(b, rest, w) y = Reshape(x, s)", 16),
+        ("s = Concat<axis=0>(b, k, rest) y = Reshape(x, s)", 7),  # The 4 may be a baked length.
+    ],
+)
+def test_a_length_is_a_multiple_of_what_divides_it(nodes, length):
+    stored = {"zero": 0, "one": 1, "k": 4, "w": 12, "rest": -1, "end": 2**62}
+    stored = ", ".join(f"int64[1] {name} = {{{value}}}" for name, value in stored.items())
+    sizes = "b = Shape<end=1>(x) n = Shape<start=1,end=2>(x)"
+    proto = model(f"g (float[batch,t,3] x) => (y) <{stored}> {{ {sizes} {nodes} }}")
+    assert fed(proto).dims["t"] == length
+
+
+def test_a_weight_fixes_one_side_of_an_image():
+    proto = model(
+        """g (float[b,1,h,v] x) => (y) { a = Conv<strides=[2,2]>(x, w)
+            t = Transpose<perm=[0,1,3,2]>(a) y = MatMul(t, u) }""",
+        w=(2, 1, 1, 1),
+        u=(11, 2),
+    )
+    assert fed(proto).dims["h"] == 22
+
+
+def test_a_dense_layer_on_merged_patches_fixes_no_size():
+    proto = model(
+        """g (float[b,3,h,v] x) => (y) <int64[1] at={0}, int64[1] end={9999999999}, int64[1] k={2}>
+        { a = Conv<strides=[8,8]>(x, w) t = Transpose<perm=[0,2,3,1]>(a) s = Slice(t, at, end, k, k)
+          c = Concat<axis=3>(s, s, s, s) y = MatMul(c, u) }""",
+        w=(2, 3, 8, 8),
+        u=(8, 2),
+    )
+    assert shapes(fed(proto)) == [(2, 3, 24, 32)]
+
+
+def test_an_image_fits_the_rows_taken_from_a_table():
+    proto = model(
+        """g (float[b,3,h,v] x) => (y) <int64[3] s = {0,4,-1}, int64[1,4] i = {0,1,2,3}>
+        { a = Conv<strides=[8,8]>(x, w) f = Reshape(a, s) t = Transpose<perm=[0,2,1]>(f)
+          p = Gather(u, i) y = Add(t, p) }""",
+        w=(4, 3, 8, 8),
+        u=(4, 4),
+    )
+    assert shapes(fed(proto)) == [(2, 3, 16, 16)]
+
+
+def test_offsets_leave_no_bag_empty():
+    assert fed(declaring("int64[n] text, int64[batch] offsets")).values["offsets"].tolist() == [
+        0,
+        1,
+    ]
 
 
 def test_sizes_are_distinct_above_one_and_bound_by_what_was_given():

@@ -21,6 +21,7 @@ from onnx_inspect.inputs.operands import (
     SAFE,
     TABLES,
     offset_after,
+    offset_after_sums,
     starts_fields,
 )
 from onnx_inspect.inputs.roles import Input
@@ -162,6 +163,8 @@ class _Draw:
                 return _SAMPLE_RATE, f"{_SAMPLE_RATE} Hz"
             case "segments":
                 return 0, "zeros"
+            case "offsets":
+                return np.arange(self.shape[0]), "counting from 0"
             case "lengths" if not self._index_ranges:
                 length = self._past if "past" in self.input.words else self._length()
                 return length, f"the full length, {length}"
@@ -242,9 +245,10 @@ class _Draw:
 
     @property
     def _must_be_positive(self) -> bool:
-        exponents = (use.number(1) for use, _ in self.uses if use.place == ("Pow", 0))
+        uses = list(follow(self.generator.layout.scope, self.input.name, 0, offset_after_sums))
+        exponents = (use.number(1) for use, _ in uses if use.place == ("Pow", 0))
         has_root = any(power is None or not power.is_integer() for power in exponents)
-        is_needed = any(use.place in POSITIVE for use, offset in self.uses if offset >= 0)
+        is_needed = any(use.place in POSITIVE for use, offset in uses if offset >= 0)
         # The smallest floats hold few values, and one of them has no sign.
         return has_root or self.dtype.itemsize == 1 or is_needed
 

@@ -131,7 +131,9 @@ def _features_after(use: Use, features: _Features) -> _Features | None:
         return replace(features, padded=True)
     if op in _REARRANGING:
         return replace(features, rearranged=True)
-    if op == "Concat" and not features.rearranged:
+    # Patches are merged by strided slices, after which a dense layer says nothing of the size.
+    is_merging = op == "Slice" and (use.number(4) or 1) > 1
+    if is_merging or (op == "Concat" and not features.rearranged):
         return replace(features, channels=0)
     return features
 
@@ -158,12 +160,23 @@ def _slid(use: Use, features: _Features) -> _Features:
     return _Features(reach, channels, len(kernel))
 
 
+def _table_shape(use: Use, slot: int) -> tuple[int, ...]:
+    """Of a stored operand, or of stored rows of a stored table, as CLIP takes its positions."""
+    scope, name = use.scope.origin(use.operand(slot))
+    producer = scope.graph.producers.get(name)
+    if producer and producer.op == "Gather":
+        lookup = Use(scope, producer, 0)
+        table, rows = lookup.stored_shape(0), lookup.stored_shape(1)
+        return (*rows, *table[1:]) if table and rows else ()
+    return use.stored_shape(slot)
+
+
 def _side(use: Use, features: _Features) -> int | None:
     if not (features.rearranged and features.channels and features.rank):
         return None
     counts: list[float] = [_inner_size(use) / features.channels]
     if use.node.op == "Add" and use.slot < 2:
-        table = use.stored_shape(1 - use.slot)
+        table = _table_shape(use, 1 - use.slot)
         if len(table) >= 2 and table[-1] == features.channels:
             counts = [table[-2] - tokens for tokens in (0, 1, 2)]  # Class and distillation tokens.
     for count in counts:

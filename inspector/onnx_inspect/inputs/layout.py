@@ -1,11 +1,13 @@
 """The axes of a model's inputs: which are free, which follow others, and what sizes suit them."""
 
 import itertools
+import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from onnx_inspect.inputs.demands import Demands, demands_of
 from onnx_inspect.inputs.formulas import Formula
 from onnx_inspect.inputs.geometry import Geometry, Reach, geometry_of, likely_rank
 from onnx_inspect.inputs.roles import Input
@@ -27,6 +29,7 @@ _DISTINCT_LENGTHS = (7, 5, 3, 6, 4)
 _OTHER_LENGTHS = (1, 2, 3, 8)
 _STREAMED_SAMPLES = 512  # 32 ms at 16 kHz, the frame that voice detectors take.
 _FEWEST_SAMPLES = 4_000
+_LARGE_BLOCK = 128
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,7 @@ class Layout:
     def ties(self) -> Mapping[str, Formula]:
         """The dimensions that follow others, unless they are bound."""
         ties = self.formulas | dict(self._mask_ties())
+        ties |= dict(self._demanded_ties(ties))
         leaders: dict[object, Axis] = {}
         followers: dict[str, object] = {}
         for name, axes in self.axes.items():
@@ -110,7 +114,7 @@ class Layout:
         places = {symbol: list(self._places.get(symbol, ())) for symbol in free}
         for symbol, tie in self.ties.items():
             if symbol not in self.formulas and len(tie.symbols) == 1:
-                places.get(tie.symbols[0], []).extend(self._places[symbol])
+                places.get(tie.symbols[0], []).extend(self._places.get(symbol, ()))
         lengths = itertools.chain(_DISTINCT_LENGTHS, itertools.cycle(range(8, 16)))
         batches = itertools.chain(_BATCHES[:1], lengths)
         strides = itertools.count()
@@ -142,12 +146,44 @@ class Layout:
         for input, _ in places:
             geometry = self._geometry(input)
             reach, side = reach.joined(geometry.reach), side or geometry.side
+        sharing = {str(self.axes[input.name][axis]) for input, axis in places}
+        demands = self._demands
+        side = side or next((demands.exact[s] for s in sorted(sharing) if s in demands.exact), None)
+        least = max([reach.least, *(demands.least.get(s, 1) for s in sharing)])
+        block = math.lcm(reach.stride, *(demands.multiple.get(s, 1) for s in sharing))
+        fewest = 1 if reach.stride < block >= _LARGE_BLOCK else 4 if block < 8 else 2
+        reach = Reach(least, block)
         if reach.stride == 1:
             usual = reach.input_size(next(lengths))
             return Choice(side or usual, (*map(reach.input_size, _OTHER_LENGTHS), usual))
-        positions = (4 if reach.stride < 8 else 2) + next(strides) % 4
+        positions = fewest + next(strides) % 4
         default = side or reach.input_size(positions)
         return Choice(default, (reach.input_size(1), default | 1, default + reach.stride, default))
+
+    @cached_property
+    def _demands(self) -> Demands:
+        """A model of token ids alone, with one batch and one length, is spared the walk."""
+        data = [i for i in self.inputs.values() if i.role in ("data", "audio")]
+        free = [(i, a) for i in data for a in self.axes[i.name] if isinstance(a, str)]
+        is_plain = len(data) == 1 and len(free) <= 2 and data[0].type.dtype in ("int32", "int64")
+        return Demands() if is_plain or not free else demands_of(self.scope, self.axes)
+
+    def _demanded_ties(self, ties: Mapping[str, Formula]) -> Iterator[tuple[str, Formula]]:
+        """Dimensions of different inputs that meet in a node follow the first of them."""
+        terms = {term for tie in ties.values() for term in tie.symbols}
+        groups = {symbol: {symbol} for symbol in self._places if symbol not in ties}
+        for pair in dict.fromkeys(self._demands.equal):
+            if groups.keys() >= set(pair):
+                first, second = groups[pair[0]], groups[pair[1]]
+                owners = [{i.name for s in g for i, _ in self._places[s]} for g in (first, second)]
+                if owners[0].isdisjoint(owners[1]):
+                    groups |= dict.fromkeys(first | second, first | second)
+        for symbol, group in groups.items():
+            leader = min(
+                group, key=lambda s: (s not in terms, self._follows(s), self.symbols.index(s))
+            )
+            if leader != symbol and symbol not in terms:
+                yield symbol, Formula.sum(leader)
 
     def _follows(self, symbol: str) -> bool:
         """A mask is as large as what it masks, whatever its axes are called."""

@@ -53,6 +53,11 @@ def offset_after(use: Use, offset: int) -> int | None:
     return None
 
 
+def offset_after_sums(use: Use, offset: int) -> int | None:
+    """Also past what keeps positive elements positive, as the degrees of a graph's nodes do."""
+    return offset if use.place == ("ReduceSum", 0) else offset_after(use, offset)
+
+
 def starts_fields(use: Use) -> bool:
     """Whether each column gets an offset of its own into one table, as in recommenders."""
     if use.node.op != "Add" or use.slot > 1 or math.prod(use.stored_shape(1 - use.slot)) < 2:

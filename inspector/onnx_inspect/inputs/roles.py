@@ -10,7 +10,17 @@ from onnx_inspect.model.types import ValueType
 from onnx_inspect.tensors.values import is_float, is_integer
 
 Role = Literal[
-    "mask", "positions", "segments", "lengths", "rate", "scale", "cache", "state", "audio", "data"
+    "mask",
+    "positions",
+    "segments",
+    "lengths",
+    "offsets",
+    "rate",
+    "scale",
+    "cache",
+    "state",
+    "audio",
+    "data",
 ]
 
 # The first that matches the words of a name holds.
@@ -21,6 +31,7 @@ _PATTERNS: dict[Role, str] = {
     "positions": r"\b(positions?|pos ids?)\b",
     "segments": r"\b(token type|segments?|type ids)\b",
     "lengths": r"(\b|seq)(lengths?|lens?)\b",
+    "offsets": r"\boffsets\b",
     "cache": r"\b(past|cache|cached|kv)\b",
     "state": r"^(\w+ )?(states?|hidden)( in| \d+)*$|^(init(ial)? )?[hc]s?( in| prev| \d+)*$",
     "audio": r"^(audio|waveforms?|wav|pcm|input values)$",
@@ -66,6 +77,8 @@ def _suits(role: Role, declared: ValueType, words: str) -> bool:
     match role:
         case "positions" | "segments" | "lengths":
             return is_integer(dtype)
+        case "offsets":
+            return is_integer(dtype) and len(shape or ()) == 1
         case "state":  # Not a transformer's `hidden_states`, which are a sequence.
             return is_float(dtype) and words != "hidden states"
         case "cache":
