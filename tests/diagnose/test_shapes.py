@@ -197,7 +197,23 @@ def test_sweep_finds_where_rows_mix(body, batch):
 def test_sweep_of_a_healthy_model_finds_nothing(name):
     report = diagnose(onnx_inspect.open(sample(name)), sweep=True)
     assert not report.findings
-    assert all(trial.works for trial in report.trials)
+    assert not any(trial.fault for trial in report.trials)
+    assert all(trial.works or "has rows for" in trial.skipped for trial in report.trials)
+
+
+@pytest.mark.parametrize(
+    ("lookup", "limit"),
+    [("e = Squeeze(n) i = Range(zero, e, one) p = Gather(w, i)", 10), ("p = Slice(w, at, n)", 10)],
+)
+def test_sweep_tells_the_length_that_a_table_allows(lookup, limit):
+    text = f"""g (float[seq] x) => (float[seq] y)
+        <float[10] w = {{0,1,2,3,4,5,6,7,8,9}}, int64 zero = {{0}}, int64 one = {{1}},
+        int64[1] at = {{0}}> {{ n = Shape(x) {lookup} y = Add(x, p) }}"""
+    report = report_of(text, sweep=True)
+    assert not report.findings
+    assert [t.changes for t in report.trials if not t.works] == [{"seq": limit + 1}]
+    assert not report_of(text, x=(limit,)).faults
+    assert report_of(text, x=(limit + 1,)).faults
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,8 @@ from onnx_inspect.run.job import Job
 _ORDER = ("invalid", "unsupported", "error", "overflow", "non-finite", "shape")
 # A constant above this is no size at which a model was traced.
 _LARGEST_BAKED = 1024
+# At fewer sizes, random indices might keep in step with a dimension by chance.
+_FEWEST_FOR_LIMIT = 4
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def sweep(debugger: Debugger, request: InputRequest, feed: Feed) -> Sweep:
                 if other.changes.keys().isdisjoint(sound.changes)
             ]
         )
-    return Sweep(sweeper.findings, tuple(sweeper.trials))
+    return Sweep(sweeper.findings, (*sweeper.trials, *sweeper.limits()))
 
 
 def _precedence(finding: Finding) -> int:
@@ -123,6 +125,25 @@ def _baked_size(debugger: Debugger, fault: Case) -> object:
     )
 
 
+def _spare_rows(debugger: Debugger) -> dict[str, int]:
+    """For each stored table, how many of its rows lie past the last that a Gather or Slice took."""
+    spare: dict[str, int] = {}
+    for step in debugger.tape:
+        if step.node.op not in ("Gather", "Slice") or len(step.inputs) < 2 or not step.outputs:
+            continue
+        table, taken = step.inputs[0], shape_of(step.outputs[0])
+        is_stored = table.is_constant or not (table.step or table.name in debugger.job.inputs)
+        if not (is_stored and (shape := shape_of(table)) and taken and all(taken)):
+            continue
+        last = int(np.max(np.asarray(debugger.read(step.inputs[1]))))
+        if step.node.op == "Gather":
+            left = shape[step.node.attributes.get("axis", 0)] - last - 1
+        else:
+            left = sum(shape) - sum(taken) - last
+        spare[table.name] = min(spare.get(table.name, left), left)
+    return spare
+
+
 class _Sweeper:
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -130,6 +151,7 @@ class _Sweeper:
         self._findings: list[Finding] = []
         self._told: set[tuple[str | None, ...]] = set()
         self._batch = batch_axes(Layout(job.revision))
+        self._headroom: list[tuple[Variation, Mapping[str, int], dict[str, int]]] = []
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -138,6 +160,25 @@ class _Sweeper:
         erring -= {(), *((name,) for name in self.job.inputs)}
         news = (f for f in self._findings if f.kind != "shape" or f.causes[:1] not in erring)
         return tuple(sorted(news, key=_precedence))
+
+    def limits(self) -> Iterator[Trial]:
+        """Where a table loses one spare row for each step of a dimension, it sets the limit.
+
+        That is no fault, since the model does not say how long an input it is meant to take.
+        """
+        for symbol in self._headroom[0][1] if self._headroom else ():
+            runs = [
+                (sizes[symbol], spare)
+                for variation, sizes, spare in self._headroom
+                if variation.changes.keys() <= {symbol} and symbol in sizes
+            ]
+            if len({size for size, _ in runs}) < _FEWEST_FOR_LIMIT:
+                continue
+            tables = set.intersection(*(set(spare) for _, spare in runs))
+            ends = {table: {size + spare[table] for size, spare in runs} for table in tables}
+            if steady := [(min(end), table) for table, end in ends.items() if len(end) == 1]:
+                limit, table = min(steady)
+                yield Trial({symbol: limit + 1}, skipped=f"'{table}' has rows for up to {limit}")
 
     def run(self, others: Sequence[Variation]) -> None:
         for done, variation in enumerate(others):
@@ -155,6 +196,8 @@ class _Sweeper:
         found = list(explain(debugger, feed))
         fault = next((finding for finding in found if finding.is_fault), None)
         self.trials.append(Trial(variation.changes, fault, None, variation.request))
+        if not fault:
+            self._headroom.append((variation, feed.dims, _spare_rows(debugger)))
         rows = (np.shape(feed.values[name])[axis] for name, axis in self._batch.items())  # type: ignore[arg-type]
         if not fault and max(rows, default=0) > 1:
             mixing = row_finding(debugger, self._batch)
