@@ -17,6 +17,32 @@ from terminal import opened
 ROOT = "g (float[n] x) => (float[n] y) { [negate] h = Neg(x) [root] y = Sqrt(h) }"
 
 
+async def test_a_row_a_watch_and_the_open_value_follow_each_change(tmp_path):
+    text = "g (float[1] x) => (float[1] y) <float k = {3}> { [scale] y = Mul(x, k) }"
+    onnx.save(parse(text), path := tmp_path / "model.onnx")
+    async with opened(path, {"x": np.float32([2])}) as terminal:
+
+        async def goes_from(old, *, to):
+            assert f"[{old}]" not in terminal.text
+            await terminal.press("c")
+            assert terminal.state.shown.value.tolist() == [to]
+            assert f"watch y  f32 = [{to}]" in terminal.text
+            assert f"[{to}]" in next(line for line in terminal.lines if "scale" in line[:60])
+
+        await terminal.press("c", "w", "p")
+        await goes_from(6, to=6)
+        await terminal.press("up")
+        await terminal.answer("e", "constant k", "5.0")
+        await goes_from(6, to=10)
+        await terminal.press("u")
+        await goes_from(10, to=6)
+        await terminal.answer("i", "x", "[7]")
+        await goes_from(6, to=21)
+        onnx.save(parse(text.replace("{3}", "{4}")), path)
+        await terminal.press("L")
+        await goes_from(21, to=28)
+
+
 async def test_a_replaced_value_is_not_set_against_a_run_without_it():
     async with opened(parse(ROOT), {"x": np.float32([4])}) as terminal:
         await terminal.press("c", "x", "escape")
@@ -104,4 +130,5 @@ def test_an_exponent_is_used_only_where_it_is_shorter(value, text):
 
 def test_the_screenshot_fetches_nothing():
     picture = (Path(__file__).parents[2] / "docs/screenshot.svg").read_text(encoding="utf-8")
-    assert 'url("http' not in picture and "@font-face" not in picture
+    assert 'url("http' not in picture
+    assert "@font-face" not in picture
