@@ -1,7 +1,8 @@
 """Long work reports here. A front watches to show progress, and raises to cancel."""
 
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 Watcher = Callable[[str, int, int | None], None]
@@ -27,3 +28,21 @@ def watching(watcher: Watcher | None) -> Iterator[None]:
         yield
     finally:
         _watcher.reset(token)
+
+
+@contextmanager
+def giving_up_after(seconds: float) -> Iterator[None]:
+    """Leave the block at the first tick after this much CPU time."""
+    outer, deadline = _watcher.get(), time.thread_time() + seconds
+
+    class OutOfTime(Cancelled):
+        pass
+
+    def watch(task: str, done: int, total: int | None) -> None:
+        if outer:
+            outer(task, done, total)
+        if time.thread_time() >= deadline:
+            raise OutOfTime
+
+    with suppress(OutOfTime), watching(watch):
+        yield

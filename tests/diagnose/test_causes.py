@@ -5,8 +5,8 @@ import pytest
 from onnx import helper
 
 import onnx_inspect
-from onnx_inspect.analysis.diagnose import advice
 from onnx_inspect.api.diagnosing import diagnose, explain, node_of_cause
+from onnx_inspect.rewrite import applier
 from onnx_inspect.run.breakpoints import Breakpoint
 from oracle import parse
 from samples import sample
@@ -257,7 +257,7 @@ def test_baked_length_names_its_rewrite():
 
 
 def test_fault_does_not_wait_for_a_slow_repair(monkeypatch):
-    monkeypatch.setattr(advice, "_PATIENCE", 0)
+    monkeypatch.setattr(applier, "_PATIENCE_SECONDS", 0)
     [fault] = diagnose(onnx_inspect.open(sample("baked_length"))).faults
     assert fault.causes
     assert fault.fix is None

@@ -10,8 +10,10 @@ import onnx_inspect
 from onnx_inspect.api import rewriting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.export import to_proto
+from onnx_inspect.rewrite import applier
 from onnx_inspect.rewrite.rule import rule
 from oracle import parse
+from samples import sample
 
 NET = """g (float[n,2] x) => (float[n,2] y, float[n,2] same) <float w = {2}, float spare = {1}> {
     [first] a = Identity(x)  [act] r = Elu(a)  b = Identity(r)  [scale] y = Mul(b, w)
@@ -109,3 +111,11 @@ def test_a_pass_of_ones_own_cannot_take_a_built_in_name(session):
     with pytest.raises(InspectError, match="cannot be called 'simplify'"):
         rewriting.add_passes(session, rule("simplify")(lambda node, at: None))
     assert not rewriting.apply_passes(session).faults
+
+
+def test_the_list_does_not_wait_for_a_slow_repair(monkeypatch):
+    session = onnx_inspect.open(sample("baked_length"))
+    monkeypatch.setattr(applier, "_PATIENCE_SECONDS", 0)
+    passes = onnx_inspect.list_passes(session)
+    assert (passes["unbake-dims"].count, passes["remove-identity"].count) == (None, 1)
+    assert onnx_inspect.list_passes(session, "unbake-dims")["unbake-dims"].count == 1

@@ -14,7 +14,7 @@ from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.call import InvalidNode
 from onnx_inspect.ops.operation import check_form
 from onnx_inspect.ops.schema import schema_of
-from onnx_inspect.progress import tick
+from onnx_inspect.progress import giving_up_after, tick
 from onnx_inspect.rewrite.context import Context, Seen, operator_of
 from onnx_inspect.rewrite.draft import Draft, Scope
 from onnx_inspect.rewrite.patch import Patch
@@ -27,12 +27,20 @@ from onnx_inspect.text import bytes_text, listed
 _MATCHES_PER_SUBJECT = 50
 # Once a pass has added this many bytes, only matches that add no more than a shape are applied.
 _MOST_GROWTH, _SMALL_GROWTH = 16_000_000, 1024
+_PATIENCE_SECONDS = 8.0
 
 
 @np.errstate(all="ignore")
 def find_matches(revision: Revision, rules: Sequence[Rule]) -> list[Match]:
     """Every match and near miss, each as if it were the only one to be applied."""
     return [match for _, _, match in _Walk(Draft(revision), rules)]
+
+
+def find_matches_soon(revision: Revision, rules: Sequence[Rule]) -> list[Match] | None:
+    """For a hint or a list, which must not wait for a repair's long search. None if it is long."""
+    with giving_up_after(_PATIENCE_SECONDS):
+        return find_matches(revision, rules)
+    return None
 
 
 @np.errstate(all="ignore")

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from onnx_inspect.findings import Report
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.rewrite.applier import find_matches
+from onnx_inspect.rewrite.applier import find_matches, find_matches_soon
 from onnx_inspect.rewrite.passes import Pass
 from onnx_inspect.rewrite.result import Match
 from onnx_inspect.rewrite.rule import Effect
@@ -18,7 +19,7 @@ class PassInfo:
     """`count` is of the matches that there are now; applying them can uncover more.
 
     A pass of the whole model, such as sort-nodes, has a count but no `matches` to choose from.
-    One that takes an `argument` has no count.
+    One that takes an `argument` has no count, nor has a repair whose search was too long.
     """
 
     name: str
@@ -59,7 +60,12 @@ class PassList(Report):
 
 def survey(revision: Revision, passes: Iterable[Pass]) -> PassList:
     passes = list(passes)
-    found = find_matches(revision, list(dict.fromkeys(rule for p in passes for rule in p.rules)))
+    # A repair that is asked for alone may take its time.
+    repairs = [p for p in passes if p.effect == "repairs" and p.rules and len(passes) > 1]
+    rules = dict.fromkeys(rule for p in passes if p not in repairs for rule in p.rules)
+    searched = {p.name: find_matches_soon(revision, p.rules) for p in repairs}
+    uncounted = {name for name, matches in searched.items() if matches is None}
+    found = chain(find_matches(revision, list(rules)), *filter(None, searched.values()))
     by_rule = defaultdict(list)
     for match in found:
         by_rule[match.rule].append(match)
@@ -72,7 +78,7 @@ def survey(revision: Revision, passes: Iterable[Pass]) -> PassList:
         misses = tuple(match for match in own if not match.patch)
         count = len(one.apply(revision).applied if one.whole and not one.argument else matches)
         is_part = any(rule.simplify and rule.name == one.name for rule in one.rules)
-        known = None if one.argument else count
+        known = None if one.argument or one.name in uncounted else count
         return PassInfo(
             one.name, one.summary, one.effect, is_part, one.argument, known, matches, misses
         )

@@ -1,9 +1,6 @@
 """What to do next about a fault."""
 
 import shlex
-import time
-from contextlib import suppress
-from contextvars import copy_context
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -16,7 +13,6 @@ from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
-from onnx_inspect.progress import Cancelled, Watcher, tick, watching
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import Step, upstream
 from onnx_inspect.text import shape_text
@@ -26,8 +22,6 @@ _BY_KIND = {
     "overflow": "compute it in a wider type, with a Cast before this node",
 }
 _REPAIRS = ("repair-delay", "unbake-dims")
-# Seconds of CPU. A repair's search can be long, and the fault must not wait for a hint.
-_PATIENCE = 8.0
 _REPAIRED: WeakKeyDictionary[Revision, dict[str, set[int]]] = WeakKeyDictionary()
 
 
@@ -100,29 +94,12 @@ def _fix(debugger: Debugger, case: Case, step: Step) -> str | None:
 def _repaired(revision: Revision, name: str) -> set[int]:
     """The ids of the nodes at which a repair applies."""
     # A run without such a fault need not wait for the rules to load.
-    from onnx_inspect.rewrite.applier import find_matches
+    from onnx_inspect.rewrite.applier import find_matches_soon
     from onnx_inspect.rewrite.rules import built_in_rules
 
     known = _REPAIRED.setdefault(revision, {})
     if name not in known:
-        rules, matches = [rule for rule in built_in_rules() if rule.name == name], []
-        with suppress(_OutOfPatience), watching(_impatient()):
-            matches = [*find_matches(revision, rules)]
+        rules = [rule for rule in built_in_rules() if rule.name == name]
+        matches = find_matches_soon(revision, rules) or []
         known[name] = {m.subject.id for m in matches if m.patch and isinstance(m.subject, Node)}
     return known[name]
-
-
-class _OutOfPatience(Cancelled):
-    pass
-
-
-def _impatient() -> Watcher:
-    """Hands ticks on to the present watcher, until the time for a hint is up."""
-    outer, deadline = copy_context(), time.thread_time() + _PATIENCE
-
-    def watch(task: str, done: int, total: int | None) -> None:
-        outer.run(tick, task, done, total)
-        if time.thread_time() >= deadline:
-            raise _OutOfPatience
-
-    return watch

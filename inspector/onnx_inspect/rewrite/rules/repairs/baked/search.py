@@ -82,7 +82,6 @@ class Search:
         """With `only`, those steps are read so and all others literally."""
         stories = [_seeing(Story(inputs, {}), inputs)]
         for position, step in enumerate(self.steps.all):
-            tick("Following sizes", position, len(self.steps.all))
             tried = [[*self._continued(story, step, position, symbols, only)] for story in stories]
             fitting = [after for afters in tried for after in afters if after]
             if not fitting:
@@ -108,6 +107,7 @@ class Search:
         def known(key: Key) -> Known | None:
             return story.live.get(key) or self.steps.constants.get(key)
 
+        tick("Following sizes", position, len(self.steps.all))
         if any(truth(known(condition)) == (not taken) for condition, taken in step.guards):
             yield self._after(story, step, position, ())
             return
