@@ -89,6 +89,8 @@ def _sweep_rows(trials: Sequence["Trial"]) -> list[tuple[str, str]]:
         name, _, value = trial.label.rpartition("=")
         if len(trial.changes) > 1:
             name, value = _TOGETHER, trial.label
+        if trial.skipped:
+            value += f" ({trial.skipped})"
         groups.setdefault(name, {}).setdefault(_outcome(trial), []).append(value)
     rows = [(start.label, _outcome(start)) for start in trials[:1]]
     for name in sorted(groups, key=lambda name: name == _TOGETHER):
