@@ -16,8 +16,8 @@ from onnx_inspect.tensors.values import (
     DType,
     Tensor,
     Value,
-    float_limits,
     is_float,
+    limits_of,
     tensors_in,
 )
 
@@ -97,11 +97,11 @@ class Tolerance:
     def _absolute(self, dtype: DType, ops: Sequence[str]) -> float:
         if not any(map(_SATURATING.fullmatch, ops)):
             # A runtime may flush what is smaller than the smallest normal number to zero.
-            return float(float_limits(dtype).tiny)
+            return float(limits_of(dtype).tiny)
         # The CPU computes narrow types in float32, and a GPU as they are.
         own = epsilon(dtype) * (short_name(self.provider) != "cpu")
         approximated = _SATURATING_ULPS * min(epsilon(dtype), epsilon(FLOAT32))
-        return max(own, approximated, float(float_limits(dtype).tiny))
+        return max(own, approximated, float(limits_of(dtype).tiny))
 
     def _is_coarse(self, op: str) -> bool:
         match short_name(self.provider):
@@ -114,7 +114,7 @@ class Tolerance:
 
 
 def epsilon(dtype: DType) -> float:
-    return float(float_limits(dtype).eps)
+    return float(limits_of(dtype).eps)
 
 
 def precision_of(values: Sequence[Value]) -> DType | None:

@@ -9,7 +9,7 @@ from onnx_inspect.findings import Severity
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.call import Dim, Element, Suspect
 from onnx_inspect.ops.families import ELEMENTWISE, ops
-from onnx_inspect.tensors.values import Tensor, Value, first_index, float_limits, is_float
+from onnx_inspect.tensors.values import Tensor, Value, first_index, is_float, limits_of
 from onnx_inspect.text import listed, shape_text
 
 # These reach an infinity at an ordinary operand, and not by overflow.
@@ -80,7 +80,7 @@ def _culprits(
     if np.isinf(result) and values and all(values.values()) and node.op not in _POLES:
         return (
             slots,
-            f"{birth.output.dtype} ends at {number_text(float_limits(birth.output.dtype).max)}",
+            f"{birth.output.dtype} ends at {number_text(limits_of(birth.output.dtype).max)}",
         )
     return slots, ""
 

@@ -16,7 +16,7 @@ from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Cell, Step
 from onnx_inspect.tensors.difference import Difference, difference
-from onnx_inspect.tensors.values import Tensor, Value, float_limits, is_float
+from onnx_inspect.tensors.values import Tensor, Value, is_float, limits_of
 
 # Two roundings of one computation differ by about the noise. Up to this many times it is chance.
 MARGIN = 4
@@ -84,7 +84,7 @@ def nudged(value: Value, rng: np.random.Generator, ulps: int = 1, computed: bool
         # Neighbouring floats are neighbouring integers.
         bits = piece.view(f"i{piece.itemsize}")
         steps = (rng.integers(0, 2, piece.size, bits.dtype) * 2 - 1) * size
-        bits += steps * (np.isfinite(piece * 2) & (np.abs(piece) >= float_limits(piece.dtype).tiny))
+        bits += steps * (np.isfinite(piece * 2) & (np.abs(piece) >= limits_of(piece.dtype).tiny))
     return moved.reshape(value.shape)
 
 

@@ -16,6 +16,7 @@ _SMALL = 256
 # Values that later nodes will read may fill this much under any budget. Evicting each of them at
 # once would make every step repeat the run so far.
 _WORKING_SET = 128 << 20
+_WORTH_COLLECTING = 128 << 20
 
 _stores: "WeakSet[Store]" = WeakSet()
 
@@ -25,7 +26,7 @@ class Store:
 
     def __init__(self, budget: int | None, *, recording: bool = True) -> None:
         # A tape is full of cycles, so the tensors of a finished run wait for the collector.
-        if recording and sum(store.held for store in _stores) > _WORKING_SET:
+        if recording and sum(store.held for store in _stores) > _WORTH_COLLECTING:
             gc.collect()
         _stores.add(self)
         budget = psutil.virtual_memory().available // 2 if budget is None else budget

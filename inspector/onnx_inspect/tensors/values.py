@@ -48,9 +48,10 @@ def is_integer(dtype: DType) -> bool:
 
 
 @cache
-def float_limits(dtype: DType) -> "np.finfo[Any]":
-    """NumPy's own `finfo` lacks bfloat16 and the smaller types."""
-    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+def limits_of(dtype: DType) -> Any:
+    """The `finfo` or `iinfo`. NumPy's own lack bfloat16 and the smaller types."""
+    limits: Any = ml_dtypes.iinfo if is_integer(dtype) else ml_dtypes.finfo
+    return limits(dtype)
 
 
 def is_numbers(value: Value) -> TypeGuard[Tensor]:

@@ -11,7 +11,7 @@ from onnx_inspect.analysis.tolerance import Tolerance, accumulated, epsilon, pre
 from onnx_inspect.model.build import make_node
 from onnx_inspect.ops.families import RECURRENT
 from onnx_inspect.tensors.difference import difference, gaps
-from onnx_inspect.tensors.values import FLOAT32, Tensor, Value, Values, float_limits, is_float
+from onnx_inspect.tensors.values import FLOAT32, Tensor, Value, Values, is_float, limits_of
 
 QUANTIZING = re.compile(r"(Dynamic)?QuantizeLinear|QLinear.*")
 # On the same inputs these have exactly one right result, on a boundary too.
@@ -50,7 +50,7 @@ def excuse(
         is_rare = QUANTIZING.fullmatch(node.op) and is_rare_step(gaps(a, b), 1)
         on_boundary = is_rare or _is_within_reach(execution, name, a, b, 0.0, _SHAKE_ULPS)
         return "some values lie on a rounding boundary" if on_boundary else None
-    lowest = float_limits(dtype).min
+    lowest = limits_of(dtype).min
     if "Attention" in node.op and tolerance.accepts(
         difference(np.maximum(a, lowest), np.maximum(b, lowest)), dtype, node.op
     ):
@@ -81,7 +81,7 @@ def hides_error(execution: Execution, ours: Value, theirs: Value, tolerance: Tol
         return False
     if ours.dtype.kind != "f" or ours.itemsize < 4 or not tolerance.is_full_precision:
         return False
-    allowed = tolerance.relative(ours.dtype) * np.abs(ours) + float_limits(ours.dtype).tiny
+    allowed = tolerance.relative(ours.dtype) * np.abs(ours) + limits_of(ours.dtype).tiny
     return bool((gaps(ours, np.asarray(theirs)) > allowed).any())
 
 

@@ -9,10 +9,9 @@ import numpy as np
 
 from onnx_inspect.ops.call import Call, Element, InvalidNode, KernelError
 from onnx_inspect.ops.checks import at_text, broadcast, need_broadcast_to, one_of, scalar
-from onnx_inspect.ops.kernels.cast import limits_of
 from onnx_inspect.ops.kernels.wrapping import first_wrap, largest, magnitude, wrap_text
 from onnx_inspect.ops.registry import kernel
-from onnx_inspect.tensors.values import Tensor
+from onnx_inspect.tensors.values import Tensor, limits_of
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,

@@ -1,9 +1,6 @@
 """Conversions between element types."""
 
-from collections.abc import Callable
 from decimal import Decimal
-from functools import cache
-from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -11,7 +8,7 @@ import numpy as np
 from onnx_inspect.ops.call import Call, Element, InvalidNode, KernelError
 from onnx_inspect.ops.checks import at_text, dtype_of, one_of
 from onnx_inspect.ops.registry import kernel
-from onnx_inspect.tensors.values import DType, Tensor, dtype_name, is_float, is_integer
+from onnx_inspect.tensors.values import DType, Tensor, dtype_name, is_float, is_integer, limits_of
 
 _E8M0 = np.dtype(ml_dtypes.float8_e8m0fnu)
 _SPECIAL_TEXT = {"nan": "NaN", "inf": "INF", "-inf": "-INF"}
@@ -39,13 +36,6 @@ def bit_cast(x: Tensor, *, to: int) -> Tensor:
             f"{{0}} is {x.dtype}, of {_bits(x.dtype)} bits, and {dtype} has {_bits(dtype)}"
         )
     return x.view(dtype)
-
-
-@cache
-def limits_of(dtype: DType) -> Any:
-    """The `min`, `max` and `bits` of any float or integer type."""
-    describe: Callable[[DType], Any] = ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo
-    return describe(dtype)
 
 
 def _bits(dtype: DType) -> int:

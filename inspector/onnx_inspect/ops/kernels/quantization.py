@@ -4,11 +4,11 @@ import numpy as np
 
 from onnx_inspect.ops.call import Call, Dim, InvalidNode, KernelError
 from onnx_inspect.ops.checks import axis_of, dtype_of, name_of, need_rank, need_shape
-from onnx_inspect.ops.kernels.cast import limits_of, native, to_float
+from onnx_inspect.ops.kernels.cast import native, to_float
 from onnx_inspect.ops.kernels.matrices import matrix_product, need_product
 from onnx_inspect.ops.kernels.wrapping import magnitude
 from onnx_inspect.ops.registry import kernel
-from onnx_inspect.tensors.values import DType, Tensor, is_float
+from onnx_inspect.tensors.values import DType, Tensor, is_float, limits_of
 from onnx_inspect.text import shape_text
 
 # Float32 holds every integer up to here, so sums that stay below it are exact in any order.

@@ -13,9 +13,9 @@ from onnx_inspect.tensors.values import (
     TYPE_CODES,
     DType,
     dtype_name,
-    float_limits,
     is_float,
     is_integer,
+    limits_of,
 )
 
 # The narrower types and strings have rules of their own for casting.
@@ -65,5 +65,5 @@ def merge_casts(node: Node, at: Context) -> Patch | None:
 def _holds(wide: DType, narrow: DType) -> bool:
     """NumPy calls int64 to float64 safe, though it rounds."""
     if is_integer(narrow) and is_float(wide):
-        return int(np.iinfo(narrow).max).bit_length() <= float_limits(wide).nmant + 1
+        return int(np.iinfo(narrow).max).bit_length() <= int(limits_of(wide).nmant) + 1
     return np.can_cast(narrow, wide)

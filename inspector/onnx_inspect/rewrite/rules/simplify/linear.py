@@ -17,7 +17,7 @@ from onnx_inspect.rewrite.rules.simplify.patterns import (
     with_constant,
 )
 from onnx_inspect.rewrite.splice import Declined
-from onnx_inspect.tensors.values import Tensor, dtype_name, float_limits, is_float
+from onnx_inspect.tensors.values import Tensor, dtype_name, is_float, limits_of
 
 # Runtimes have Gemm for these types only, though they have MatMul for integers too.
 _GEMM_TYPES = frozenset(map(np.dtype, ("f2", "f4", "f8")))
@@ -104,7 +104,7 @@ class _Layer:
 
     def _rounded(self, exact: Tensor, channels: tuple[int, ...] = ()) -> Tensor:
         """float16 has so little range that each of the `channels` must fit in it by itself."""
-        dtype, limits = self.weight.dtype, float_limits(self.weight.dtype)
+        dtype, limits = self.weight.dtype, limits_of(self.weight.dtype)
         within = tuple(axis for axis, size in enumerate(channels) if size == 1)
         largest = np.abs(exact).max(within if within and dtype == np.float16 else None, initial=0)
         fits = (float(limits.smallest_normal) <= largest) & (largest <= float(limits.max))
@@ -160,7 +160,7 @@ def fuse_bias(node: Node, at: Context) -> Patch | None:
     offset = layer.per_channel(operands[1]) * (-1 if node.op == "Sub" else 1)
     if layer.bias is not None and offset.any():
         # An epsilon before a Log, or a large number added and taken away to round, is meant so.
-        least = np.sqrt(float(float_limits(layer.weight.dtype).eps)) * np.abs(layer.bias).max()
+        least = np.sqrt(float(limits_of(layer.weight.dtype).eps)) * np.abs(layer.bias).max()
         if np.abs(offset).max() < least:
             raise Declined("the offset is so small that it would vanish in the bias")
         if np.abs(layer.bias + offset).max() < least:
