@@ -2,6 +2,7 @@
 
 Ours is `resume()` on a newly opened model, recording every tensor with all checks on. Theirs is a
 warm run with optimizations off and every tensor of the main graph an output. Both are medians.
+"Kernels alone" leaves out all that the executor does between them.
 """
 
 import os
@@ -19,7 +20,7 @@ from harness import header, model_folders, row
 
 import onnx_inspect
 
-REPEATS = 7
+REPEATS, WARM_UPS = 15, 4
 
 
 def exposing_everything(path):
@@ -45,28 +46,33 @@ def timed(function, *args):
 def measure(folder):
     path, feed = folder / "model.onnx", dict(np.load(folder / "inputs.npz"))
     runtime = exposing_everything(path)
-    theirs = [timed(runtime.run, None, feed)[0] for _ in range(2 + REPEATS)][2:]
-    ours = []
-    for _ in range(REPEATS):
+    ours, kernels, theirs = [], [], []
+    for _ in range(REPEATS):  # In turns, so that a slow spell of the machine meets both.
+        for _ in range(WARM_UPS):
+            runtime.run(None, feed)
+        theirs.append(timed(runtime.run, None, feed)[0])
         session = None
         gc.collect()
         session = onnx_inspect.open(path, feed)
         seconds, stop = timed(session.resume)
         assert stop.reason == "finished", stop
         ours.append(seconds)
+        kernels.append(sum(step.seconds for step in session.debugger.tape))
     outputs = session.outputs()
     pairs = zip(outputs.values(), runtime.run(list(outputs), feed), strict=True)
     errors = [(np.abs(a - b).max(), np.abs(b).max()) for a, b in pairs if b.size]
     gap, scale = max(errors, key=lambda error: error[0] / (error[1] or 1))
-    return statistics.median(ours), statistics.median(theirs), gap, gap / (scale or 1)
+    return *map(statistics.median, (ours, kernels, theirs)), gap, gap / (scale or 1)
 
 
 if __name__ == "__main__":
     folders, ratios = model_folders(__doc__), []
-    header("model", "ours, ms", "onnxruntime, ms", "ratio", "worst error", "of the output's scale")
+    titles = "ours, ms", "onnxruntime, ms", "ratio", "kernels alone", "worst error", "of the scale"
+    header("model", *titles)
     for folder in folders:
-        ours, theirs, gap, relative = measure(folder)
-        ratios.append(ours / theirs)
-        times = f"{ours * 1e3:.2f}", f"{theirs * 1e3:.2f}", f"{ratios[-1]:.2f}"
-        row(folder.name, *times, f"{gap:.1e}", f"{relative:.1e}")
-    row("geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}", "", "")
+        ours, kernels, theirs, gap, relative = measure(folder)
+        ratios.append((ours / theirs, kernels / theirs))
+        figures = (f"{figure:.2f}" for figure in (ours * 1e3, theirs * 1e3, *ratios[-1]))
+        row(folder.name, *figures, f"{gap:.1e}", f"{relative:.1e}")
+    means = (f"{statistics.geometric_mean(column):.2f}" for column in zip(*ratios, strict=True))
+    row("geometric mean", "", "", *means, "", "")

@@ -2,18 +2,20 @@
 
 Each figure comes from a process of its own. Time and memory are those of `open` and `resume`,
 beyond what a chain of one node takes; the peak under the budget is the whole `run` command's.
+The sizes take turns, so that a slow spell of the machine meets them all, and medians are shown.
 """
 
-import resource
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 from harness import chain, header, measured, row
 
-REPEATS = 3
+REPEATS = 9
 
 
 def child(path):
@@ -22,16 +24,19 @@ def child(path):
     opener = onnx_inspect.open
     start = time.perf_counter()
     assert opener(path).resume().reason == "finished"
-    print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+    seconds = time.perf_counter() - start
+    # getrusage would start from the size of the parent.
+    kilobytes = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    print(seconds, int(kilobytes) * 1024)
 
 
 def cost(path):
-    runs = [subprocess.check_output([sys.executable, __file__, path]) for _ in range(REPEATS)]
-    return [min(column) for column in zip(*(map(float, run.split()) for run in runs), strict=True)]
+    return [*map(float, subprocess.check_output([sys.executable, __file__, path]).split())]
 
 
 def main(folder):
-    base, small, large = (cost(chain(folder, nodes)) for nodes in (1, 10_000, 100_000))
+    chains = [chain(folder, nodes) for nodes in (1, 10_000, 100_000)]
+    base, small, large = np.median([[*map(cost, chains)] for _ in range(REPEATS)], axis=0)
     header("", "10,000 nodes", "100,000 nodes", "ratio")
     for i, (title, unit) in enumerate([("seconds", 1), ("MiB", 2**20)]):
         few, many = ((costs[i] - base[i]) / unit for costs in (small, large))
