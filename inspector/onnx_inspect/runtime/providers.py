@@ -9,7 +9,7 @@ CPU = "CPUExecutionProvider"
 
 _ELSEWHERE = "in an environment of its own, and pass its Python as --runtime-python"
 _INSTALL = {
-    "webgpu": "run `pip install 'onnx-inspect[webgpu]'`; it needs a GPU with a Vulkan, Metal or "
+    "webgpu": "run `pip install onnxruntime-ep-webgpu`; it needs a GPU with a Vulkan, Metal or "
     "Direct3D 12 driver",
     "cuda": f"run `pip install 'onnxruntime-gpu[cuda,cudnn]'` {_ELSEWHERE}; it needs an NVIDIA GPU",
     "tensorrt": f"install onnxruntime-gpu and TensorRT {_ELSEWHERE}",
