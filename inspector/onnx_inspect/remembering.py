@@ -2,21 +2,25 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 from weakref import WeakKeyDictionary
 
 Subject = TypeVar("Subject")
+Details = TypeVarTuple("Details")
 Answer = TypeVar("Answer")
 
 
-def remembered(work: Callable[[Subject], Answer]) -> Callable[[Subject], Answer]:
+def remembered(
+    work: Callable[[Subject, *Details], Answer],
+) -> Callable[[Subject, *Details], Answer]:
     """Like `functools.cache`, which would keep every revision and its weights alive."""
-    answers: WeakKeyDictionary[Subject, Answer] = WeakKeyDictionary()
+    answers: WeakKeyDictionary[Subject, dict[tuple[*Details], Answer]] = WeakKeyDictionary()
 
     @wraps(work)
-    def answer(subject: Subject) -> Answer:
-        if subject not in answers:
-            answers[subject] = work(subject)
-        return answers[subject]
+    def answer(subject: Subject, *details: *Details) -> Answer:
+        known = answers.setdefault(subject, {})
+        if details not in known:
+            known[details] = work(subject, *details)
+        return known[details]
 
     return answer

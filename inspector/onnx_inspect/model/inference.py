@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import onnx
 from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
@@ -15,13 +14,13 @@ from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
+from onnx_inspect.remembering import remembered
 from onnx_inspect.tensors.values import DTYPES
 
 Types = Mapping[Graph, Mapping[str, ValueType]]
 
 # Shapes, axes and pads are far smaller than this, and no other tensor's values decide a shape.
 _SMALL = 256
-_cache: WeakKeyDictionary[Revision, dict[tuple[bool, bool], Types]] = WeakKeyDictionary()
 
 
 def infer_types(revision: Revision, *, trust_declared: bool = True, symbolic: bool = True) -> Types:
@@ -30,10 +29,7 @@ def infer_types(revision: Revision, *, trust_declared: bool = True, symbolic: bo
     Without `trust_declared`, only the declarations of inputs count. Without `symbolic`, only onnx's
     own inference runs, which is far quicker but loses most sizes that are computed.
     """
-    known = _cache.setdefault(revision, {})
-    if (trust_declared, symbolic) not in known:
-        known[trust_declared, symbolic] = _infer(revision, trust_declared, symbolic)
-    return known[trust_declared, symbolic]
+    return _infer(revision, trust_declared, symbolic)
 
 
 def skeleton(revision: Revision) -> ModelProto:
@@ -51,6 +47,7 @@ def _stub(weight: Weight) -> TensorProto | None:
     return stub
 
 
+@remembered
 def _infer(revision: Revision, trust_declared: bool, symbolic: bool) -> Types:
     main = _prepared(revision.graph, trust_declared)
     fixed = (weight for weight in main.initializers if weight.name not in revision.overridable)

@@ -2,7 +2,6 @@
 
 import shlex
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 from onnx_inspect.analysis.diagnose.case import Case
 from onnx_inspect.analysis.diagnose.causes import ends_of, symbol_of
@@ -13,6 +12,7 @@ from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
+from onnx_inspect.remembering import remembered
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import Step, upstream
 from onnx_inspect.text import shape_text
@@ -22,7 +22,6 @@ _BY_KIND = {
     "overflow": "compute it in a wider type, with a Cast before this node",
 }
 _REPAIRS = ("repair-delay", "unbake-dims")
-_REPAIRED: WeakKeyDictionary[Revision, dict[str, set[int]]] = WeakKeyDictionary()
 
 
 def advised(debugger: Debugger, case: Case, feed: Feed | None) -> Finding:
@@ -91,15 +90,13 @@ def _fix(debugger: Debugger, case: Case, step: Step) -> str | None:
     return next((name for name in _REPAIRS if not ids.isdisjoint(_repaired(revision, name))), None)
 
 
+@remembered
 def _repaired(revision: Revision, name: str) -> set[int]:
     """The ids of the nodes at which a repair applies."""
     # A run without such a fault need not wait for the rules to load.
     from onnx_inspect.rewrite.applier import find_matches_soon
     from onnx_inspect.rewrite.rules import built_in_rules
 
-    known = _REPAIRED.setdefault(revision, {})
-    if name not in known:
-        rules = [rule for rule in built_in_rules() if rule.name == name]
-        matches = find_matches_soon(revision, rules) or []
-        known[name] = {m.subject.id for m in matches if m.patch and isinstance(m.subject, Node)}
-    return known[name]
+    rules = [rule for rule in built_in_rules() if rule.name == name]
+    matches = find_matches_soon(revision, rules) or []
+    return {m.subject.id for m in matches if m.patch and isinstance(m.subject, Node)}
