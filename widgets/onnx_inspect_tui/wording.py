@@ -11,7 +11,7 @@ SMALL = 6
 _SHORT_NAMES = {"bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c"}
 _LONG_NAME = re.compile(rf"\b({'|'.join(_SHORT_NAMES)})(?=\d+(?:\[|$|_e))")
 _TOP_LEVEL_COMMA = re.compile(r",(?! )")  # A formula has a space after each of its own.
-_INPUT_FLAG = r"--(?:inputs FILE\.npz|input .+?=\S+|dim .+?=N'?|shape .+?:SHAPE)"
+_INPUT_FLAG = r"""--(?:inputs FILE\.npz|input .+?=\S+|dim .+?=N|shape .+?:SHAPE)['"]?"""
 _KEYS_FOR_FLAGS = {
     rf"{_INPUT_FLAG}(?: or {_INPUT_FLAG})?$": "the key i",
     r"--provider-option (\S+)": r"the option \1, under the key X,",

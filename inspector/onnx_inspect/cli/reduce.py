@@ -1,11 +1,11 @@
 """`onnx-inspect reduce`."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from onnx_inspect import shell
 from onnx_inspect.cli import compare
 from onnx_inspect.cli.options import PATH, Opener, json_option, session_options
 from onnx_inspect.cli.run import sweep_option
@@ -57,8 +57,8 @@ def _describe(report: "ReduceReport", compare_flags: list[str]) -> "Blocks":
     sizes = f"{counted(report.original_nodes, 'node')} to {report.nodes:,}"
     yield line(f"OK: reduced {sizes}, in {report.folder}", "bold green")
     yield from findings(report.findings)
-    model, inputs = (str(report.folder / name) for name in ("model.onnx", "inputs.npz"))
+    model, inputs = report.folder / "model.onnx", report.folder / "inputs.npz"
     flags = compare_flags if report.shown_by == "compare" else []
-    again = shlex.join(["onnx-inspect", report.shown_by, model, "--inputs", inputs, *flags])
+    again = shell.command("onnx-inspect", report.shown_by, model, "--inputs", inputs, *flags)
     yield line("")
     yield line(f"See it with: {again}")

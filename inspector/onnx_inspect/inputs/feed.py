@@ -17,6 +17,7 @@ from onnx_inspect.inputs.sizes import Shape, bind, check_dims, check_sizes, misf
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
+from onnx_inspect.shell import command
 from onnx_inspect.tensors.values import Value, read_only_value
 from onnx_inspect.text import listed, shape_text
 
@@ -41,7 +42,7 @@ class Feed:
         quoted = listed((f"'{name}'" for name in guessed), 3)
         return (
             f"this may come from the generated {quoted}; supply real values with "
-            f"--inputs FILE.npz or --input {guessed[0]}=FILE.npy"
+            f"--inputs FILE.npz or {command('--input', f'{guessed[0]}=FILE.npy')}"
         )
 
 
@@ -148,12 +149,13 @@ def _partly_generated(feed: Feed, carried: Set[str] = frozenset()) -> list[Findi
         return []
     quoted = listed((f"'{name}'" for name in feed.generated), 3)
     verb = "was" if len(feed.generated) == 1 else "were"
+    option = command("--input", f"{feed.generated[0]}=VALUE")
     return [
         Finding(
             "suspicious",
             f"{quoted} {verb} not among the inputs given, and {verb} generated",
             "warning",
             causes=feed.generated[:3],
-            advice=f"add real values to the file, or use --input {feed.generated[0]}=VALUE",
+            advice=f"add real values to the file, or use {option}",
         )
     ]

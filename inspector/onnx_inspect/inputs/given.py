@@ -18,6 +18,7 @@ from onnx_inspect.inputs.parsing import parse_literal
 from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.types import ValueType
+from onnx_inspect.shell import command
 from onnx_inspect.tensors.files import UNNAMED, read_sets, read_value
 from onnx_inspect.tensors.values import Value, is_float
 from onnx_inspect.text import listed
@@ -110,7 +111,8 @@ def _sources(
     file = request.file
     if file and file.suffix.lower() in images.SUFFIXES:
         if len(graph.required_inputs) != 1:
-            raise refusal(graph, f"{file} is one image; give it as --input NAME={file}")
+            option = command("--input", f"NAME={file}")
+            raise refusal(graph, f"{file} is one image; give it as {option}")
         if (name := graph.required_inputs[0].name) not in request.values:
             yield name, file, None
     elif file:

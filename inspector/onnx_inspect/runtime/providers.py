@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 from onnx_inspect.errors import InspectError
+from onnx_inspect.shell import command
 from onnx_inspect.text import listed
 
 CPU = "CPUExecutionProvider"
 
 _ELSEWHERE = "in an environment of its own, and pass its Python as --runtime-python"
+_GPU_INSTALL = command("pip", "install", "onnxruntime-gpu[cuda,cudnn]")
 _INSTALL = {
     "webgpu": "run `pip install onnxruntime-ep-webgpu`; it needs a GPU with a Vulkan, Metal or "
     "Direct3D 12 driver",
-    "cuda": f"run `pip install 'onnxruntime-gpu[cuda,cudnn]'` {_ELSEWHERE}; it needs an NVIDIA GPU",
+    "cuda": f"run `{_GPU_INSTALL}` {_ELSEWHERE}; it needs an NVIDIA GPU",
     "tensorrt": f"install onnxruntime-gpu and TensorRT {_ELSEWHERE}",
     "dml": f"run `pip install onnxruntime-directml` {_ELSEWHERE}",
     "openvino": f"run `pip install onnxruntime-openvino` {_ELSEWHERE}",

@@ -1,6 +1,5 @@
 """What to do next about a fault."""
 
-import shlex
 from dataclasses import replace
 
 from onnx_inspect.analysis.diagnose.case import Case
@@ -15,6 +14,7 @@ from onnx_inspect.model.types import ValueType
 from onnx_inspect.remembering import remembered
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import Step, upstream
+from onnx_inspect.shell import command
 from onnx_inspect.text import shape_text
 
 _BY_KIND = {
@@ -64,7 +64,7 @@ def _about_size(debugger: Debugger, guesses: list[Lead]) -> str | None:
         size = declared[lead.at] if declared else None
         if not isinstance(size, int):
             choice = f"{size} = {shape[lead.at]}" if size else f"the shape {shape_text(shape)}"
-            option = f"--dim {shlex.quote(f'{size}=N')}" if size else f"--shape {name}:SHAPE"
+            option = command("--dim", f"{size}=N") if size else command("--shape", f"{name}:SHAPE")
             return (
                 f"'{name}' was generated with {choice}; if the model is not meant to take that, "
                 f"use {option} or --inputs FILE.npz"
