@@ -19,12 +19,16 @@ from onnx_inspect.model.load import load
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.ops.registry import Kernel
 from onnx_inspect.plugins import load_plugins
+from onnx_inspect.rewrite.action import Action
 from onnx_inspect.rewrite.history import History
 from onnx_inspect.run.breakpoints import Breakpoint
 from onnx_inspect.run.debugger import Debugger, Stop
 from onnx_inspect.run.job import MAX_ITERATIONS, Job, Options
 from onnx_inspect.runtime.fallback import run_alone
 from onnx_inspect.tensors.values import Value, read_only_value
+
+# The steps of each replayed recipe that matched nothing, and the position of the history at each.
+SkippedSteps = dict[Path | None, list[tuple[int, Action]]]
 
 
 class Session:
@@ -38,11 +42,17 @@ class Session:
         self.history = History(revision)
         self.options = options
         self.breakpoints: list[Breakpoint] = []
+        self.skipped_steps: SkippedSteps = {}
         self.request_inputs(request)
 
     @property
     def revision(self) -> Revision:
+        """All work starts here, so none starts on a data file that has changed."""
+        self.check_files()
         return self.history.current
+
+    def check_files(self) -> None:
+        self.history.original.check_files()
 
     @property
     def feed(self) -> Feed:
@@ -139,6 +149,7 @@ class Session:
         revision = load(source)
         self._start(revision, self.request)
         self.history = History(revision, self.history.rules)
+        self.skipped_steps = {}
         self.breakpoints[:] = [replace(point, node_id=None) for point in self.breakpoints]
 
 

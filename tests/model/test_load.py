@@ -17,6 +17,8 @@ from oracle import parse
 from samples import SAMPLES, sample
 
 WEIGHT = np.arange(6000, dtype=np.float32).reshape(3, 2000)
+# Field 100 as a group, which holds a group and a large field that is numbered like a graph.
+GROUP = b"\xa3\x06" + b"\x0b\x08\x01\x0c" + b"\x3a\x80\x40" + bytes(8192) + b"\xa4\x06"
 
 
 def weighty():
@@ -63,6 +65,9 @@ def refusal(path, capsys):
         (weighty().SerializeToString()[:9000], "truncated"),
         (sample("unsorted").read_bytes()[:60], "truncated"),
         (b"\x08\x0a", "truncated"),
+        (weighty().SerializeToString().removesuffix(b"B\x04\n\0\x10\x12"), "before its opsets"),
+        (weighty().SerializeToString() + GROUP[:-2], "truncated"),
+        (weighty().SerializeToString() + GROUP[-2:], "damaged"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS pointer"),
         (b"\n<!DOCTYPE html>\n<html>", "HTML page"),
         (b'<?xml version="1.0"?>\n<!DOCTYPE html>', "HTML page"),
@@ -118,7 +123,9 @@ def test_the_hugging_face_cache_opens(tmp_path):
     np.testing.assert_array_equal(onnx_inspect.open(snapshot / "model.onnx").value("w"), WEIGHT)
 
 
-def test_external_data_is_mapped_not_read(tmp_path):
+def test_a_very_large_data_file_is_mapped_not_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("onnx_inspect.model.external._MOST_COPIED", 0)
+    monkeypatch.setattr("onnx_inspect.model.external._ALWAYS_COPIED", 0)
     weight = load(external(tmp_path)).graph.weights["w"].array
     with (tmp_path / "weights.bin").open("r+b") as file:
         file.write(np.float32(-1).tobytes())
@@ -187,6 +194,17 @@ def test_export_keeps_everything(tmp_path):
     revision = load(path)
     assert to_proto(revision).SerializeToString() == model.SerializeToString()
     assert revision.graph.weights["sparse"].array.tolist() == [0, 5, 0]
+
+
+def test_an_unknown_group_is_kept(tmp_path):
+    model = weighty()
+    for part in (model, model.graph, model.graph.initializer[0], model.graph.node[0]):
+        part.MergeFromString(GROUP)
+    (path := tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    session = onnx_inspect.open(path)
+    np.testing.assert_array_equal(session.value("w"), WEIGHT)
+    (out,) = onnx_inspect.export(session, tmp_path / "out.onnx")
+    assert out.read_bytes() == path.read_bytes()
 
 
 def test_a_doc_string_need_not_be_utf8(tmp_path):

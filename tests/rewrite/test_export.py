@@ -107,7 +107,7 @@ def test_over_the_source_takes_asking_and_leaves_the_session_whole(tmp_path):
     for _ in range(3):
         rewriting.export(session, source, overwrite=True)
         assert_right(source)
-        assert len(list(tmp_path.glob("*.data"))) == 1
+        assert names_in(tmp_path) == ["link.onnx", "m.onnx", "m.onnx.1.data", "m.onnx.data"]
     rewriting.jump(session, 0)
     np.testing.assert_array_equal(session.value("v"), W)
 
@@ -156,6 +156,7 @@ def test_a_cancelled_export_leaves_the_earlier_one(tmp_path):
         (".", "is a folder"),
         ("nowhere/out.onnx", "does not exist"),
         ("out.onnxtxt", "cannot hold all of a model"),
+        ("out.ort", "as its own format"),
     ],
 )
 def test_a_bad_target_is_refused(tmp_path, name, message):

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from textual import events
 from textual.app import App
 
-from onnx_inspect.errors import InspectError
+from onnx_inspect.errors import InspectError, lack_of_memory
 from onnx_inspect.progress import Cancelled
 from onnx_inspect.session import Session
 from onnx_inspect_tui.action import Action
@@ -93,9 +93,17 @@ class Inspector(App[None], inherit_bindings=False):
                 pass
             except Cancelled:
                 self.workspace.say("Cancelled.")
-            except InspectError as error:
-                self.workspace.say(with_keys(str(error)), is_error=True)
+            except (InspectError, MemoryError) as error:
+                self._explain(error)
 
     def on_bug(self, bug: Bug) -> None:
-        words = f"A bug in onnx-inspect stopped this: {type(bug.error).__name__}: {bug.error}"
+        self._explain(bug.error)
+
+    def _explain(self, error: Exception) -> None:
+        if isinstance(error, InspectError):
+            words = with_keys(str(error))
+        elif isinstance(error, MemoryError):
+            words = lack_of_memory(error)
+        else:
+            words = f"A bug in onnx-inspect stopped this: {type(error).__name__}: {error}"
         self.workspace.say(words, is_error=True)

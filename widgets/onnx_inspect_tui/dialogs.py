@@ -107,9 +107,11 @@ class Field:
 
 
 def words_of(text: str) -> list[str]:
-    """Split as a shell does, so that a name with a space can go in quotes."""
+    """Split as a shell does, so that a name with a space can go in quotes. A backslash stays."""
+    words = shlex.shlex(text, posix=True)
+    words.whitespace_split, words.commenters, words.escape = True, "", ""
     try:
-        return shlex.split(text)
+        return list(words)
     except ValueError as error:
         raise InspectError(f"cannot read {text}: {str(error).lower()}") from None
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.inference import Types
@@ -51,6 +52,10 @@ class State:
 
     @property
     def shown(self) -> Shown:
+        try:
+            self.snapshot.job.revision.check_files()
+        except InspectError:  # The value may be a view of the very file.
+            return Shown(absent="The data file has changed. L reloads the model.")
         return self.asked or self.probe.shown
 
     def breakpoints_at(self, node: Node) -> list[Breakpoint]:

@@ -15,6 +15,7 @@ _INPUT_FLAG = r"""--(?:inputs FILE\.npz|input .+?=\S+|dim .+?=N|shape .+?:SHAPE)
 _KEYS_FOR_FLAGS = {
     rf"{_INPUT_FLAG}(?: or {_INPUT_FLAG})?$": "the key i",
     r"--provider-option (\S+)": r"the option \1, under the key X,",
+    r"reload the model$": "L reloads the model, and can take your rewrites again",
     r"as --runtime-python": "under the key X",
     r"--rtol (\S+)": r"a relative tolerance of \1, under the key X",
     r"--rtol": "a relative tolerance, under the key X",

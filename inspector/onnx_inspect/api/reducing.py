@@ -9,20 +9,16 @@ from onnx_inspect.analysis.compare.comparison import compare_job
 from onnx_inspect.analysis.diagnose.findings import diagnose, run_through
 from onnx_inspect.analysis.diagnose.sweep import sweep as run_sweep
 from onnx_inspect.analysis.reduce.search import smallest
-from onnx_inspect.api.saving import refuse_source
+from onnx_inspect.api.reproduction import check_folder, write_reproduction
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.findings import Report
 from onnx_inspect.inputs.feed import make_feed
-from onnx_inspect.model.save import save
-from onnx_inspect.model.weight import Weight
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.job import Job
 from onnx_inspect.runtime.client import Runtime
 from onnx_inspect.session import Session
-from onnx_inspect.tensors.files import write_npz, write_test_data
 
-_FILES = ("model.onnx", "inputs.npz", "test_data_set_0")
 # Naming the optimizers loads a model many times, which only a small one can afford at each trial.
 _MOST_NODES_TO_BLAME = 40
 
@@ -50,6 +46,7 @@ def reduce(
     folder: PathLike,
     *,
     sweep: bool = False,
+    overwrite: bool = False,
     provider: str = "cpu",
     provider_options: Mapping[str, object] | None = None,
     runtime_python: PathLike | None = None,
@@ -60,17 +57,16 @@ def reduce(
     """Write model.onnx, inputs.npz and test_data_set_0 for the first fault of the model.
 
     That is the first that `diagnose` finds or, if it finds none, `compare`, whose options these
-    are. Without a fault it raises InspectError.
+    are. Without a fault it raises InspectError. It takes `overwrite` to replace files that are not
+    an earlier reproduction.
     """
     folder = Path(folder)
-    refuse_source(session, *(folder / name for name in _FILES))
-    if folder.exists() and not folder.is_dir():
-        raise InspectError(f"{folder} is a file; name a folder to write the reproduction to")
+    check_folder(session, folder, overwrite)
     debugger = Debugger(_swept(session) if sweep else session.job)
     original = session.revision.node_count
     if faults := diagnose(debugger).faults:
         job, fault = smallest(debugger, faults[0], diagnose)
-        _write(job, folder)
+        write_reproduction(job, folder)
         return ReduceReport((fault,), folder, job.revision.node_count, original, "run")
     with Runtime(provider, provider_options, runtime_python) as runtime:
 
@@ -81,7 +77,7 @@ def reduce(
         if not (faults := examine(debugger.job).faults):
             raise InspectError("there is no fault to reduce: neither run nor compare finds one")
         job, fault = smallest(debugger, faults[0], examine)
-    _write(job, folder)
+    write_reproduction(job, folder)
     return ReduceReport((fault,), folder, job.revision.node_count, original, "compare")
 
 
@@ -95,13 +91,3 @@ def _swept(session: Session) -> Job:
     if (trial := next(failed, None)) and trial.changes:
         return replace(session.job, inputs=make_feed(session.revision, trial.request).values)
     return session.job
-
-
-def _write(job: Job, folder: Path) -> None:
-    model, inputs, test_data = (folder / name for name in _FILES)
-    graph = job.revision.graph
-    write_test_data(test_data, job.inputs, graph.inputs)
-    write_npz(inputs, job.inputs)
-    # One file is easier to attach.
-    embedded = (Weight.of(w.name, w.array) if w.is_external else w for w in graph.initializers)
-    save(replace(job.revision, graph=replace(graph, initializers=tuple(embedded))), model)

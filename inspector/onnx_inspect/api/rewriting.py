@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from onnx_inspect.api.saving import refuse_inputs, refuse_source
+from onnx_inspect.api.targets import MODEL, RECIPE, check_target
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike, is_same_file
 from onnx_inspect.findings import faults_first
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.save import check_target, save
+from onnx_inspect.model.save import check_savable, save
 from onnx_inspect.plugins import load_plugins
 from onnx_inspect.rewrite.action import Action, ApplyPass, Edit
 from onnx_inspect.rewrite.address import address_of
@@ -24,7 +24,7 @@ from onnx_inspect.rewrite.cases import CURRENT, Case
 from onnx_inspect.rewrite.check import Checker
 from onnx_inspect.rewrite.history import Entry
 from onnx_inspect.rewrite.passes import all_passes, find_pass
-from onnx_inspect.rewrite.recipe import read_recipe, write_recipe
+from onnx_inspect.rewrite.recipe import check_text, read_recipe, write_recipe
 from onnx_inspect.rewrite.result import Match
 from onnx_inspect.rewrite.rule import Rule
 from onnx_inspect.rewrite.survey import PassList, survey
@@ -66,15 +66,18 @@ def apply_match(session: Session, match: Match) -> Entry:
 
 
 def undo(session: Session) -> Entry:
+    session.check_files()
     return session.history.undo()
 
 
 def redo(session: Session) -> Entry:
+    session.check_files()
     return session.history.redo()
 
 
 def jump(session: Session, position: int) -> Entry:
     """Go to a revision of `session.history.entries`; 0 is the original."""
+    session.check_files()
     return session.history.jump(position)
 
 
@@ -131,15 +134,33 @@ def set_dimension(session: Session, input: str, axis: int, size: int | str) -> E
     return _edit(session, "set-dimension", input=input, axis=axis, size=size)
 
 
-def save_recipe(session: Session, path: PathLike) -> None:
-    """Write the steps that lead to the current revision."""
-    refuse_source(session, Path(path))
-    write_recipe(Path(path), (entry.action for entry in session.history.done if entry.action))
+def save_recipe(session: Session, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write the steps that lead to the current revision.
+
+    A recipe that was replayed keeps its steps that matched nothing. It takes `overwrite` to replace
+    a file of another kind.
+    """
+    check_target(session, Path(path), RECIPE, overwrite)
+    write_recipe(Path(path), _steps(session, Path(path).resolve()))
 
 
 def replay_recipe(session: Session, path: PathLike, *, check: bool = True) -> RewriteReport:
     """Take a recipe's steps. One that no longer matches is skipped, with a warning."""
-    return _take(session, read_recipe(Path(path)), check, expected=True)
+    return _replay(session, read_recipe(Path(path)), Path(path).resolve(), check)
+
+
+def reload_and_replay(session: Session) -> RewriteReport:
+    """Read the file again, and take the steps of the history on it, as those of a recipe."""
+    before, steps = (
+        (session.history, session.skipped_steps),
+        _steps(session, *session.skipped_steps),
+    )
+    session.reload()
+    try:
+        return _replay(session, steps, None, check=True)
+    except BaseException:
+        session.history, session.skipped_steps = before  # Or a cancel would lose the steps.
+        raise
 
 
 def export(
@@ -147,7 +168,8 @@ def export(
 ) -> tuple[Path, ...]:
     """Write the current revision, and return the files: the model, and perhaps its data.
 
-    It takes `force` after a step that failed its check, and `overwrite` to replace the source.
+    It takes `force` after a step that failed its check, and `overwrite` to replace the source or
+    a file that is no model.
     """
     revision, target = session.revision, Path(path)
     if not force and (failures := standing_failures(session.history)):
@@ -163,8 +185,8 @@ def check_export(session: Session, path: PathLike, *, overwrite: bool = False) -
     source = session.revision.source
     if not overwrite and source and is_same_file(Path(path), source):
         raise InspectError(f"{path} is the source; choose another name, or ask to overwrite it")
-    refuse_inputs(session, Path(path))
-    check_target(session.revision, Path(path))
+    check_savable(session.revision, Path(path))
+    check_target(session, Path(path), MODEL, overwrite)
 
 
 def has_unexported_changes(session: Session) -> bool:
@@ -178,6 +200,34 @@ def _names(passes: str | Iterable[str]) -> list[str]:
     return names
 
 
+def _steps(session: Session, *recipes: Path | None) -> list[Action]:
+    """Those of the history, and in their places those skipped of these recipes or on a reload."""
+    steps = [(at, entry.action) for at, entry in enumerate(session.history.done) if entry.action]
+    skipped = [
+        step
+        for recipe, own in session.skipped_steps.items()
+        if recipe in (None, *recipes)
+        for step in own
+    ]
+    return [action for _, action in sorted([*skipped, *steps], key=lambda step: step[0])]
+
+
+def _replay(
+    session: Session, actions: Sequence[Action], recipe: Path | None, check: bool
+) -> RewriteReport:
+    position = session.history.position
+    # Until the steps are known to be in the history, all count as skipped: a cancel loses none.
+    session.skipped_steps[recipe] = [(position, action) for action in actions]
+    report = _take(session, actions, check, expected=True)
+    skipped = session.skipped_steps[recipe] = []
+    for action, step in zip(actions, report.steps, strict=True):
+        if step.check:
+            position += 1
+        else:
+            skipped.append((position, action))
+    return report
+
+
 def _take(
     session: Session, actions: Sequence[Action], check: bool, expected: bool = False
 ) -> RewriteReport:
@@ -187,10 +237,12 @@ def _take(
             find_pass(passes, action.name)
     about_inputs = session.feed.findings if check else ()
     report = take_steps(session.history, actions, _checker(session, check), expected=expected)
+    session.check_files()  # Or a change would pass for steps that did not match.
     return replace(report, findings=faults_first((*report.findings, *about_inputs)))
 
 
 def _checker(session: Session, runs: bool = True) -> Checker:
+    session.check_files()
     return Checker(Case(CURRENT, session.request, session.feed) if runs else None, session.options)
 
 
@@ -199,6 +251,7 @@ def _edit(session: Session, edit: str, /, **arguments: Any) -> Entry:
         key: address_of(session.revision, value) if isinstance(value, Node) else _plain(value)
         for key, value in arguments.items()
     }
+    check_text(plain)
     return take_step(session.history, Edit(edit, plain), _checker(session))
 
 

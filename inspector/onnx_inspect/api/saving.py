@@ -1,56 +1,55 @@
-"""Writing a run's values, and never over what the run reads."""
+"""Writing a run's values."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from onnx_inspect.analysis.every_value import EveryValue
+from onnx_inspect.api.targets import NPY, NPZ, FileKind, check_target, refuse_source
 from onnx_inspect.errors import InspectError
-from onnx_inspect.files import PathLike, is_same_file
-from onnx_inspect.inputs.given import as_path
+from onnx_inspect.files import PathLike
 from onnx_inspect.session import Session
 from onnx_inspect.tensors.files import write_npy, write_npz
 from onnx_inspect.tensors.values import Value
 
 
-def save_values(session: Session, path: PathLike, names: Iterable[str] | str | None = None) -> int:
+def save_values(
+    session: Session,
+    path: PathLike,
+    names: Iterable[str] | str | None = None,
+    *,
+    overwrite: bool = False,
+) -> int:
     """Write values to an .npz, or one to an .npy. Returns how many were written.
 
     Without `names`, all of them: the inputs and what each node gives, up to one that fails. They
-    are written as they are computed, so they need not fit in memory together.
+    are written as they are computed, so they need not fit in memory together. It takes `overwrite`
+    to replace a file of another kind.
     """
-    path, suffix = Path(path), Path(path).suffix.lower()
-    refuse_source(session, path)
+    path = Path(path)
     chosen = (
         None if names is None else [names] if isinstance(names, str) else [*dict.fromkeys(names)]
     )
-    if suffix == ".npz":
-        if chosen is None:
-            return write_npz(path, _all_values(session))
+    kind = check_values_target(session, path, chosen, overwrite)
+    if chosen is None:
+        return write_npz(path, _all_values(session))
+    if kind is NPZ:
         return write_npz(path, ((name, session.value(name)) for name in chosen))
-    if suffix != ".npy" or not chosen or len(chosen) > 1:
-        raise InspectError(f"cannot write {path}: use an .npz, or an .npy for a single tensor")
     write_npy(path, session.value(chosen[0]))
     return 1
 
 
-def refuse_source(session: Session, *targets: Path) -> None:
-    """Results are never written over the model, its data or its inputs."""
-    revision = session.history.original
-    data = revision.files.paths if revision.files else ()
-    for target in targets:
-        _refuse(target, (revision.source, *data), "the model itself")
-        refuse_inputs(session, target)
-
-
-def refuse_inputs(session: Session, target: Path) -> None:
-    request = session.request
-    _refuse(target, (request.file, *map(as_path, request.values.values())), "what this run reads")
-
-
-def _refuse(target: Path, files: Iterable[Path | None], what: str) -> None:
-    if any(file and is_same_file(target, file) for file in files):
-        raise InspectError(f"{target} is {what}; write somewhere else")
+def check_values_target(
+    session: Session, path: Path, names: Sequence[str] | None, overwrite: bool
+) -> FileKind:
+    """Refuse a path that `save_values` would refuse, before any work is done."""
+    suffix = path.suffix.lower()
+    refuse_source(session, path)
+    if suffix != ".npz" and (suffix != ".npy" or len(names or ()) != 1):
+        raise InspectError(f"cannot write {path}: use an .npz, or an .npy for a single tensor")
+    kind = NPZ if suffix == ".npz" else NPY
+    check_target(session, path, kind, overwrite)
+    return kind
 
 
 def _all_values(session: Session) -> Iterator[tuple[str, Value]]:

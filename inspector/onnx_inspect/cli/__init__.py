@@ -8,7 +8,8 @@ import sys
 import click
 
 from onnx_inspect.cli import compare, debug, info, reduce, rewrite, run
-from onnx_inspect.errors import InspectError
+from onnx_inspect.errors import InspectError, lack_of_memory
+from onnx_inspect.files import exiting_on_signals
 from onnx_inspect.text import printable
 
 _INTERRUPTED = 130
@@ -43,11 +44,14 @@ def main(args: list[str] | None = None) -> int:
     if args is None:
         _own_the_process()
     try:
-        return int(cli.main(args, "onnx-inspect", standalone_mode=False) or 0)
+        with exiting_on_signals():
+            return int(cli.main(args, "onnx-inspect", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()
     except InspectError as error:
         print(f"onnx-inspect: {printable(str(error))}", file=sys.stderr)
+    except MemoryError as error:
+        print(f"onnx-inspect: {printable(lack_of_memory(error))}", file=sys.stderr)
     except click.Abort:
         print("onnx-inspect: interrupted", file=sys.stderr)
         return _INTERRUPTED

@@ -101,18 +101,23 @@ class Experiments:
     chunks: int | None
     carry: tuple[str, ...]
 
-    def around(self, session: "Session", run: Callable[[], "RunReport"]) -> Tried:
+    @property
+    def files(self) -> list[tuple[Path, list[str] | None]]:
+        """Each file to write, and the values for it; None is all of them."""
+        names: dict[Path, list[str]] = {}
+        for name, file in parse_inputs(self.saves).items():
+            names.setdefault(Path(file).expanduser(), []).append(name)
+        return [*names.items(), *([(self.save_all, None)] if self.save_all else [])]
+
+    def around(self, session: "Session", run: Callable[[], "RunReport"], overwrite: bool) -> Tried:
         """Call `run` once for each run that is asked, up to one with a fault."""
         from onnx_inspect.api import experiments, saving
 
         if self.carry and self.runs == 1 and not self.chunks:
             raise click.UsageError("--carry needs --runs or --chunks")
         replacements = parse_inputs(self.replacements)
-        files: dict[Path, list[str]] = {}
-        for name, file in parse_inputs(self.saves).items():
-            files.setdefault(Path(file).expanduser(), []).append(name)
-        wanted = {**files, self.save_all: None} if self.save_all else {**files}
-        saving.refuse_source(session, *wanted)
+        for file, names in self.files:
+            saving.check_values_target(session, file, names, overwrite)
         chosen, pairs = parse_inputs(self.carry), dict[str, str]()
         chunks = self.chunks and experiments.check_chunks(session, self.chunks, pairs=chosen)
         for number in range(1, self.runs + 1):
@@ -125,7 +130,10 @@ class Experiments:
         # A run that fails by itself has failed in the test of chunks too.
         if chunks and not report.faults:
             report = replace(report, findings=faults_first((*report.findings, *chunks.findings)))
-        saved = {str(f): saving.save_values(session, f, names) for f, names in wanted.items()}
+        saved = {
+            str(file): saving.save_values(session, file, names, overwrite=overwrite)
+            for file, names in self.files
+        }
         risks = experiments.float16_risks(session) if self.float16 else None
         return Tried(
             report.findings,

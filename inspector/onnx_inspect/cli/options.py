@@ -18,13 +18,16 @@ Opener = Callable[[], "Session"]
 
 PATH = click.Path(path_type=Path, readable=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Also replace a file that is not such a result."
+)
 
 _SESSION_OPTIONS = [
     click.argument("model", type=PATH),
     click.option(
         "--inputs",
         type=PATH,
-        help="An .npz, a test_data_set_N folder, or JSON (plain or Polygraphy's). "
+        help="An .npz, a test_data_set_N folder, JSON, or Polygraphy's file or folder. "
         "An input that is not given is generated.",
     ),
     click.option(

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import TypeVar
 
 from rich.console import Console, RenderableType
@@ -12,6 +13,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from onnx_inspect.files import is_same_file
 from onnx_inspect.findings import Finding, Report
 from onnx_inspect.progress import watching
 from onnx_inspect.text import counted, printable
@@ -19,15 +21,31 @@ from onnx_inspect.text import counted, printable
 R = TypeVar("R", bound=Report)
 Blocks = Iterable[RenderableType]
 
+_STDOUT = Path("/dev/stdout")
 _MOST_FINDINGS = 5
 _REDRAW_SECONDS = 0.1
 
 
-def answer(work: Callable[[], R], describe: Callable[[R], Blocks], as_json: bool) -> int:
-    """Do the work with progress shown, print its report, and give the exit status."""
+def answer(
+    work: Callable[[], R],
+    describe: Callable[[R], Blocks],
+    as_json: bool,
+    targets: Iterable[Path | None] = (),
+) -> int:
+    """Do the work with progress shown, print its report, and give the exit status.
+
+    If one of the `targets` that the work writes is stdout, the report goes to stderr.
+    """
+    is_taken = any(is_same_file(target, _STDOUT) for target in targets if target)
     # What a user's kernel prints must not end up inside the JSON.
     with _progress(), redirect_stdout(sys.stderr):
         report = work()
+    with redirect_stdout(sys.stderr if is_taken else sys.stdout):
+        _print(report, describe, as_json)
+    return 1 if report.faults else 0
+
+
+def _print(report: R, describe: Callable[[R], Blocks], as_json: bool) -> None:
     if as_json:
         print(json.dumps(report.to_json(), indent=2, allow_nan=False))
     else:
@@ -37,7 +55,6 @@ def answer(work: Callable[[], R], describe: Callable[[R], Blocks], as_json: bool
                 console.print(block, soft_wrap=isinstance(block, Text))
         # Tables pad their cells, which wraps badly once pasted into a bug report.
         print("\n".join(row.rstrip(" ") for row in captured.get().splitlines()))
-    return 1 if report.faults else 0
 
 
 def line(text: str, style: str = "") -> Text:

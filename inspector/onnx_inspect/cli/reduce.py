@@ -7,7 +7,7 @@ import click
 
 from onnx_inspect import shell
 from onnx_inspect.cli import compare
-from onnx_inspect.cli.options import PATH, Opener, json_option, session_options
+from onnx_inspect.cli.options import PATH, Opener, json_option, overwrite_option, session_options
 from onnx_inspect.cli.run import sweep_option
 from onnx_inspect.text import counted
 
@@ -29,6 +29,7 @@ _FROM_COMPARE = ("provider", "provider_options", "runtime_python", "rtol", "atol
     metavar="FOLDER",
     help="Where to write the reproduction.",
 )
+@overwrite_option
 @sweep_option
 @json_option
 def command(

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from onnx_inspect.cli import output
-from onnx_inspect.cli.options import PATH, Opener, json_option, session_options
+from onnx_inspect.cli.options import PATH, Opener, json_option, overwrite_option, session_options
+from onnx_inspect.files import is_same_file
 from onnx_inspect.text import counted, listed
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 )
 @click.option("--no-check", is_flag=True, help="Do not run the models to compare their results.")
 @click.option("--force", is_flag=True, help="Write the model even if a step fails its check.")
+@overwrite_option
 @json_option
 @session_options
 def command(
@@ -45,6 +47,7 @@ def command(
     only_list: bool,
     no_check: bool,
     force: bool,
+    overwrite: bool,
     as_json: bool,
 ) -> int:
     """Apply passes, check that the results stay the same, and export."""
@@ -52,9 +55,9 @@ def command(
         raise click.UsageError("Say where to write the model with -o OUT, or use --list.")
     if passes and recipe:
         raise click.UsageError("Give --passes or --recipe, and not both.")
-    if target and target.resolve() in (file.resolve() for file in (recipe, save_recipe) if file):
+    if target and any(is_same_file(target, file) for file in (recipe, save_recipe) if file):
         raise click.UsageError(f"{target} cannot be both the recipe and the new model.")
-    from onnx_inspect.api import rewriting
+    from onnx_inspect.api import rewriting, targets
 
     names = ",".join(passes) if passes else None
 
@@ -67,27 +70,33 @@ def command(
         assert target
         session = opened()
         # To name the source after -o is to ask for it to be replaced.
-        rewriting.check_export(session, target, overwrite=True)
+        source = session.revision.source
+        may_replace = overwrite or bool(source and is_same_file(target, source))
+        rewriting.check_export(session, target, overwrite=may_replace)
+        if save_recipe:
+            targets.check_target(session, save_recipe, targets.RECIPE, overwrite)
         if recipe:
             report = rewriting.replay_recipe(session, recipe, check=not no_check)
         else:
             chosen = "simplify" if names is None else names
             report = rewriting.apply_passes(session, chosen, check=not no_check)
         if save_recipe:
-            rewriting.save_recipe(session, save_recipe)
+            rewriting.save_recipe(session, save_recipe, overwrite=overwrite)
         if report.failures and not force:
             return report
         return replace(
-            report, written=rewriting.export(session, target, force=True, overwrite=True)
+            report, written=rewriting.export(session, target, force=True, overwrite=may_replace)
         )
 
     if only_list:
         describe = _describe_matches if passes else _describe_passes
         return output.answer(lambda: rewriting.list_passes(opened(), names), describe, as_json)
-    return output.answer(work, _describe, as_json)
+    return output.answer(work, _describe, as_json, [target, save_recipe])
 
 
 def _describe(report: "RewriteReport") -> output.Blocks:
+    from onnx_inspect.model.save import note_on_leftovers
+
     change = f"{report.start.nodes:,} to {counted(report.end.nodes, 'node')}"
     is_changed = any(step.applied for step in report.steps)
     yield output.verdict(report, change if is_changed else "nothing matched")
@@ -95,6 +104,7 @@ def _describe(report: "RewriteReport") -> output.Blocks:
         yield from _describe_step(step)
     if report.written:
         yield output.line(f"Wrote {listed(report.written)}")
+        yield from output.notes(filter(None, [note_on_leftovers(report.written)]))
     else:
         yield output.line("Nothing was written; --force writes the model all the same.")
     yield from output.findings(report.findings)

@@ -12,7 +12,7 @@ from onnx_inspect.cli.experiments import (
     describe_experiments,
     experiment_options,
 )
-from onnx_inspect.cli.options import PATH, Opener, json_option, session_options
+from onnx_inspect.cli.options import PATH, Opener, json_option, overwrite_option, session_options
 from onnx_inspect.text import counted
 
 if TYPE_CHECKING:
@@ -30,31 +30,42 @@ sweep_option = click.option(
 @click.command("run")
 @session_options
 @click.option("--save-outputs", type=PATH, metavar="FILE.npz", help="Write the model's outputs.")
+@overwrite_option
 @sweep_option
 @experiment_options
 @json_option
 def command(
-    opener: Opener, save_outputs: Path | None, sweep: bool, experiments: Experiments, as_json: bool
+    opener: Opener,
+    save_outputs: Path | None,
+    overwrite: bool,
+    sweep: bool,
+    experiments: Experiments,
+    as_json: bool,
 ) -> int:
     """Execute a model in NumPy, and explain what goes wrong."""
     from onnx_inspect.cli.output import answer
 
+    targets = [save_outputs, *(file for file, _ in experiments.files)]
+
     def work() -> Tried:
         from onnx_inspect.api.diagnosing import diagnose
-        from onnx_inspect.api.saving import refuse_source
+        from onnx_inspect.api.targets import NPZ, check_target, refuse_repeats
         from onnx_inspect.tensors.files import write_npz
 
+        refuse_repeats(targets)
         session = opener()
         if save_outputs:
-            refuse_source(session, save_outputs)
-        tried = experiments.around(session, lambda: diagnose(session, sweep=sweep))
+            check_target(session, save_outputs, NPZ, overwrite)
+        tried = experiments.around(session, lambda: diagnose(session, sweep=sweep), overwrite)
         if save_outputs and tried.run.finished:
             write_npz(save_outputs, session.outputs())
         elif save_outputs:
             click.echo("onnx-inspect: the run did not finish, so no outputs are saved", err=True)
         return tried
 
-    return answer(work, lambda tried: [*describe(tried.run), *describe_experiments(tried)], as_json)
+    return answer(
+        work, lambda tried: [*describe(tried.run), *describe_experiments(tried)], as_json, targets
+    )
 
 
 def describe(report: "RunReport") -> "Blocks":

@@ -19,7 +19,7 @@ from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.shell import command
-from onnx_inspect.tensors.files import UNNAMED, read_sets, read_value
+from onnx_inspect.tensors.files import UNNAMED, read_first, read_value
 from onnx_inspect.tensors.values import Value, is_float
 from onnx_inspect.text import listed
 
@@ -119,13 +119,13 @@ def _sources(
         defaulted = (info for info in graph.inputs if info.name in graph.weights)
         declared = (*graph.required_inputs, *(defaulted if file.is_dir() else ()))
         try:
-            first, *others = read_sets(file, declared)
+            first, count = read_first(file, declared)
         except InspectError as error:
             raise refusal(graph, str(error)) from None
         if not first and graph.required_inputs:
             raise refusal(graph, f"{file} holds no values")
-        if others:
-            message = f"{file} holds {len(others) + 1} sets of inputs, and only the first is used"
+        if count > 1:
+            message = f"{file} holds {count} sets of inputs, and only the first is used"
             findings.append(Finding("suspicious", message, "warning"))
         for name, value in _with_sequences(graph, first).items():
             if name not in request.values:

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Mapping
 
-import psutil
-
 from onnx_inspect.errors import InspectError
+from onnx_inspect.memory import free_memory
 from onnx_inspect.text import bytes_text, shape_text
 
 _MOST_AXES = 64  # NumPy's limit.
@@ -18,7 +17,7 @@ def check_room(tensors: Mapping[str, tuple[tuple[int, ...], int]]) -> None:
         name: min(math.prod(size or 1 for size in shape) * width, 1 << 100)
         for name, (shape, width) in tensors.items()
     }
-    room = psutil.virtual_memory().available // 2
+    room = free_memory() // 2
     if sum(needs.values()) > room:
         name = max(needs, key=needs.__getitem__)
         raise InspectError(

@@ -11,14 +11,17 @@ from onnx_inspect.model.graph import Graph, Node
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """`body` overrides the proto's nodes."""
+    """`body` overrides the proto's nodes. `default_graphs` are its defaults that are graphs."""
 
     proto: FunctionProto
     body: Graph
+    default_graphs: Mapping[str, Graph]
 
     @classmethod
     def of(cls, proto: FunctionProto, builder: Builder) -> "Function":
-        return cls(proto, builder.function_body(proto))
+        defaults = (a for a in proto.attribute_proto if a.type == AttributeProto.GRAPH)
+        graphs = {default.name: builder.graph(default.g) for default in defaults}
+        return cls(proto, builder.function_body(proto), graphs)
 
     @property
     def opsets(self) -> dict[str, int]:
@@ -27,14 +30,18 @@ class Function:
     def called_by(self, caller: Node) -> Graph:
         """The body with the caller's attributes. Its nodes keep their ids in every call."""
         given = {a.name: a for a in (*self.proto.attribute_proto, *caller.proto.attribute)}
-        return _fill_graph(self.body, given, caller)
+        return _fill_graph(self.body, given, {**self.default_graphs, **caller.subgraphs})
 
 
-def _fill_graph(graph: Graph, given: Mapping[str, AttributeProto], caller: Node) -> Graph:
-    return replace(graph, nodes=tuple(_fill_node(node, given, caller) for node in graph.nodes))
+def _fill_graph(
+    graph: Graph, given: Mapping[str, AttributeProto], graphs: Mapping[str, Graph]
+) -> Graph:
+    return replace(graph, nodes=tuple(_fill_node(node, given, graphs) for node in graph.nodes))
 
 
-def _fill_node(node: Node, given: Mapping[str, AttributeProto], caller: Node) -> Node:
+def _fill_node(
+    node: Node, given: Mapping[str, AttributeProto], graphs: Mapping[str, Graph]
+) -> Node:
     if not node.subgraphs and not any(a.ref_attr_name for a in node.proto.attribute):
         return node
     proto = NodeProto()
@@ -47,8 +54,8 @@ def _fill_node(node: Node, given: Mapping[str, AttributeProto], caller: Node) ->
             continue
         proto.attribute.append(given[reference] if reference else attribute)
         proto.attribute[-1].name = name
-        if reference in caller.subgraphs:
-            subgraphs[name] = caller.subgraphs[reference]
+        if reference in graphs:
+            subgraphs[name] = graphs[reference]
         elif name in node.subgraphs:
-            subgraphs[name] = _fill_graph(node.subgraphs[name], given, caller)
+            subgraphs[name] = _fill_graph(node.subgraphs[name], given, graphs)
     return replace(node, proto=proto, subgraphs=subgraphs)

@@ -2,6 +2,7 @@
 
 import mmap
 import stat
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -21,6 +22,7 @@ from onnx_inspect.collector import collector_resting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.model import wire
+from onnx_inspect.model.external import external_tensors, map_file
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.impostors import HEAD, impostor
 from onnx_inspect.model.revision import Revision
@@ -31,6 +33,7 @@ MAX_TEXT_BYTES = 100_000_000
 MAX_NODES = 1_000_000
 MAX_NESTING = 30
 
+_IR_WITH_OPSETS = 3
 _TOO_DEEP = f"has nesting past the limit of {MAX_NESTING} subgraphs; flatten its control flow"
 _AGAIN = "export or download it again"
 _TEXT_ERRORS = (
@@ -60,6 +63,26 @@ def load(model: PathLike | ModelProto) -> Revision:
         raise InspectError(f"cannot read {model}: {error.strerror}") from None
 
 
+def form_of(path: Path) -> str:
+    """onnx's name for the form that a model of this name has."""
+    registry = onnx.serialization.registry
+    return registry.get_format_from_file_extension(path.suffix.lower()) or "protobuf"
+
+
+def is_model(path: Path) -> bool:
+    """Whether a file that is not empty holds a model, however faulty."""
+    with suppress(_Refusal, DecodeError), _mapped(path) as data:
+        if (form := form_of(path)) == "protobuf":
+            return wire.is_model(data)
+        return len(data) <= MAX_TEXT_BYTES and _parse_text(data[:], form).HasField("graph")
+    return False
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return map_file(file)
+
+
 def _from_proto(proto: ModelProto) -> Revision:
     own = ModelProto()
     own.CopyFrom(proto)
@@ -75,9 +98,9 @@ def _from_file(path: Path) -> Revision:
         raise _Refusal("is not a regular file; save the model to one first")
     if not status.st_size:
         raise _Refusal(f"is an empty file; {_AGAIN}")
-    form = onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower())
-    limit = MAX_BYTES if form in (None, "protobuf") else MAX_TEXT_BYTES
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+    form = form_of(path)
+    limit = MAX_BYTES if form == "protobuf" else MAX_TEXT_BYTES
+    with _mapped(path) as data:
         if what := impostor(data[:HEAD]):
             raise _Refusal(f"is {what}")
         if len(data) > limit:
@@ -85,9 +108,11 @@ def _from_file(path: Path) -> Revision:
                 f"has a size of {bytes_text(len(data))}, past the limit of {bytes_text(limit)} "
                 "for its format; save it as .onnx with external data"
             )
-        if form and form != "protobuf":
+        if form != "protobuf":
             return _checked(_parse_text(data[:], form), path)
         proto, detached = _parse_binary(data)
+        if proto.ir_version >= _IR_WITH_OPSETS and _ends_with_graph(proto):
+            raise _Refusal(f"is truncated: it ends before its opsets; {_AGAIN}")
     revision = _checked(proto, path)
     weights = [replace(w, raw=detached.get(i)) for i, w in enumerate(revision.graph.initializers)]
     return replace(revision, graph=replace(revision.graph, initializers=tuple(weights)))
@@ -107,6 +132,11 @@ def _parse_binary(data: mmap.mmap) -> tuple[ModelProto, dict[int, memoryview]]:
                 f"is truncated: it ends early, at byte {len(data):,}; {_AGAIN}"
             ) from None
         raise _Refusal(_TOO_DEEP if _is_depth(error) else f"is damaged; {_AGAIN}") from None
+
+
+def _ends_with_graph(proto: ModelProto) -> bool:
+    """Fields are written by number, and the opsets come next."""
+    return max(field.number for field, _ in proto.ListFields()) == ModelProto.GRAPH_FIELD_NUMBER
 
 
 def _parse_text(data: bytes, form: str) -> ModelProto:
@@ -143,9 +173,19 @@ def _checked(proto: ModelProto, source: Path | None) -> Revision:
     if (nodes := revision.node_count) > MAX_NODES:
         raise _Refusal(f"has a size of {nodes:,} nodes, past the limit of {MAX_NODES:,}; split it")
     for weight in revision.weights():
-        weight.map_data()
+        weight.locate_data()
+    _embed_defaults(revision)
     files = [source, *revision.files.paths] if source and revision.files else []
     return replace(revision, file_bytes=sum(file.stat().st_size for file in files) or None)
+
+
+def _embed_defaults(revision: Revision) -> None:
+    """A function's default attributes are copied into its callers, where no data file follows."""
+    defaults = (default for f in revision.proto.functions for default in f.attribute_proto)
+    for default in defaults:
+        for tensor in external_tensors(default):
+            if revision.files:
+                revision.files.embed(tensor)
 
 
 def _nesting(graph: Graph) -> int:

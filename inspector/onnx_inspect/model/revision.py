@@ -56,6 +56,11 @@ class Revision:
     def node_count(self) -> int:
         return sum(len(graph.nodes) for graph in self.graphs())
 
+    def check_files(self) -> None:
+        """Refuse to go on if a data file has changed since it was opened."""
+        if self.files:
+            self.files.check_unchanged()
+
     def exposing(self, names: Iterable[str]) -> "Revision":
         """With these values of the main graph as outputs too."""
         known = set(self.graph.output_names)

@@ -1,30 +1,32 @@
 """Writing a revision to a file, and its large tensors to a data file beside it.
 
-No data file is ever written over: the new one gets a free name, and the model's own rename then
-switches to it. So an export is whole or absent, and no other model loses its data.
+No data file is ever written over or deleted, since a model anywhere may link to it. The new one
+gets a free name, and the model's own rename then switches to it. So an export is whole or absent.
 """
 
+import filecmp
 import itertools
-import mmap
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, cast
 
 import onnx
-from google.protobuf.message import Message
 from onnx import ModelProto, TensorProto, numpy_helper
 
 from onnx_inspect.errors import InspectError
-from onnx_inspect.files import is_same_file, replacing
+from onnx_inspect.files import check_writable, drafting, is_same_file, is_stream, publish, replacing
 from onnx_inspect.model.export import to_proto
+from onnx_inspect.model.external import external_tensors
+from onnx_inspect.model.load import form_of, load
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.progress import tick
 from onnx_inspect.tensors.values import DTYPES, stored_bytes
+from onnx_inspect.text import listed
 
 # Protobuf holds 2 GiB. The rest is left for the graph.
 _MOST_EMBEDDED = 2**31 - 2**27
@@ -33,63 +35,94 @@ _SMALL = 1024
 # Runtimes can map a tensor that starts at a multiple of this; it is worth the gap from 1 MiB on.
 _ALIGNMENT, _ALIGNED_FROM = 1 << 16, 1 << 20
 _PIECE = 1 << 26
-_FIRST_BYTE = ModelProto.IR_VERSION_FIELD_NUMBER << 3
 _PENDING = "\0"  # The location of what this export has written, until the file has a name.
 
 
-def save(revision: Revision, path: Path) -> tuple[Path, ...]:
-    """Returns the files written. There is a data file if the model has one, or past 2 GB."""
-    check_target(revision, path)
-    superseded = _data_files_of(path)
-    total = sum(_bytes_of(weight) or 0 for weight in revision.weights())
-    is_large = total > _MOST_EMBEDDED
-    written = [path]
-    if is_large or any(weight.is_external for weight in revision.weights()):
-        data = next(name for name in _data_names(path) if not os.path.lexists(name))
-        with replacing(data) as file:
-            model = to_proto(revision, partial(_store, file, is_large, total))
-        written.append(data)
-    else:
-        model = to_proto(revision)
-    try:
-        if written[1:] or (revision.files and revision.proto.training_info):
-            _settle_locations(model, revision, written[-1].name)
-        serializer = onnx.serialization.registry.get(_form_of(path))
-        with replacing(path) as file:
-            file.write(serializer.serialize_proto(model))
-    except BaseException:
-        for data in written[1:]:
-            data.unlink()
-        raise
-    for old in superseded:
-        with suppress(OSError):
-            if not any(_mentions(other, old.name) for other in _models_beside(path, revision)):
-                old.unlink()
-    return tuple(written)
+def save(revision: Revision, path: Path, *, embed: bool = False) -> tuple[Path, ...]:
+    """Returns the files written.
+
+    There is a data file past 2 GB or, without `embed`, if the source has one.
+    """
+    check_savable(revision, path)
+    is_large = _total_bytes(revision) > _MOST_EMBEDDED
+    had_data = bool(revision.files and revision.files.paths)
+    with replacing(path) as file:
+        if is_large or (had_data and not embed and _has_one_folder(path)):
+            return _write_with_data(revision, file, path)
+        file.write(_serialized(to_proto(revision), revision, path))
+        return (path,)
 
 
-def check_target(revision: Revision, path: Path) -> None:
-    """Refuse a path that `save` cannot write to."""
-    if _form_of(path) == "onnxtxt":
+def check_savable(revision: Revision, path: Path) -> None:
+    """Refuse a path that `save` cannot write this model to."""
+    if form_of(path) == "onnxtxt":
         raise InspectError(f"{path.suffix} cannot hold all of a model; use .onnx or .textproto")
-    if path.is_dir():
-        raise InspectError(f"{path} is a folder; name a file, such as {path / 'out.onnx'}")
-    if not path.parent.is_dir():
-        raise InspectError(f"cannot write {path}: the folder {path.parent} does not exist")
-    if path.exists() and not path.is_file():
-        raise InspectError(f"{path} is not a regular file; name one to write the model to")
+    if path.suffix.lower() == ".ort":
+        raise InspectError(
+            f"onnxruntime reads {path.name} as its own format, which only it can write; use .onnx, "
+            "and convert that with `python -m onnxruntime.tools.convert_onnx_models_to_ort`"
+        )
+    check_writable(path)
     if revision.files and any(is_same_file(path, data) for data in revision.files.paths):
         raise InspectError(f"{path} is the data file of the source; choose another name")
+    if not _has_one_folder(path) and _total_bytes(revision) > _MOST_EMBEDDED:
+        raise InspectError(
+            f"the model needs a data file beside it, and {path} is a pipe or a link to another "
+            "folder; name a plain file"
+        )
 
 
-def _form_of(path: Path) -> str:
-    registry = onnx.serialization.registry
-    return registry.get_format_from_file_extension(path.suffix.lower()) or "protobuf"
+def note_on_leftovers(written: Sequence[Path]) -> str:
+    """Names the data files of earlier exports to the same path that this one does not use."""
+    unused = [file.name for file in _named_as_data(written[0]) if file not in written]
+    if not unused:
+        return ""
+    return f"{written[0].name} does not use {listed(unused)}; delete what no other model needs"
 
 
-def _store(file: BinaryIO, is_large: bool, total: int, weight: Weight) -> TensorProto | None:
+def _write_with_data(revision: Revision, file: BinaryIO, path: Path) -> tuple[Path, ...]:
+    earlier = _data_files_of(path)
+    with drafting(path.parent, like=earlier[0] if earlier else path) as draft:
+        model = to_proto(revision, partial(_store, draft, _total_bytes(revision)))
+        draft.flush()
+        same = _equal_file(Path(draft.name), earlier, path)
+        data = same or next(name for name in _data_names(path) if not os.path.lexists(name))
+        file.write(_serialized(model, revision, path, data.name if draft.tell() else ""))
+        file.flush()  # A full disk shows now, and leaves no data file behind.
+        if not draft.tell():
+            return (path,)
+        if not same:
+            publish(draft, data)
+    return path, data
+
+
+def _has_one_folder(path: Path) -> bool:
+    """Readers look for data beside the name that they open. If that varies, it is embedded."""
+    return not is_stream(path) and path.resolve().parent == path.parent.resolve()
+
+
+def _total_bytes(revision: Revision) -> int:
+    return sum(_bytes_of(weight) or 0 for weight in revision.weights())
+
+
+def _serialized(model: ModelProto, revision: Revision, path: Path, location: str = "") -> bytes:
+    """With the data file named, and with all embedded that did not go there."""
+    files = revision.files
+    if location or (files and (files.paths or model.training_info)):
+        for tensor in external_tensors(model):
+            if tensor.external_data and tensor.external_data[0].value == _PENDING:
+                tensor.external_data[0].value = location
+            elif files:
+                files.embed(tensor)
+    revision.check_files()
+    return cast(bytes, onnx.serialization.registry.get(form_of(path)).serialize_proto(model))
+
+
+def _store(file: BinaryIO, total: int, weight: Weight) -> TensorProto | None:
     """Write a tensor to the data file. What the source embeds stays so, unless it cannot."""
-    is_new = weight.files is None
+    is_large, is_new = total > _MOST_EMBEDDED, weight.files is None
+    if not weight.size:
+        return None
     if not weight.is_external and not ((is_large or is_new) and (_bytes_of(weight) or 0) >= _SMALL):
         return None
     tensor = TensorProto()
@@ -119,53 +152,31 @@ def _bytes_of(weight: Weight) -> int | None:
     return stored_bytes(dtype, weight.size)
 
 
-def _settle_locations(model: ModelProto, revision: Revision, location: str) -> None:
-    """Name the data file, and embed what no store sees: sparse tensors and training info."""
-    for tensor in _external_tensors(model):
-        if tensor.external_data and tensor.external_data[0].value == _PENDING:
-            tensor.external_data[0].value = location
-        elif revision.files:
-            size = _bytes_of(Weight(tensor.name, tensor))
-            tensor.raw_data = bytes(revision.files.bytes_of(tensor)[:size])
-            tensor.ClearField("data_location")
-            tensor.ClearField("external_data")
-
-
-def _external_tensors(message: Message) -> Iterator[TensorProto]:
-    if isinstance(message, TensorProto):
-        if message.data_location == TensorProto.EXTERNAL:
-            yield message
-    elif not isinstance(message, onnx.ValueInfoProto):
-        for field, value in message.ListFields():
-            if field.message_type:
-                for part in value if field.is_repeated else (value,):
-                    yield from _external_tensors(part)
-
-
 def _data_names(path: Path) -> Iterator[Path]:
     yield path.with_name(f"{path.name}.data")
     yield from (path.with_name(f"{path.name}.{n}.data") for n in itertools.count(1))
 
 
-def _data_files_of(path: Path) -> list[Path]:
-    """The data files, named as we name them, that the model now at `path` refers to."""
+def _named_as_data(path: Path) -> list[Path]:
     ours = re.compile(re.escape(path.name) + r"(\.\d+)?\.data")
     with suppress(OSError):
-        beside = path.parent.iterdir()
-        return [file for file in beside if ours.fullmatch(file.name) and _mentions(path, file.name)]
+        return sorted(file for file in path.parent.iterdir() if ours.fullmatch(file.name))
     return []
 
 
-def _models_beside(path: Path, revision: Revision) -> Iterator[Path]:
-    """Any file may be a model: backups have names such as model.onnx.bak."""
-    yield from (file for file in path.parent.iterdir() if file.is_file() and file.suffix != ".data")
-    if revision.source:
-        yield revision.source
+def _data_files_of(path: Path) -> list[Path]:
+    """Those of the model that is now at `path`."""
+    with suppress(InspectError):
+        if files := load(path).files:
+            return files.paths
+    return []
 
 
-def _mentions(model: Path, name: str) -> bool:
-    if not 0 < model.stat().st_size < 2**31:
-        return False
-    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        is_model = data[0] == _FIRST_BYTE or _form_of(model) != "protobuf"
-        return is_model and data.find(os.fsencode(name)) >= 0
+def _equal_file(draft: Path, earlier: list[Path], path: Path) -> Path | None:
+    """The data file of an earlier export, if it can serve again."""
+    for file in _named_as_data(path):
+        # onnx refuses a data file that is a link of either kind.
+        is_usable = file.absolute() in earlier and not file.is_symlink()
+        if is_usable and file.stat().st_nlink == 1 and filecmp.cmp(draft, file, shallow=False):
+            return file
+    return None

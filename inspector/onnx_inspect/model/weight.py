@@ -57,12 +57,12 @@ class Weight:
 
     @cached_property
     def array(self) -> Tensor:
-        """The values, dense and read-only. External data is mapped, not read."""
+        """The values, dense and read-only."""
         try:
             if isinstance(self.proto, SparseTensorProto):
                 return read_only(self._densify(self.proto))
             return read_only(self._decode(self.proto))
-        except (ValueError, TypeError, KeyError, IndexError, MemoryError) as error:
+        except (ValueError, TypeError, KeyError, IndexError) as error:
             raise InspectError(
                 f"the tensor '{self.name}' does not hold the {self.dtype}{shape_text(self.shape)} "
                 f"values that it declares ({error}); the file is damaged, so export it again"
@@ -86,14 +86,14 @@ class Weight:
         whole.MergeFrom(self.proto)
         return whole
 
-    def map_data(self) -> None:
+    def locate_data(self) -> None:
         """Check that external data is there, and hold on to it."""
         proto = self.proto
         for part in (
             (proto.values, proto.indices) if isinstance(proto, SparseTensorProto) else (proto,)
         ):
             if self.files and part.data_location == TensorProto.EXTERNAL:
-                self.files.bytes_of(part)
+                self.files.locate(part)
 
     @property
     def _elements(self) -> TensorProto:

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError, Message
 from onnx import GraphProto, ModelProto, TensorProto
 
 _LARGE = 4096
-_VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
+_VARINT, _FIXED64, _BYTES, _START_GROUP, _END_GROUP, _FIXED32 = range(6)
 
 
 class Truncated(DecodeError):
@@ -32,28 +32,50 @@ def parse(data: mmap.mmap) -> tuple[ModelProto, dict[int, memoryview]]:
     return model, detached
 
 
+def is_model(data: mmap.mmap) -> bool:
+    """By the outermost fields alone. A tensor's may have the same numbers, but include its type."""
+    tags = {tag for tag, _, _ in _fields(data, range(len(data)))}
+    version = ModelProto.IR_VERSION_FIELD_NUMBER << 3 | _VARINT
+    graph = ModelProto.GRAPH_FIELD_NUMBER << 3 | _BYTES
+    element_type = TensorProto.DATA_TYPE_FIELD_NUMBER << 3 | _VARINT
+    return {version, graph} <= tags and element_type not in tags
+
+
 def _merge_around(data: mmap.mmap, span: range, message: Message, number: int) -> Iterator[range]:
     """Parse a span into a message, but yield the large fields of one number instead."""
-    merged = position = span.start
-    while position < span.stop:
+    merged = span.start
+    for tag, start, content in _fields(data, span):
+        if tag == number << 3 | _BYTES and len(content) >= _LARGE:
+            message.MergeFromString(data[merged:start])
+            yield content
+            merged = content.stop
+    message.MergeFromString(data[merged : span.stop])
+
+
+def _fields(data: mmap.mmap, span: range) -> Iterator[tuple[int, int, range]]:
+    """The tag, the start and the content of each field, but for those inside a group."""
+    position, depth = span.start, 0
+    while position < span.stop or depth:
         start = position
-        tag, position = _varint(data, position)
-        if tag & 7 == _VARINT:
-            position = _varint(data, position)[1]
-        elif tag & 7 in (_FIXED32, _FIXED64):
-            position += 4 if tag & 7 == _FIXED32 else 8
-        elif tag & 7 == _BYTES:
+        tag, content = _varint(data, position)
+        position, form = content, tag & 7
+        if form == _BYTES:
             length, content = _varint(data, position)
             position = content + length
+        elif form == _VARINT:
+            position = _varint(data, position)[1]
+        elif form in (_FIXED32, _FIXED64):
+            position += 4 if form == _FIXED32 else 8
+        elif form == _START_GROUP:
+            depth += 1
+        elif form == _END_GROUP and depth:
+            depth -= 1
         else:
             raise DecodeError
         if position > span.stop:
             raise Truncated if span.stop == len(data) and not span.start else DecodeError
-        if tag == number << 3 | _BYTES and length >= _LARGE:
-            message.MergeFromString(data[merged:start])
-            yield range(content, position)
-            merged = position
-    message.MergeFromString(data[merged : span.stop])
+        if not depth:
+            yield tag, start, range(content, position)
 
 
 def _varint(data: mmap.mmap, position: int) -> tuple[int, int]:

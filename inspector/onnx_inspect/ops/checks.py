@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 import numpy.typing as npt
-import psutil
 
+from onnx_inspect.memory import free_memory
 from onnx_inspect.ops.call import Dim, Element, InvalidNode, KernelError, Suspect
 from onnx_inspect.tensors.values import DTYPES, DType, Tensor, dtype_name, first_index
 from onnx_inspect.text import bytes_text, listed, shape_text
 
 # Below this, asking the system for its free memory costs more than it could save.
 _ALWAYS_FITS = 64 << 20
+# From here on the model is at fault, and not the machine.
+_NEVER_FITS = 1 << 40
 # Even an empty tensor needs strides that fit in 64 bits.
 _MOST_ELEMENTS = 1 << 59
 
@@ -34,12 +36,12 @@ def reserve(shape: Iterable[int], dtype: npt.DTypeLike, *suspects: Suspect) -> N
     needed = math.prod(sizes) * np.dtype(dtype).itemsize
     if not needed and math.prod(filter(None, sizes)) >= _MOST_ELEMENTS:
         raise KernelError(f"the sizes {shape_text(sizes)} are too large for a tensor", *suspects)
-    if needed > _ALWAYS_FITS and needed > (free := psutil.virtual_memory().available):
-        raise KernelError(
+    if needed > _ALWAYS_FITS and needed > (free := free_memory()):
+        message = (
             f"the result, {dtype_name(np.dtype(dtype))}{shape_text(sizes)}, needs "
-            f"{bytes_text(needed)}, and only {bytes_text(free)} of memory is free",
-            *suspects,
+            f"{bytes_text(needed)}, and only {bytes_text(free)} of memory is free"
         )
+        raise KernelError(message, *suspects) if needed >= _NEVER_FITS else MemoryError(message)
 
 
 def broadcast(*tensors: Tensor) -> tuple[int, ...]:

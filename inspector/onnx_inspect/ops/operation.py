@@ -72,10 +72,8 @@ class Operation:
         keywords = self._keywords | {"call": call} if "call" in kernel.keywords else self._keywords
         try:
             result = kernel.function(*arguments, **keywords)
-        except (KernelError, InspectError):
+        except (KernelError, InspectError, MemoryError):
             raise
-        except MemoryError:
-            raise KernelError("the result is too large for memory") from None
         except Exception as error:
             raise _unforeseen(error, inputs) from error
         count = len(call.outputs)

@@ -196,7 +196,7 @@ class _Walk:
                 _refuse_broken(scope, subject)
         except Declined as refusal:
             return Match(rule.name, subject, reason=str(refusal))
-        except InspectError:
+        except (InspectError, MemoryError):
             raise
         except Exception as error:
             if isinstance(subject, Node) and (fault := _fault_of(subject, self.draft.base)):

@@ -2,13 +2,15 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import replacing
 from onnx_inspect.rewrite.action import Action, ApplyPass, Edit, check_keys
+from onnx_inspect.text import printable
 
 RECIPE_FORMAT = 1
 
@@ -43,6 +45,22 @@ def read_recipe(path: Path) -> list[Action]:
     return actions
 
 
+def is_recipe(path: Path) -> bool:
+    with suppress(InspectError):
+        read_recipe(path)
+        return True
+    return False
+
+
+def check_text(step: Mapping[str, Any]) -> None:
+    """JSON and Python can spell half of a character, which no model or file can hold."""
+    try:
+        json.dumps(step, ensure_ascii=False, default=repr).encode()
+    except UnicodeEncodeError as error:
+        half = printable(error.object[error.start])
+        raise InspectError(f"{half} is a lone surrogate, and no character; remove it") from None
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     for key, count in Counter(key for key, _ in pairs).items():
         if count > 1:
@@ -60,6 +78,7 @@ def _to_json(action: Action) -> dict[str, Any]:
 def _from_json(step: Any) -> Action:
     if not isinstance(step, dict) or not isinstance(step.get("pass", step.get("edit")), str):
         raise InspectError('it needs the name of a "pass" or of an "edit"')
+    check_text(step)
     if "pass" in step:
         check_keys(step, dict.fromkeys(("pass", "node", "initializer"), str), ())
         return ApplyPass(step["pass"], step.get("node"), step.get("initializer"))

@@ -5,8 +5,8 @@ from collections import Counter, OrderedDict
 from weakref import WeakSet
 
 import numpy as np
-import psutil
 
+from onnx_inspect.memory import free_memory
 from onnx_inspect.progress import tick
 from onnx_inspect.run.tape import Cell
 from onnx_inspect.tensors.values import Value, describe, read_only_value, tensors_in
@@ -29,7 +29,7 @@ class Store:
         if recording and sum(store.held for store in _stores) > _WORTH_COLLECTING:
             gc.collect()
         _stores.add(self)
-        budget = psutil.virtual_memory().available // 2 if budget is None else budget
+        budget = free_memory() // 2 if budget is None else budget
         self._spent_budget = budget if recording else 0
         self._awaited_budget = max(budget, _WORKING_SET)
         self.held: int = 0

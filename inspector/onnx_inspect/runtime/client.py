@@ -14,7 +14,14 @@ from onnx_inspect.model.build import make_node
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.runtime.parts import cut_out, typed
-from onnx_inspect.runtime.providers import CPU, choose, how_to_install, short_name, usable
+from onnx_inspect.runtime.providers import (
+    CPU,
+    choose,
+    how_to_install,
+    refuse_mixed_builds,
+    short_name,
+    usable,
+)
 from onnx_inspect.runtime.staging import Stage, Staged
 from onnx_inspect.runtime.worker import How, RuntimeFailure, Worker
 from onnx_inspect.tensors.values import Value
@@ -136,9 +143,15 @@ class Runtime:
         about = _describe(self._worker, plugins=short_name(wanted) != "cpu")
         self.version: str = about["version"]
         self.levels: list[str] = about["levels"]
-        self.provider = choose(wanted, usable(about["providers"]), about["deviceless"])
-        if self.provider == CPU:
-            return
+        try:
+            self.provider = choose(wanted, usable(about["providers"]), about["deviceless"])
+            if self.provider != CPU:
+                self._start(wanted)
+        except InspectError:
+            refuse_mixed_builds(wanted, about["builds"], about["python"])
+            raise
+
+    def _start(self, wanted: str) -> None:
         try:
             self.run(self._probe, _PROBE_FEED, task=f"Starting {wanted}")
         except RuntimeFailure as failure:

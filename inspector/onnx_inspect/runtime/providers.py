@@ -1,6 +1,6 @@
 """The names of execution providers, and how to get one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.shell import command
@@ -19,6 +19,14 @@ _INSTALL = {
     "openvino": f"run `pip install onnxruntime-openvino` {_ELSEWHERE}",
     "coreml": "it comes with onnxruntime on macOS",
 }
+_PACKAGES = {
+    "cuda": "onnxruntime-gpu",
+    "tensorrt": "onnxruntime-gpu",
+    "dml": "onnxruntime-directml",
+    "openvino": "onnxruntime-openvino",
+    "qnn": "onnxruntime-qnn",
+    "rocm": "onnxruntime-rocm",
+}
 
 
 def short_name(provider: str) -> str:
@@ -29,6 +37,18 @@ def short_name(provider: str) -> str:
 def how_to_install(provider: str) -> str:
     other = f"install a build of onnxruntime that has it {_ELSEWHERE}"
     return _INSTALL.get(short_name(provider), other)
+
+
+def refuse_mixed_builds(wanted: str, builds: Mapping[str, str], python: str) -> None:
+    """For a provider that is missing or cannot start. `builds` are the installed packages."""
+    package = _PACKAGES.get(short_name(wanted), "")
+    if package in builds and len(builds) > 1:
+        remove = command(python, "-m", "pip", "uninstall", "-y", *builds)
+        install = command(python, "-m", "pip", "install", f"{package}=={builds[package]}")
+        raise InspectError(
+            f"the provider {wanted} is lost, since {listed(builds)} are installed together and "
+            f"overwrite each other; run `{remove}`, and then `{install}`"
+        )
 
 
 def usable(providers: Sequence[str]) -> list[str]:

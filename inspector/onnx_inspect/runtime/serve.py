@@ -8,7 +8,7 @@ from __future__ import annotations
 import ctypes
 import faulthandler
 import functools
-import importlib
+import importlib.metadata
 import json
 import os
 import queue
@@ -32,6 +32,7 @@ else:
 
 _CPU = "CPUExecutionProvider"
 _PLUGINS = ["onnxruntime_ep_webgpu"]
+_BUILDS = [f"onnxruntime{end}" for end in ("", "-gpu", "-directml", "-openvino", "-qnn", "-rocm")]
 # NumPy has no dtype for these, and `run` refuses or mislabels them.
 _PACKED_TYPE = re.compile(r"bfloat16|float[468]|int[24]\)")
 _LOG_INFO, _LOG_ERRORS = 1, 3
@@ -60,10 +61,21 @@ def describe(with_plugins: bool) -> dict[str, Any]:
     levels = vars(ort.GraphOptimizationLevel)
     return {
         "version": ort.__version__,
+        "python": sys.executable,
+        "builds": _builds(),
         "providers": [name for name in names if devices.get(name, True)],
         "deviceless": [name for name in devices if not devices[name]],
         "levels": [name for name in levels if name.startswith("ORT_")],
     }
+
+
+def _builds() -> dict[str, str]:
+    """The version of each installed package that claims the folder `onnxruntime`."""
+    found = {}
+    for name in _BUILDS:
+        with suppress(importlib.metadata.PackageNotFoundError):
+            found[name] = importlib.metadata.version(name)
+    return found
 
 
 def load(text: str) -> Any:

@@ -1,5 +1,6 @@
 """The worker process: starting it, waiting for it, and outliving it."""
 
+import errno
 import os
 import queue
 import re
@@ -38,6 +39,10 @@ _CLUTTER = re.compile(
 )
 _NODE_FAILURE = re.compile(
     r"Non-zero status code returned while running (\S+) node. Name:('.*?') Status Message: "
+)
+_NO_MEMORY = re.compile(
+    r"bad_alloc|bad allocation|MemoryError|Cannot allocate memory|(?:Failed|Unable) to allocate"
+    r"|out of memory|pthread_create failed"
 )
 
 
@@ -89,6 +94,8 @@ class Worker:
             _stop(self._running)
             raise
         if "error" in answer:
+            if _NO_MEMORY.search(answer["error"]):
+                raise MemoryError("onnxruntime ran out")
             raise RuntimeFailure(answer["how"], tidy(answer["error"]))
         return answer, {name: read_only_value(value) for name, value in values.items()}
 
@@ -122,6 +129,8 @@ class Worker:
     def _death(self, status: int) -> Exception:
         if (words := self.last_words).startswith("OSError"):
             return InspectError(f"onnxruntime's process cannot write to {self.folder}: {words}")
+        if _NO_MEMORY.search(words):
+            return MemoryError("onnxruntime ran out")
         end = f"ended with status {status}"
         if status < 0:
             end = f"was ended by signal {-status} ({signal.strsignal(-status)})"
@@ -168,6 +177,8 @@ def scratch_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise MemoryError from None
         raise InspectError(
             f"cannot write onnxruntime's temporary files: {error.strerror}; "
             "set TMPDIR to a folder with more room"

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -18,7 +18,7 @@ from google.protobuf.message import DecodeError
 from onnx import TypeProto, ValueInfoProto, numpy_helper
 
 from onnx_inspect.errors import InspectError
-from onnx_inspect.files import replacing
+from onnx_inspect.files import replacing, writing_to
 from onnx_inspect.tensors.values import DType, Tensor, Value, describe, is_float
 from onnx_inspect.text import counted
 
@@ -32,7 +32,7 @@ _CONTAINERS: dict[str | None, Any] = {
     "optional_type": (onnx.OptionalProto, numpy_helper.to_optional),
     "map_type": (onnx.MapProto, numpy_helper.to_dict),
 }
-_DAMAGE = (ValueError, TypeError, KeyError, EOFError, RuntimeError, MemoryError, zlib.error)
+_DAMAGE = (ValueError, TypeError, KeyError, EOFError, RuntimeError, zlib.error)
 
 
 def read_values(path: Path, declared: Sequence[ValueInfoProto], role: Role = "input") -> Named:
@@ -41,14 +41,19 @@ def read_values(path: Path, declared: Sequence[ValueInfoProto], role: Role = "in
     `declared` names what the file leaves unnamed. Plain JSON gives nested lists, not arrays.
     Names that the model lacks are the caller's to refuse.
     """
-    return read_sets(path, declared, role)[0]
+    return read_first(path, declared, role)[0]
 
 
-def read_sets(path: Path, declared: Sequence[ValueInfoProto], role: Role = "input") -> list[Named]:
-    """Every set of values. Only Polygraphy's files hold more than one."""
+def read_first(
+    path: Path, declared: Sequence[ValueInfoProto], role: Role = "input"
+) -> tuple[Named, int]:
+    """The first set of values, and how many there are. Only Polygraphy saves more than one."""
     with _reading(path):
         if path.is_dir():
-            return [_read_folder(path, declared, role)]
+            iterations = sorted(file for file in path.glob("*.json") if file.stem.isdecimal())
+            if iterations and not numbered_files(path, role):
+                return read_values(iterations[0], declared, role), len(iterations)
+            return _read_folder(path, declared, role), 1
         match path.suffix.lower():
             case ".npz":
                 sets = [_read_npz(path)]
@@ -60,9 +65,10 @@ def read_sets(path: Path, declared: Sequence[ValueInfoProto], role: Role = "inpu
             case _:
                 path.stat()
                 raise ValueError("it is not an .npz, .json, .npy or .pb file, nor a folder")
-    if len(declared) == 1:
-        return [{declared[0].name: s[UNNAMED]} if set(s) == {UNNAMED} else s for s in sets]
-    return sets
+    first = sets[0]
+    if len(declared) == 1 and set(first) == {UNNAMED}:
+        first = {declared[0].name: first[UNNAMED]}
+    return first, len(sets)
 
 
 def read_value(path: Path, declared: TypeProto | None = None, name: str = "") -> Any:
@@ -107,16 +113,26 @@ def write_test_data(
 ) -> None:
     """Write a test_data_set folder. Its files are numbered in the order of `declared`."""
     present = [info for info in declared if info.name in values]
-    try:
+    with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         for number, info in enumerate(present):
             with replacing(folder / f"{role}_{number}.pb") as file:
                 file.write(_to_proto(info, values[info.name]).SerializeToString())
-        for number, stale in _numbered(folder, role).items():
+        for number, stale in numbered_files(folder, role).items():
             if number >= len(present):
                 stale.unlink()
-    except OSError as error:
-        raise InspectError(f"cannot write {folder}: {error.strerror}") from None
+
+
+def is_npy(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
+
+
+def is_npz(path: Path) -> bool:
+    """A PyTorch checkpoint is a zip archive too."""
+    with suppress(zipfile.BadZipFile, *_DAMAGE), zipfile.ZipFile(path) as archive:
+        return all(name.endswith(".npy") for name in archive.namelist())
+    return False
 
 
 def is_numpy_own(dtype: DType) -> bool:
@@ -187,16 +203,18 @@ def _json_object(pairs: list[tuple[str, Any]]) -> Any:
     return members
 
 
-def _numbered(folder: Path, role: Role) -> dict[int, Path]:
+def numbered_files(folder: Path, role: Role) -> dict[int, Path]:
     matches = ((re.fullmatch(rf"{role}_(\d+)\.pb", path.name), path) for path in folder.iterdir())
     return dict(sorted((int(match[1]), path) for match, path in matches if match))
 
 
 def _read_folder(folder: Path, declared: Sequence[ValueInfoProto], role: Role) -> Named:
     """By the tensors' own names if the model has them all, or else by number as onnx does."""
-    files = _numbered(folder, role)
+    files = numbered_files(folder, role)
     if declared and not files:
-        raise ValueError(f"it holds no {role}_0.pb, so it is not a test_data_set folder")
+        raise ValueError(
+            f"it holds no {role}_0.pb, so it is not a test_data_set folder, nor Polygraphy's"
+        )
     places = dict(enumerate(declared))
     read = {}
     for number, path in files.items():

@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from onnx_inspect.api import experiments, reducing, saving
+from onnx_inspect.api import experiments, reducing, saving, targets
+from onnx_inspect.api.reproduction import foreign_files
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs.parsing import parse_inputs
 from onnx_inspect.session import Session
@@ -91,12 +92,12 @@ async def save_value(workspace: Workspace) -> None:
     """What is in the tensor pane, be it of another iteration, of the other side or evaluated."""
     shown = await open_value(workspace)
 
-    async def write(path: Path) -> None:
+    async def write(path: Path, overwrite: bool) -> None:
         if path.suffix.lower() != ".npy":
             raise InspectError("the name must end in .npy")
 
         def save(session: Session) -> None:
-            saving.refuse_source(session, path)
+            targets.check_target(session, path, targets.NPY, overwrite)
             write_npy(path, shown.value)
 
         await workspace.read(save)
@@ -107,20 +108,20 @@ async def save_value(workspace: Workspace) -> None:
 
 
 async def save_all_values(workspace: Workspace) -> None:
-    async def write(path: Path) -> None:
-        count = await workspace.read(lambda session: saving.save_values(session, path))
+    async def write(path: Path, overwrite: bool) -> None:
+        count = await workspace.read(lambda s: saving.save_values(s, path, overwrite=overwrite))
         workspace.say(f"Saved {counted(count, 'value')} to {path}")
 
     await ask_target(workspace, "Save all values to", beside_model(workspace, ".values.npz"), write)
 
 
 async def reduce(workspace: Workspace) -> None:
-    async def write(folder: Path) -> None:
-        report = await workspace.read(lambda session: reducing.reduce(session, folder))
+    async def write(folder: Path, overwrite: bool) -> None:
+        report = await workspace.read(lambda s: reducing.reduce(s, folder, overwrite=overwrite))
         workspace.say(f"Wrote a reproduction of {counted(report.nodes, 'node')} to {folder}")
 
     title = "Write the smallest reproduction to the folder"
-    await ask_target(workspace, title, beside_model(workspace, "-reduced"), write)
+    await ask_target(workspace, title, beside_model(workspace, "-reduced"), write, foreign_files)
 
 
 def _open_name(workspace: Workspace) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
+from onnx_inspect.text import listed
 from onnx_inspect_tui.dialogs import Choice, Dismissed, Field
 from onnx_inspect_tui.workspace import Workspace
 
@@ -27,16 +28,25 @@ async def confirm(workspace: Workspace, question: str, yes: str, hint: str = "")
         raise Dismissed
 
 
+def _existing(path: Path) -> list[Path]:
+    return [path] if path.exists() else []
+
+
 async def ask_target(
     workspace: Workspace,
     title: str,
     suggestion: str,
-    write: Callable[[Path], Awaitable[T]],
-    hint: str = "",
+    write: Callable[[Path, bool], Awaitable[T]],
+    at_stake: Callable[[Path], list[Path]] = _existing,
 ) -> T:
-    async def accept(text: str) -> T:
-        if (path := as_path(text)).exists():
-            await confirm(workspace, f"{path.name} exists. Replace it?", "replace it")
-        return await write(path)
+    """`write` is also told whether the user agreed to replace the files `at_stake`."""
 
-    return await workspace.ask(title, accept, Field(suggestion, is_suggestion=True), hint)
+    async def accept(text: str) -> T:
+        path = as_path(text)
+        if files := at_stake(path):
+            names = listed((file.name for file in files), 3)
+            verb, them = ("exists", "it") if len(files) == 1 else ("exist", "them")
+            await confirm(workspace, f"{names} {verb}. Replace {them}?", f"replace {them}")
+        return await write(path, bool(files))
+
+    return await workspace.ask(title, accept, Field(suggestion, is_suggestion=True))

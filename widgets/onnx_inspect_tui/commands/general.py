@@ -140,20 +140,32 @@ def toggle_theme(workspace: Workspace) -> None:
 
 
 async def reload(workspace: Workspace) -> None:
-    await _spare_rewrites(workspace, "reload")
+    history = await workspace.read(lambda session: session.history)
+    if not history.done:
+        await _reload_afresh(workspace)
+        return
+    unexported = (
+        "The rewrites are not exported. " if history.current is not history.exported else ""
+    )
+    choices = [
+        Choice(None, "No"),
+        Choice(rewriting.reload_and_replay, "Reload, and take the rewrites again"),
+        Choice(_reload_afresh, "Yes, reload and lose the rewrites"),
+    ]
+    if chosen := await workspace.pick(f"{unexported}Reload?", choices):
+        await chosen(workspace)
+
+
+async def _reload_afresh(workspace: Workspace) -> None:
     await workspace.work(lambda session: session.reload())
     workspace.say("Reloaded. The run starts afresh.")
 
 
 async def leave_program(workspace: Workspace) -> None:
-    await _spare_rewrites(workspace, "quit")
-    workspace.app.exit()
-
-
-async def _spare_rewrites(workspace: Workspace, verb: str) -> None:
     if workspace.state.snapshot.is_unexported:
-        question = f"The rewrites are not exported. {verb.capitalize()} anyway?"
-        await confirm(workspace, question, f"{verb} and lose them", "E exports the model.")
+        question = "The rewrites are not exported. Quit anyway?"
+        await confirm(workspace, question, "quit and lose them", "E exports the model.")
+    workspace.app.exit()
 
 
 async def _perform(workspace: Workspace, action: Action) -> None:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from onnx_inspect.api import rewriting
 from onnx_inspect.errors import InspectError
+from onnx_inspect.model.save import note_on_leftovers
 from onnx_inspect.rewrite.history import Entry
 from onnx_inspect.rewrite.result import Match
-from onnx_inspect.rewrite.workbench import standing_failures
+from onnx_inspect.rewrite.workbench import RewriteReport, standing_failures
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.session import Session
 from onnx_inspect.text import counted, listed
@@ -85,22 +86,23 @@ async def jump(workspace: Workspace, position: int) -> None:
 
 
 async def export(workspace: Workspace) -> None:
+    workspace.state.snapshot.job.revision.check_files()
     if failures := await workspace.read(lambda session: standing_failures(session.history)):
         await confirm(workspace, "A step failed its check", "export anyway", failures[0].message)
 
-    async def write(path: Path) -> tuple[Path, ...]:
+    async def write(path: Path, overwrite: bool) -> tuple[Path, ...]:
         return await workspace.work(
-            lambda session: rewriting.export(session, path, force=True, overwrite=True)
+            lambda session: rewriting.export(session, path, force=True, overwrite=overwrite)
         )
 
     suggestion = beside_model(workspace, ".rewritten.onnx")
     written = await ask_target(workspace, "Export the model to", suggestion, write)
-    workspace.say(f"Exported {listed(written)}")
+    workspace.say(f"Exported {listed(written)}\n{note_on_leftovers(written)}")
 
 
 async def save_recipe(workspace: Workspace) -> None:
-    async def write(path: Path) -> None:
-        await workspace.read(lambda session: rewriting.save_recipe(session, path))
+    async def write(path: Path, overwrite: bool) -> None:
+        await workspace.read(lambda s: rewriting.save_recipe(s, path, overwrite=overwrite))
         workspace.say(f"Saved {path}. Replay it here, or with rewrite --recipe.")
 
     suggestion = beside_model(workspace, ".recipe.json")
@@ -113,13 +115,21 @@ async def replay_recipe(workspace: Workspace) -> None:
         lambda text: workspace.work(lambda s: rewriting.replay_recipe(s, as_path(text))),
         Field(beside_model(workspace, ".recipe.json"), is_suggestion=True),
     )
+    _present(workspace, "Recipe", report)
+
+
+async def reload_and_replay(workspace: Workspace) -> None:
+    _present(workspace, "Reloaded", await workspace.work(rewriting.reload_and_replay))
+
+
+def _present(workspace: Workspace, title: str, report: RewriteReport) -> None:
     results = [
         Result((step.check.verdict, "good") if step.check else ("no match", "warning"), step.title)
         for step in report.steps
     ]
     results += map(faults.as_result, report.findings)
     sizes = f"{counted(report.start.nodes, 'node')} to {report.end.nodes:,}."
-    workspace.present("Recipe", sizes, results)
+    workspace.present(title, sizes, results)
 
 
 async def load_passes(workspace: Workspace) -> None:

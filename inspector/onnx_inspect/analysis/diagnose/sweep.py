@@ -187,7 +187,7 @@ class _Sweeper:
                 feed = make_feed(self.job.revision, variation.request)
                 debugger = Debugger(replace(self.job, inputs=feed.values))
                 run_through(debugger)
-            except InspectError as error:
+            except (InspectError, MemoryError) as error:
                 self.trials.append(Trial(variation.changes, None, str(error), variation.request))
             else:
                 self.record(variation, debugger, replace(feed, findings=()))

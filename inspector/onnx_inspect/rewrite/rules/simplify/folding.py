@@ -84,7 +84,7 @@ def _computed(node: Node, at: Context) -> dict[str, Tensor]:
         inputs = [None if bound is None else bound.squeeze() for bound in inputs]
     try:
         results = Operation(node, kernel, schema)(inputs, call)
-    except KernelError as error:
+    except (KernelError, MemoryError) as error:
         raise Declined("it cannot execute on these values") from error
     if call.drew:
         raise Declined("it draws new random values in each run")
