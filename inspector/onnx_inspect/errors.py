@@ -5,7 +5,7 @@ class InspectError(Exception):
     """The job cannot be done. The message names the cause and, where there is one, the remedy."""
 
 
-def lack_of_memory(error: MemoryError) -> str:
+def lack_of_memory(error: Exception) -> str:
     """What a front says. A MemoryError is no InspectError, so nothing takes it for a fault."""
     detail = f" ({error})" if str(error) else ""
     return (

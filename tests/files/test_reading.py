@@ -95,6 +95,8 @@ async def test_the_screen_offers_to_reload(model):
         for key in "2cEu":
             await terminal.press(key)
             assert "L reloads the model" in terminal.text
+        await terminal.press("L", "down", "enter")
+        assert "m.onnx.data is short" in terminal.text
         export_again(model)
         await terminal.press("L", "down", "enter", "c")
         assert "revision 1*" in terminal.status

@@ -120,6 +120,22 @@ def test_a_provider_that_falls_back_to_the_cpu_is_refused(python_that):
         compare(session(), provider="cuda", runtime_python=python)
 
 
+def test_two_builds_in_one_environment_are_named_as_the_cause(python_that, tmp_path):
+    python = python_that()
+    (record := tmp_path / "onnxruntime_gpu-1.2.3.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: onnxruntime-gpu\nVersion: 1.2.3\n")
+    repair = r"uninstall -y onnxruntime onnxruntime-gpu`.* install onnxruntime-gpu==1\.2\.3`"
+    with pytest.raises(InspectError, match=f"overwrite each other.*{repair}"):
+        compare(session(), provider="cuda", runtime_python=python)
+    assert not compare(session(), runtime_python=python).faults
+
+
+def test_lack_of_memory_in_onnxruntime_is_no_fault(python_that):
+    python = python_that("raise RuntimeError('Status Message: std::bad_alloc')")
+    with pytest.raises(MemoryError):
+        compare(session(), runtime_python=python)
+
+
 def test_cancelling_ends_a_busy_worker(python_that, tmp_path):
     busy = tmp_path / "busy"
 

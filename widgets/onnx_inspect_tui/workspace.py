@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from textual.app import ComposeResult
@@ -134,14 +135,21 @@ class Workspace(Screen[None], inherit_bindings=False):
         known, job = self.state.atlas.revision, self.state.snapshot.job
         taken: list[tuple[Snapshot, Atlas | None]] = []
 
+        def take() -> None:
+            with watching(None):
+                snapshot = self._photographer.take()
+                revision = snapshot.job.revision
+                taken.append((snapshot, None if revision is known else Atlas(revision)))
+
         def run() -> T:
             try:
-                return task(self._session)
-            finally:
-                with watching(None):
-                    snapshot = self._photographer.take()
-                    revision = snapshot.job.revision
-                    taken.append((snapshot, None if revision is known else Atlas(revision)))
+                result = task(self._session)
+            except BaseException:
+                with suppress(InspectError):  # A changed file must not hide why a reload failed.
+                    take()
+                raise
+            take()
+            return result
 
         try:
             return await self.read(lambda session: run())

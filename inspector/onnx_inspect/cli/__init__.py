@@ -10,9 +10,11 @@ import click
 from onnx_inspect.cli import compare, debug, info, reduce, rewrite, run
 from onnx_inspect.errors import InspectError, lack_of_memory
 from onnx_inspect.files import exiting_on_signals
+from onnx_inspect.memory import free_memory
 from onnx_inspect.text import printable
 
 _INTERRUPTED = 130
+_HARDLY_ANY_MEMORY = 64 << 20
 _OBJECTS_PER_COLLECTION = 50_000
 
 
@@ -50,11 +52,14 @@ def main(args: list[str] | None = None) -> int:
         error.show()
     except InspectError as error:
         print(f"onnx-inspect: {printable(str(error))}", file=sys.stderr)
-    except MemoryError as error:
-        print(f"onnx-inspect: {printable(lack_of_memory(error))}", file=sys.stderr)
     except click.Abort:
         print("onnx-inspect: interrupted", file=sys.stderr)
         return _INTERRUPTED
+    except Exception as error:
+        # Without memory, an import, a thread and protobuf each fail in a way of their own.
+        if not isinstance(error, MemoryError) and free_memory() > _HARDLY_ANY_MEMORY:
+            raise
+        print(f"onnx-inspect: {printable(lack_of_memory(error))}", file=sys.stderr)
     return 2
 
 

@@ -122,6 +122,8 @@ def _parse_binary(data: mmap.mmap) -> tuple[ModelProto, dict[int, memoryview]]:
     try:
         return wire.parse(data)
     except DecodeError as error:
+        if "alloc" in str(error):
+            raise MemoryError from None
         if data[0] != ModelProto.IR_VERSION_FIELD_NUMBER << 3:
             raise _Refusal(
                 f"is not an ONNX model; {_AGAIN} or, if it is one in text form, name it "
