@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from onnx_inspect import shell
 from onnx_inspect.cli import compare
 from onnx_inspect.cli.options import PATH, Opener, json_option, overwrite_option, session_options
 from onnx_inspect.cli.run import sweep_option
+from onnx_inspect.shell import command as shell_command
 from onnx_inspect.text import counted
 
 if TYPE_CHECKING:
@@ -60,6 +60,6 @@ def _describe(report: "ReduceReport", compare_flags: list[str]) -> "Blocks":
     yield from findings(report.findings)
     model, inputs = report.folder / "model.onnx", report.folder / "inputs.npz"
     flags = compare_flags if report.shown_by == "compare" else []
-    again = shell.command("onnx-inspect", report.shown_by, model, "--inputs", inputs, *flags)
+    again = shell_command("onnx-inspect", report.shown_by, model, "--inputs", inputs, *flags)
     yield line("")
     yield line(f"See it with: {again}")
