@@ -8,6 +8,7 @@ import numpy as np
 
 from onnx_inspect.analysis.every_value import EveryValue
 from onnx_inspect.model.graph import Graph
+from onnx_inspect.ops.traits import DIVISORS
 from onnx_inspect.progress import tick
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Overrides
@@ -18,7 +19,6 @@ Fate = Literal["overflows", "vanishes"]
 
 # Halfway past the largest float16, and halfway to the smallest: from there on they round away.
 _TO_INFINITY, _TO_ZERO = 65520.0, 2.0**-25
-_ZERO_HURTS = {("Div", 1), ("Reciprocal", 0), ("Log", 0)}
 _PIECE = 1 << 18
 
 
@@ -119,7 +119,7 @@ def _fates(
 
 def _zero_hurts(graph: Graph, name: str) -> bool:
     return any(
-        (node.op, slot) in _ZERO_HURTS
+        (node.op, slot) in DIVISORS
         for node in graph.consumers.get(name, ())
         for slot, read in enumerate(node.inputs)
         if read == name

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from onnx_inspect.ops.families import SHAPE_READERS
+from onnx_inspect.ops.traits import SHAPE_READERS, role_of
 from onnx_inspect.progress import tick
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
@@ -13,9 +13,6 @@ from onnx_inspect.run.tape import Cell, Step, upstream
 from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.tensors.likeness import Lookalikes
 from onnx_inspect.tensors.values import Value
-
-# How many of the first inputs decide what runs in a body.
-_DECIDERS = {"If": 1, "Loop": 2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,5 +99,8 @@ def _sources(cell: Cell, shapes: bool = False) -> Iterable[Cell]:
         return cell.sources
     if step.node.op in SHAPE_READERS and not shapes:
         return ()
-    caller = step.frame.caller
-    return (*cell.sources, *(caller.inputs[: _DECIDERS.get(caller.node.op, 0)] if caller else ()))
+    if not (caller := step.frame.caller):
+        return cell.sources
+    # What runs in a body also depends on the conditions of its If or Loop.
+    op, operands = caller.node.op, enumerate(caller.inputs)
+    return (*cell.sources, *(given for slot, given in operands if role_of(op, slot) == "condition"))

@@ -8,7 +8,7 @@ import click
 
 from onnx_inspect.cli.options import PATH, Opener, json_option, session_options
 from onnx_inspect.errors import InspectError
-from onnx_inspect.ops.families import CONTROL_FLOW
+from onnx_inspect.ops.traits import CONTROL_FLOW
 from onnx_inspect.text import counted, listed
 
 if TYPE_CHECKING:

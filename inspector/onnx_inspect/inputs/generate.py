@@ -15,11 +15,7 @@ from onnx import TensorProto, TypeProto
 from onnx_inspect.inputs.convert import map_item
 from onnx_inspect.inputs.layout import Layout
 from onnx_inspect.inputs.operands import (
-    AXES,
-    LENGTHS,
-    POSITIVE,
-    SAFE,
-    TABLES,
+    indexed_table,
     offset_after,
     offset_after_sums,
     starts_fields,
@@ -28,6 +24,7 @@ from onnx_inspect.inputs.roles import Input
 from onnx_inspect.inputs.sizes import Shape
 from onnx_inspect.inputs.tracing import Use, follow
 from onnx_inspect.model.types import Size
+from onnx_inspect.ops.traits import POSITIVE, SAFE_VALUES, slot_of
 from onnx_inspect.tensors.values import DType, Tensor, Value, is_integer
 
 Drawn = tuple[Any, str]  # What broadcasts to the tensor, and words for it.
@@ -153,8 +150,8 @@ class _Draw:
 
     def _by_role(self) -> Drawn | None:
         for use, _ in self.uses:
-            if use.place in LENGTHS:
-                shape = self.generator.operand_shape(use, LENGTHS[use.place])
+            if use.role == "lengths":
+                shape = self.generator.operand_shape(use, slot_of(use.node.op, "data") or 0)
                 axis = use.integer("time_axis", use.integer("layout", 0))
                 length = _at(shape, axis) or self._length()
                 return length, f"the full length, {length}"
@@ -196,11 +193,10 @@ class _Draw:
 
     def _table_sizes(self, use: Use) -> Iterator[int]:
         """Where a size is unknown it counts as 1, since only index 0 is sure to exist."""
-        if use.place in TABLES:
-            table, axis = TABLES[use.place]
-            axis = use.integer("axis", use.integer("gather_axis", axis))
+        if indexed := indexed_table(use):
+            table, axis = indexed
             yield _at(self.generator.operand_shape(use, table), axis) or 1
-        elif use.place in (("GatherND", 1), ("ScatterND", 1)):
+        elif use.role == "indices":
             shape, first = self.generator.operand_shape(use, 0), use.integer("batch_dims", 0)
             is_direct = use.operand(1) == self.input.name and self.shape
             count = self.shape[-1] if is_direct else max(len(shape) - first, 1)
@@ -225,10 +221,10 @@ class _Draw:
         for use, _ in self.uses:
             if use.operand(use.slot) != self.input.name:
                 continue
-            if use.place in SAFE:
-                return SAFE[use.place], f"{SAFE[use.place]}, which suits {use.node.op}"
+            if (safe := SAFE_VALUES.get(use.place)) is not None:
+                return safe, f"{safe}, which suits {use.node.op}"
             if len(self.shape) == 1 and self.shape[0]:
-                if use.place in AXES or (use.node.op.startswith("Reduce") and use.slot):
+                if use.role == "axes" and use.node.op != "Squeeze":
                     return np.arange(self.shape[0]), "the first axes"
                 if use.place == ("Reshape", 1):
                     return [1] * (self.shape[0] - 1) + [-1], "a shape that any tensor can take"

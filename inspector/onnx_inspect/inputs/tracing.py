@@ -13,6 +13,7 @@ from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import Size
 from onnx_inspect.model.weight import Weight
+from onnx_inspect.ops.traits import CONVERSIONS, Role, role_of
 from onnx_inspect.tensors.values import Tensor
 
 State = TypeVar("State")
@@ -21,7 +22,6 @@ State = TypeVar("State")
 _MOST_VALUES = 2_000
 _MOST_NODES_TO_INFER = 10_000
 _MOST_COPIES = 32
-_COPIES = frozenset({"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"})
 
 
 @dataclass(eq=False)
@@ -61,7 +61,7 @@ class Scope:
         for _ in range(_MOST_COPIES):
             graph, caller = scope.graph, scope.caller
             producer = graph.producers.get(name)
-            if producer and producer.op in _COPIES and producer.inputs:
+            if producer and producer.op in CONVERSIONS and producer.inputs:
                 name = producer.inputs[0]
             elif scope.outer and name not in graph.defined:
                 scope = scope.outer
@@ -115,6 +115,10 @@ class Use(NamedTuple):
     @property
     def place(self) -> tuple[str, int]:
         return self.node.op, self.slot
+
+    @property
+    def role(self) -> Role:
+        return role_of(*self.place)
 
     def operand(self, slot: int) -> str:
         return self.node.inputs[slot] if slot < len(self.node.inputs) else ""

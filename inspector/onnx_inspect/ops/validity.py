@@ -14,9 +14,9 @@ from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.structure import check_structure, placed_graphs
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.call import InvalidNode, worded
-from onnx_inspect.ops.families import CONTROL_FLOW
 from onnx_inspect.ops.operation import check_form
 from onnx_inspect.ops.schema import UNKNOWN, Schema, TypeKey, find_schema
+from onnx_inspect.ops.traits import CONTROL_FLOW
 from onnx_inspect.remembering import remembered
 from onnx_inspect.tensors.values import DTYPES, DType, dtype_name
 

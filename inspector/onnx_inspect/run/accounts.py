@@ -8,13 +8,16 @@ import numpy as np
 from onnx_inspect.findings import Severity
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.call import Dim, Element, Suspect
-from onnx_inspect.ops.families import ELEMENTWISE, ops
+from onnx_inspect.ops.traits import (
+    ELEMENTWISE,
+    POLES,
+    REDUCTIONS,
+    ROW_NORMALIZATIONS,
+    SOFTMAXES,
+    slot_of,
+)
 from onnx_inspect.tensors.values import Tensor, Value, first_index, is_float, limits_of
 from onnx_inspect.text import listed, shape_text
-
-# These reach an infinity at an ordinary operand, and not by overflow.
-_POLES = ops("Atanh Log1p")
-_VARIANCE = 4  # Among the inputs of a BatchNormalization.
 
 
 @dataclass(frozen=True)
@@ -65,19 +68,19 @@ def _culprits(
     node: Node, values: Mapping[int, float], birth: Birth, result: float
 ) -> tuple[list[int], str]:
     """The slots of the operands to blame, the likeliest first, and why if that is not plain."""
-    if node.op in ("Softmax", "LogSoftmax") and values[0] == -np.inf:
+    if node.op in SOFTMAXES and values[0] == -np.inf:
         guard = ", and the model then replaces the NaN" * (birth.severity == "warning")
         return [0], f"the whole row is masked{guard}"
     if node.op in ("Div", "Mod") and not values[1]:
         return [1], ""
     if unsound := [slot for slot in values if not np.isfinite(values[slot])]:
         return unsound, ""
-    if node.op == "BatchNormalization" and values[_VARIANCE] < 0:
-        return [_VARIANCE], "a variance cannot be negative"
+    if (variance := slot_of(node.op, "variance")) and values[variance] < 0:
+        return [variance], "a variance cannot be negative"
     if isinstance(epsilon := node.attributes.get("epsilon"), float) and epsilon <= 0:
         return [], f"its epsilon is {number_text(epsilon)}"
     slots = [0] if node.op == "Pow" else sorted(values, key=lambda slot: -abs(values[slot]))
-    if np.isinf(result) and values and all(values.values()) and node.op not in _POLES:
+    if np.isinf(result) and values and all(values.values()) and node.op not in POLES:
         return (
             slots,
             f"{birth.output.dtype} ends at {number_text(limits_of(birth.output.dtype).max)}",
@@ -113,9 +116,9 @@ def _window(
         mixed = None
     elif node.op == "MatMul" and len(sizes) > 1 and len(shape) >= len(sizes):
         mixed = len(sizes) - 1 - slot
-    elif node.op in ("Softmax", "LogSoftmax", "LayerNormalization", "RMSNormalization"):
+    elif node.op in ROW_NORMALIZATIONS:
         mixed = node.attributes.get("axis", -1) % max(len(sizes), 1)
-    elif node.op.startswith("Reduce") and len(shape) == len(sizes):
+    elif node.op in REDUCTIONS and len(shape) == len(sizes):
         mixed = None
     else:
         return window

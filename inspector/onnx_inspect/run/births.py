@@ -6,7 +6,7 @@ import numpy as np
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.locate import finding_at
-from onnx_inspect.ops.families import ELEMENTWISE
+from onnx_inspect.ops.traits import CARRY_MASKS, ELEMENTWISE, TAKE_MASKS
 from onnx_inspect.run import masks
 from onnx_inspect.run.accounts import Birth, account, elementwise_operands
 from onnx_inspect.run.tape import Cell, Step
@@ -74,9 +74,9 @@ class Births:
         is_fed = any(map(_is_fed, [step] * len(inputs), step.inputs, inputs))
         if only_moves and not is_fed:
             return made
-        carries = node.op in masks.CARRIERS
+        carries = node.op in CARRY_MASKS
         is_stored_mask = carries and not is_fed and (output[unsound] < 0).all()
-        if is_stored_mask or node.op in masks.TAKE_MASKS or masks.is_discarded(frame, name):
+        if is_stored_mask or node.op in TAKE_MASKS or masks.is_discarded(frame, name):
             return made
         is_mask = carries and masks.is_mask_or_bound(frame, name)
         return made if is_mask else Birth(name, output, unsound)

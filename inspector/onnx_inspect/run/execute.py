@@ -3,7 +3,7 @@
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, in_brief
 from onnx_inspect.run.job import Job
-from onnx_inspect.run.machine import Machine
+from onnx_inspect.run.machine import run_job
 from onnx_inspect.tensors.values import Value
 
 
@@ -17,8 +17,8 @@ class NodeFailure(InspectError):
 
 def execute(job: Job) -> dict[str, Value]:
     """The model's outputs. It computes through NaN and overflow, and keeps nothing else."""
-    machine = Machine.start(job, {}, recording=False)
-    if failure := machine.finish():
+    machine = run_job(job, "Running")
+    if failure := machine.failure:
         raise NodeFailure(failure.findings[0])
     names = job.revision.graph.output_names
     outputs = machine.read_all(names)

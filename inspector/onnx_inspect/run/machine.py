@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
@@ -27,10 +27,21 @@ from onnx_inspect.tensors.values import Value
 MAX_DEPTH = 256
 
 Overrides = Mapping[tuple[FrameKey, str], Value]
+# Gives the values that a node's kernel is to get in place of these.
+InputHook = Callable[[Step, list[Value]], list[Value]]
+# Sees each named result of a step. To replace one, it returns a function that gives the new value,
+# which is called again if that is evicted.
+ResultHook = Callable[[Step, str, Value], Callable[[], Value] | None]
 
 
 class Machine:
-    """Runs a frame to its end. It only goes forward; `cut` takes the newest steps away."""
+    """Runs a frame to its end. It only goes forward; `cut` takes the newest steps away.
+
+    Set `on_inputs` or `on_result` to watch the run, or to change it.
+    """
+
+    on_inputs: InputHook | None = None
+    on_result: ResultHook | None = None
 
     def __init__(self, job: Job, root: Frame, store: Store, overrides: Overrides) -> None:
         self.job, self.root, self.store, self.overrides = job, root, store, overrides
@@ -140,6 +151,15 @@ class Machine:
         cells = {name: self.lookup(self.root, name) for name in names}
         return {name: self.store.read(cell) for name, cell in cells.items() if cell}
 
+    def redraw(self, step: Step, like: Step) -> list[Value]:
+        """The results of a random step, had it drawn what another step did."""
+        handler, _ = self._dispatcher.chosen[step.node]
+        assert not isinstance(handler, Body)
+        # A draw is seeded by the frame and by the name of the first output.
+        names = (like.node.outputs[0], *step.node.outputs[1:])
+        call = replace(_call(step.node, step.frame), outputs=names, seed=like.scope.seed)
+        return handler([self.store.read(cell) for cell in step.inputs], call)
+
     def _need(self, frame: Frame, name: str) -> Cell:
         if cell := self.lookup(frame, name):
             return cell
@@ -164,6 +184,8 @@ class Machine:
         handler, step.engine = self._dispatcher.choose(node, frame.opsets, values)
         if isinstance(handler, Body):
             return self._turn(step, step, handler, None)
+        if self.on_inputs:
+            values = self.on_inputs(step, values)
         return self._leave(step, frame, step.index, self._compute(step, handler, values))
 
     def _compute(
@@ -250,6 +272,8 @@ class Machine:
         if self.overrides:
             cells = [self._overridden(frame, n) or c for n, c in zip(names, cells, strict=True)]
         step.outputs = cells
+        if self.on_result:
+            self._show_results(step, self.on_result)
         for output, name in enumerate(names):
             cell = cells[output]
             if cell.step is step:
@@ -262,6 +286,12 @@ class Machine:
             store.release(bindings.get(name))
         self.frame, self.index = frame, index + 1
 
+    def _show_results(self, step: Step, hook: ResultHook) -> None:
+        for name, cell in zip(step.node.outputs, step.outputs, strict=True):
+            replacement = name and hook(step, name, self.store.read(cell))
+            if replacement and cell.step is step:  # Else a body computed it, and the store has it.
+                cell.replace(replacement)
+
     def _overridden(self, frame: Frame, name: str) -> Cell | None:
         key = (frame.key, name)
         return Cell(name, self.overrides[key]) if key in self.overrides else None
@@ -271,6 +301,21 @@ class Machine:
             for name in (*frame.graph.input_names, *frame.graph.weights):
                 if cell := self._overridden(frame, name):
                     frame.bindings[name] = cell
+
+
+def run_job(
+    job: Job,
+    task: str,
+    *,
+    on_inputs: InputHook | None = None,
+    on_result: ResultHook | None = None,
+    overrides: Overrides | None = None,
+) -> Machine:
+    """Run to the end or the failure. Of all the values, only the outputs are kept."""
+    machine = Machine.start(job, overrides or {}, recording=False)
+    machine.on_inputs, machine.on_result = on_inputs, on_result
+    machine.finish(task)
+    return machine
 
 
 def _call(node: Node, frame: Frame) -> Call:

@@ -3,25 +3,14 @@
 from collections.abc import Collection
 
 from onnx_inspect.model.graph import Graph
-from onnx_inspect.ops.families import SHAPE_READERS, ops
+from onnx_inspect.ops.traits import (
+    CARRY_GAPS,
+    CARRY_MASKS,
+    SHAPE_READERS,
+    TAKE_GAPS,
+    TAKE_MASKS,
+)
 from onnx_inspect.run.tape import Frame, Step
-
-# A mask stays a mask through these.
-CARRIERS = ops(
-    "Add Cast CastLike Concat CumSum Div Expand Flatten Gather GatherElements GatherND Identity "
-    "LogSoftmax Max MaxPool Min Mul Neg Pad ReduceLogSumExp ReduceMax ReduceMin Reshape Slice "
-    "ScatterElements ScatterND Split Squeeze Sub Sum Tile TopK Transpose Trilu Unsqueeze Where"
-)
-# These give an infinity the meaning "never", so that a mask has done its work.
-TAKE_MASKS = SHAPE_READERS | ops(
-    "ArgMax ArgMin Attention Equal Exp Greater GreaterOrEqual Hardmax IsInf Less LessOrEqual "
-    "LogSoftmax MultiHeadAttention ReduceLogSumExp ReduceMax ReduceMin Sigmoid Softmax TopK"
-)
-# These take a NaN for a missing value.
-_TAKE_GAPS = SHAPE_READERS | ops(
-    "Imputer IsNaN LabelEncoder TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor"
-)
-_GAP_CARRIERS = CARRIERS | ops("ArrayFeatureExtractor Scaler")
 
 
 def is_mask(frame: Frame, name: str) -> bool:
@@ -33,12 +22,12 @@ def is_mask_or_bound(frame: Frame, name: str) -> bool:
 
 
 def is_gap(frame: Frame, name: str) -> bool:
-    return _ends_in(frame, name, _TAKE_GAPS, _GAP_CARRIERS)
+    return _ends_in(frame, name, TAKE_GAPS, CARRY_GAPS)
 
 
 def is_imputed(frame: Frame, name: str) -> bool:
     """scikit-learn's converter computes both sides of a choice, and imputes the one not taken."""
-    return _ends_in(frame, name, SHAPE_READERS | {"Imputer"}, _GAP_CARRIERS)
+    return _ends_in(frame, name, SHAPE_READERS | {"Imputer"}, CARRY_GAPS)
 
 
 def is_discarded(frame: Frame, name: str) -> bool:
@@ -59,7 +48,7 @@ def is_guarded(step: Step) -> bool:
 
 
 def _ends_in(
-    frame: Frame, name: str, takers: Collection[str], carriers: Collection[str] = CARRIERS
+    frame: Frame, name: str, takers: Collection[str], carriers: Collection[str] = CARRY_MASKS
 ) -> bool:
     """Whether every use of a value leads, through carriers alone, to one of `takers`."""
     callers = {f.graph: (f.caller.frame.graph, f.caller.node) for f in frame.stack() if f.caller}

@@ -39,6 +39,10 @@ class Cell:
         self.serial = next(_serials)
         self.evicted: str | None = None  # The value's description, while the value is gone.
 
+    def replace(self, source: Callable[[], Value]) -> None:
+        """Take another value, which `source` gives again if it is evicted."""
+        self.value, self.recipe = read_only_value(source()), lambda _: source()
+
     @property
     def is_constant(self) -> bool:
         """Whether a Constant node gave it."""
@@ -98,6 +102,10 @@ class Frame:
         while frame:
             yield frame
             frame = frame.outer
+
+    def home(self, name: str) -> "Frame | None":
+        """The frame whose graph defines a name, as this one sees it."""
+        return next((frame for frame in self.scopes() if name in frame.graph.defined), None)
 
     def iterations(self) -> list["Frame"]:
         """The frames of the same call, from the first to this one."""

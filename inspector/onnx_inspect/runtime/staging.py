@@ -13,7 +13,7 @@ from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.ops.families import RANDOM
+from onnx_inspect.ops.traits import RANDOM
 from onnx_inspect.runtime import wire
 from onnx_inspect.runtime.worker import scratch_errors, stored_form
 from onnx_inspect.tensors.values import TYPE_CODES

@@ -6,8 +6,8 @@ A fusion may round 3 to 2.9999998, which a Floor, a comparison or an ArgMax turn
 from collections.abc import Collection
 
 from onnx_inspect.analysis.compare.outcome import OutputJudge
-from onnx_inspect.analysis.compare.rounding import DECIDING
 from onnx_inspect.model.graph import Node
+from onnx_inspect.ops.traits import DECIDING
 from onnx_inspect.runtime.client import OPTIMIZED, UNOPTIMIZED, ModelFailure, Runtime
 from onnx_inspect.runtime.parts import exposed
 from onnx_inspect.tensors.difference import difference
@@ -20,7 +20,7 @@ def tipped_outputs(
     """For each such output, the node whose inputs differ by rounding and whose results by more."""
     job = judge.job
     graph = job.revision.graph
-    deciding = {node for node in graph.nodes if DECIDING.fullmatch(node.op)}
+    deciding = {node for node in graph.nodes if node.op in DECIDING}
     if not deciding:
         return {}
     watched = {name for node in deciding for name in (*node.inputs, *node.outputs)}

@@ -12,6 +12,7 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.call import Call, KernelError
 from onnx_inspect.ops.operation import Operation
+from onnx_inspect.ops.traits import TYPE_BOUND
 from onnx_inspect.run.dispatch import Dispatcher
 from onnx_inspect.run.execute import execute
 from onnx_inspect.run.job import Job
@@ -19,9 +20,6 @@ from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Frame
 from onnx_inspect.runtime.parts import cut_out, typed
 from onnx_inspect.tensors.values import Value, is_float
-
-# Their result is defined by the type that they are given.
-_TYPE_BOUND = ("Cast", "Quantiz", "Dequantiz", "QLinear")
 
 
 @dataclass(frozen=True)
@@ -35,7 +33,7 @@ class Reads:
     def of(cls, machine: Machine, frame: Frame, names: Iterable[str]) -> "Reads":
         feed, weights = {}, []
         for name in dict.fromkeys(names):
-            home = next((s for s in frame.scopes() if name in s.graph.defined), None)
+            home = frame.home(name)
             if home and name in home.bindings:
                 feed[name] = machine.store.read(home.bindings[name])
             elif home and name in home.graph.weights:
@@ -87,7 +85,7 @@ class Execution:
         node, inputs = self.node, self.inputs
         wide = [_widened(value) for value in inputs]
         is_same = all(a is b for a, b in zip(inputs, wide, strict=True))
-        if self.operation and not is_same and not any(word in node.op for word in _TYPE_BOUND):
+        if self.operation and not is_same and node.op not in TYPE_BOUND:
             call = Call(node.outputs, self.frame.opsets.get(node.domain, 1))
             with suppress(KernelError):
                 return dict(zip(node.outputs, self.operation.unchecked(wide, call), strict=True))

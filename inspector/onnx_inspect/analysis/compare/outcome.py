@@ -8,9 +8,10 @@ from typing import TypeGuard
 
 import numpy as np
 
-from onnx_inspect.analysis.compare.rounding import QUANTIZING, is_rare_step
+from onnx_inspect.analysis.compare.rounding import is_rare_step
 from onnx_inspect.analysis.tolerance import Tolerance, epsilon, precision_of
 from onnx_inspect.model.graph import Node
+from onnx_inspect.ops.traits import QUANTIZING
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.noise import MARGIN, is_noise, shaken_values
 from onnx_inspect.tensors.difference import Difference, difference, gaps
@@ -147,7 +148,7 @@ class OutputJudge:
 
     @property
     def _weight_trials(self) -> tuple[_Trial, ...]:
-        ulps = _QUANTIZED_ULPS if any(map(QUANTIZING.fullmatch, self.ops)) else 1
+        ulps = _QUANTIZED_ULPS if QUANTIZING & self.ops else 1
         return (0, ulps, False), (1, ulps, False)
 
     def _shaken(self, name: str, trials: Iterable[_Trial]) -> Iterator[Value]:
@@ -164,7 +165,7 @@ class OutputJudge:
             return None
         if node.op == "DequantizeLinear" and (scale := graph.weights.get(node.inputs[1])):
             return 1.01 * float(scale.array.astype(np.float64).max(initial=0))
-        return 1.0 if QUANTIZING.fullmatch(node.op) else None
+        return 1.0 if node.op in QUANTIZING else None
 
 
 def _is_like(value: Value, tensor: Tensor) -> TypeGuard[Tensor]:

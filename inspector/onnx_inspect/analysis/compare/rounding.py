@@ -1,7 +1,6 @@
 """Telling whether rounding explains a difference that is past the plain tolerance."""
 
 import math
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,17 +8,10 @@ import numpy as np
 from onnx_inspect.analysis.compare.execution import Execution
 from onnx_inspect.analysis.tolerance import Tolerance, accumulated, epsilon, precision_of
 from onnx_inspect.model.build import make_node
-from onnx_inspect.ops.families import RECURRENT
+from onnx_inspect.ops.traits import ARITHMETIC, ATTENTION, DECIDING, QUANTIZING, RECURRENT, RESIZING
 from onnx_inspect.tensors.difference import difference, gaps
 from onnx_inspect.tensors.values import FLOAT32, Tensor, Value, Values, is_float, limits_of
 
-QUANTIZING = re.compile(r"(Dynamic)?QuantizeLinear|QLinear.*")
-# On the same inputs these have exactly one right result, on a boundary too.
-DECIDING = re.compile(
-    r"Floor|Ceil|Round|Sign|(Bit)?Cast(Like)?|Equal|(Less|Greater)(OrEqual)?|Is(NaN|Inf)|NonZero"
-    r"|Arg(Max|Min)|TopK|Hardmax|ThresholdedRelu|Shrink|Binarizer|Unique"
-)
-_ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 _SHAKE_ULPS = 4
 _MOST_SHAKEN = 1e-4
 _RANDOM_TRIALS = 6
@@ -38,20 +30,20 @@ def excuse(
         return None
     if _is_tie(execution, ours, theirs, name):
         return "equal candidates were chosen in another order"
-    if node.op in ("Resize", "Upsample") and _is_between_pixels(execution, gaps(a, b) > 0):
+    if node.op in RESIZING and _is_between_pixels(execution, gaps(a, b) > 0):
         return "some positions lie on the boundary between two pixels"
     operation = execution.operation
-    if DECIDING.fullmatch(node.op) or (operation and operation.kernel.moves):
+    if node.op in DECIDING or (operation and operation.kernel.moves):
         return None
     dtype = precision_of([a])
     if dtype is None:
         if node.attributes.get("mode") in ("linear", "cubic") and gaps(a, b).max() <= 1:
             return "the standard does not say how to round an interpolated integer"
-        is_rare = QUANTIZING.fullmatch(node.op) and is_rare_step(gaps(a, b), 1)
+        is_rare = node.op in QUANTIZING and is_rare_step(gaps(a, b), 1)
         on_boundary = is_rare or _is_within_reach(execution, name, a, b, 0.0, _SHAKE_ULPS)
         return "some values lie on a rounding boundary" if on_boundary else None
     lowest = limits_of(dtype).min
-    if "Attention" in node.op and tolerance.accepts(
+    if node.op in ATTENTION and tolerance.accepts(
         difference(np.maximum(a, lowest), np.maximum(b, lowest)), dtype, node.op
     ):
         return "one side masks with -inf, the other with the lowest float"
@@ -76,7 +68,7 @@ def hides_error(execution: Execution, ours: Value, theirs: Value, tolerance: Tol
     Only where each element is copied or rounded once can it be held to its own size.
     """
     node, operation = execution.node, execution.operation
-    is_single = node.op in _ARITHMETIC or (operation and operation.kernel.moves)
+    is_single = node.op in ARITHMETIC or (operation and operation.kernel.moves)
     if not is_single or tolerance.is_custom or not isinstance(ours, np.ndarray):
         return False
     if ours.dtype.kind != "f" or ours.itemsize < 4 or not tolerance.is_full_precision:

@@ -9,6 +9,7 @@ from onnx_inspect.analysis.compare.report import NodeComparison
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.locate import finding_at
+from onnx_inspect.ops.traits import INTEGER_PRODUCTS
 from onnx_inspect.runtime.worker import RuntimeFailure
 from onnx_inspect.tensors.values import describe
 from onnx_inspect.text import counted, listed
@@ -24,7 +25,6 @@ _ADVICE = {
     "no result after": "if it is only slow, allow more time with --timeout",
     "re-use buffer": "the shapes that the model declares are probably wrong",
 }
-_INTEGER_PRODUCTS = re.compile(r"(MatMul|Conv)Integer|QLinear(MatMul|Conv)")
 _SIDES = {"numpy": "NumPy", "onnxruntime": "onnxruntime"}
 
 
@@ -57,7 +57,7 @@ def mismatch_finding(rows: Sequence[NodeComparison]) -> Finding:
     if others:
         message += f". The same goes for {counted(len(others), f'more {row.op} node')}"
     advice = _REDUCE
-    if _INTEGER_PRODUCTS.fullmatch(row.op):
+    if row.op in INTEGER_PRODUCTS:
         advice = (
             "on x86 without VNNI, onnxruntime's products of uint8 and int8 saturate; "
             "quantize with reduce_range, or to uint8 weights"

@@ -13,6 +13,7 @@ from onnx_inspect.analysis.diagnose.trail import Blame, Origin, Trail, is_input
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.call import Dim, Element, Suspect
+from onnx_inspect.ops.traits import RECURRENT, role_of
 from onnx_inspect.run.accounts import number_text
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import OMITTED, Step
@@ -70,7 +71,9 @@ def _suspects(debugger: Debugger, step: Step) -> Sequence[Suspect]:
         case "ScatterND" | "ScatterElements", [Dim(2, int(axis)) as updates]:
             is_indexed = axis < len(site.shape(1)) - (site.op == "ScatterND")
             return [Dim(1, axis) if is_indexed else Dim(0, axis - len(site.shape(2))), updates]
-        case "LSTM" | "GRU" | "RNN", [Dim(5 | 6, int(axis)) as state]:
+        case op, [Dim(slot, int(axis)) as state] if (
+            op in RECURRENT and role_of(op, slot) == "state"
+        ):
             return [state, Dim(0, axis)] if axis == 1 - site.attribute("layout", 0) else [state]
     return step.suspects
 

@@ -6,23 +6,23 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_inspect.analysis.diagnose.leads import Because, Lead, Site, copy_of
-from onnx_inspect.ops.families import ELEMENTWISE, VIEWS, ops
+from onnx_inspect.ops.traits import (
+    CONTROL_FLOW,
+    COPYING,
+    ELEMENTWISE,
+    EXTREMES,
+    TOTALS,
+    VIEWS,
+    ops,
+    role_of,
+)
 from onnx_inspect.run.births import is_source
 from onnx_inspect.tensors.values import is_float
 
 _IN_PLACE = VIEWS | ops("Identity Dropout")
-# The operators that only move elements, and the inputs that they take them from.
-_MOVED_FROM = {
-    **dict.fromkeys(
-        ops("Slice Transpose Expand Tile Split GatherElements GatherND Compress Trilu"), slice(1)
-    ),
-    **dict.fromkeys(ops("Pad ScatterND ScatterElements"), slice(0, 3, 2)),
-    **dict.fromkeys(ops("Concat Loop Scan"), slice(None)),
-}
 _MOST_NUMBERED = 50_000_000
 _CHOOSERS = ops("Min Max Clip")
 _KEEP_TRAIT = ops("Abs Neg Sqrt Exp Reciprocal Pow LeakyRelu Not")
-_TOTALS = ops("ReduceSum ReduceMean ReduceSumSquare ReduceL1 ReduceL2")
 _FEW = 16
 
 
@@ -32,7 +32,7 @@ def why_element(site: Site, index: int) -> Because:
         return copy_of(site.element(0, index))
     if op in ELEMENTWISE:
         return _elementwise(site, index)
-    if op in _MOVED_FROM:
+    if op in (COPYING - {"Gather"}) | {"Loop", "Scan"}:
         return _moved(site, index)
     match op:
         case "Shape":
@@ -47,11 +47,11 @@ def why_element(site: Site, index: int) -> Because:
             return Because([site.element(1)], start) if index else copy_of(site.element(0))
         case "CumSum" if not is_float(site.tensor(0).dtype):
             return Because([site.size(0, site.tensor(1).item())])
-        case _ if op in _TOTALS and (zero := _one_of_zeros(site, index)):
+        case _ if op in TOTALS and (zero := _one_of_zeros(site, index)):
             return Because([zero], act="gets only zeros")
         case "ReduceProd" | "ReduceSum" if math.prod(site.shape(0)) <= _FEW and _is_total(site):
             return Because(minor=[site.element(0, i) for i in range(math.prod(site.shape(0)))])
-        case "ReduceMax" | "ReduceMin" if _is_total(site):
+        case _ if op in EXTREMES and _is_total(site):
             data = site.tensor(0)
             return copy_of(site.element(0, int(data.argmax() if "Max" in op else data.argmin())))
     return Because()
@@ -87,7 +87,11 @@ def _moved(site: Site, index: int) -> Because:
     if site.op == "Loop" and not site.inputs:  # The counter.
         trips = site.step.inputs[0]
         return Because([Lead(trips, "element")]) if trips.name else Because()
-    slots = [slot for slot in range(len(site.inputs))[_MOVED_FROM[site.op]] if site.has(slot)]
+    # The cells of a Loop or a Scan come from its iterations, and not from its operands.
+    is_stack = site.op in CONTROL_FLOW
+    slots = [slot for slot in site.slots if is_stack or role_of(site.op, slot) == "data"]
+    if not slots:
+        return Because()
     ends = np.cumsum([math.prod(site.shape(slot)) for slot in slots])
     if (
         not site.cell.recipe

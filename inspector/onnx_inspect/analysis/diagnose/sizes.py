@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_inspect.analysis.diagnose.leads import Because, Lead, Site, copy_of
-from onnx_inspect.ops.families import ELEMENTWISE, REDUCTIONS
+from onnx_inspect.ops.traits import ELEMENTWISE, REDUCTIONS
 
 Rule = Callable[[Site, int], Because]
 _RULES: dict[str, Rule] = {}

@@ -9,7 +9,7 @@ from onnx_inspect.analysis.diagnose.case import Case
 from onnx_inspect.analysis.diagnose.leads import Lead, Site, shape_of
 from onnx_inspect.analysis.diagnose.trail import copies, is_input
 from onnx_inspect.model.locate import finding_at
-from onnx_inspect.ops.families import SHAPE_READERS
+from onnx_inspect.ops.traits import SHAPE_READERS, SHAPED_LIKE
 from onnx_inspect.run.births import is_source
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import OMITTED, Cell, Step, upstream
@@ -106,7 +106,7 @@ class _Flow:
         """Why a node's result does not depend on the live values that it reads."""
         inputs = site.inputs
         match site.op:
-            case "Shape" | "Size" | "RandomNormalLike" | "RandomUniformLike" | "EyeLike":
+            case op if op in SHAPE_READERS | SHAPED_LIKE:
                 return f"it takes only the shape of '{inputs[0].name}'"
             case "CastLike" if inputs[0] not in self._live:
                 return f"it takes only the type of '{inputs[1].name}'"

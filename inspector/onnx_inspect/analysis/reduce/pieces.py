@@ -52,7 +52,7 @@ class Cutter:
         # A node may define again what an input or an initializer does.
         redefined = [name for name in graph.producers if self._is_given(name)]
         for name in (*graph.captures, *redefined):
-            if not any(name in scope.graph.defined for scope in self._frame.scopes()):
+            if not self._frame.home(name):
                 continue  # It was dangling before.
             if not (cell := self._cell(name)):
                 return None

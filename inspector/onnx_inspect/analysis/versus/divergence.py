@@ -12,7 +12,7 @@ import numpy as np
 
 from onnx_inspect.analysis.agreement import rounding_of
 from onnx_inspect.analysis.recording import Place, Recording, ancestry
-from onnx_inspect.analysis.versus.follower import Follower, StandIn
+from onnx_inspect.analysis.versus.paired_run import PairedRun, Replacement
 from onnx_inspect.analysis.versus.report import NodeChange
 from onnx_inspect.analysis.versus.structure import Structure
 from onnx_inspect.findings import Finding
@@ -44,39 +44,35 @@ class Sighting:
 
 
 class Divergence:
-    def __init__(self, leader: Recording, job: Job, structure: Structure) -> None:
-        self._leader, self._structure = leader, structure
+    def __init__(self, first: Recording, job: Job, structure: Structure) -> None:
+        self._first, self._structure = first, structure
         self._sightings: list[Sighting] = []
-        self._follower = Follower.behind(leader, job, structure.partners, self._observe)
-        self._follower.finish("Finding the first difference")
+        self._second = PairedRun(first, job, structure.partners, self._observe).machine
+        self._second.finish("Finding the first difference")
         self._agreed = {seen.place.cell for seen in self._sightings if seen.agrees}
 
-    def _observe(self, place: Place, value: Value, counterpart: Step | None) -> StandIn | None:
-        seen = [self._sight(place, value, twin) for twin in self._twins(place, counterpart)[:1]]
+    def _observe(self, place: Place, value: Value, partner: Step | None) -> Replacement | None:
+        seen = [self._sight(place, value, twin) for twin in self._twins(place, partner)[:1]]
         if place.is_main and is_numbers(value) and not (seen and seen[0].agrees):
-            near = self._leader.lookalikes.near(value, within=100 * rounding_of(value))
+            near = self._first.lookalikes.near(value, within=100 * rounding_of(value))
             alike = (self._sight(place, value, twin) for twin in near)
             seen = [sighting for sighting in alike if sighting.agrees][:1] or seen
         self._sightings += seen
         if seen and seen[0].agrees and not seen[0].difference.is_zero:
-            return partial(self._leader.read, seen[0].twin)
+            return partial(self._first.read, seen[0].twin)
         return None
 
-    def _twins(self, place: Place, counterpart: Step | None) -> list[Place]:
+    def _twins(self, place: Place, partner: Step | None) -> list[Place]:
         if place.is_main:
-            twin = self._leader.main.get(self._structure.twins.get(place.name, ""))
+            twin = self._first.main.get(self._structure.twins.get(place.name, ""))
             return [twin] if twin else []
-        if not counterpart or not place.step:
+        if not partner or not place.step:
             return []
-        outputs = zip(
-            place.step.node.outputs, counterpart.node.outputs, counterpart.outputs, strict=False
-        )
-        return [
-            Place(twin, cell, counterpart) for name, twin, cell in outputs if name == place.name
-        ]
+        outputs = zip(place.step.node.outputs, partner.node.outputs, partner.outputs, strict=False)
+        return [Place(twin, cell, partner) for name, twin, cell in outputs if name == place.name]
 
     def _sight(self, place: Place, value: Value, twin: Place) -> Sighting:
-        reference = self._leader.read(twin)
+        reference = self._first.read(twin)
         found = difference(reference, value)
         if found.within(rounding_of(reference, value)):
             return Sighting(place, twin, found, agrees=True)
@@ -87,11 +83,11 @@ class Divergence:
 
     def first(self, outputs: Mapping[str, str]) -> Sighting | None:
         """Where these outputs, given with their names in the first model, begin to differ."""
-        follower, ends = self._follower, []
+        second, ends = self._second, []
         for name, twin in outputs.items():
-            if cell := follower.lookup(follower.root, name):
+            if cell := second.lookup(second.root, name):
                 place = Place(name, cell, cell.step)
-                ends.append(self._sight(place, follower.store.read(cell), self._leader.main[twin]))
+                ends.append(self._sight(place, second.store.read(cell), self._first.main[twin]))
         if wrong := [end for end in ends if not end.agrees]:
             trail = ancestry((end.place.cell for end in wrong), self._agreed, shapes=True)
             origins = [s for s in self._sightings if not s.agrees and s.place.cell in trail]

@@ -13,12 +13,13 @@ import numpy as np
 from onnx_inspect.analysis.agreement import lost_channel
 from onnx_inspect.analysis.recording import Place, Recording
 from onnx_inspect.analysis.tolerance import Tolerance
-from onnx_inspect.analysis.versus.follower import Follower, StandIn
+from onnx_inspect.analysis.versus.paired_run import PairedRun, Replacement
 from onnx_inspect.analysis.versus.precision import scales_of
 from onnx_inspect.analysis.versus.report import LayerLoss
-from onnx_inspect.analysis.versus.side import CONVERSIONS, Side
+from onnx_inspect.analysis.versus.side import Side
 from onnx_inspect.analysis.versus.structure import Structure
 from onnx_inspect.model.graph import Node
+from onnx_inspect.ops.traits import CONVERSIONS
 from onnx_inspect.run.tape import Step
 from onnx_inspect.tensors.likeness import distance
 from onnx_inspect.tensors.values import Tensor, Value, is_float, is_numbers
@@ -49,7 +50,8 @@ class Layers:
         """Values of the sizes in `by_channel` count by their worst channel."""
         self._by_channel = by_channel
         partners = self._structure.partners
-        Follower.behind(self._precise, self._coarse.job, partners, self._observe).finish("Ranking")
+        run = PairedRun(self._precise, self._coarse.job, partners, self._observe)
+        run.machine.finish("Ranking")
         losses = [LayerLoss(node.label, node.op, error) for node, error in self._errors.items()]
         return sorted((x for x in losses if x.error > _FLOAT32_ROUNDING), key=lambda x: -x.error)
 
@@ -128,7 +130,7 @@ class Layers:
         ]
         return min(measured, key=lambda pair: pair[0], default=(math.inf, None))
 
-    def _observe(self, place: Place, value: Value, counterpart: Step | None) -> StandIn | None:
+    def _observe(self, place: Place, value: Value, partner: Step | None) -> Replacement | None:
         twin = self._twins.get(place.name) if place.is_main else None
         real = self._real(place.name, value)
         if not twin or real is None or not is_numbers(value) or not place.step:

@@ -10,8 +10,8 @@ from onnx_inspect.analysis.recording import Recording
 from onnx_inspect.analysis.tolerance import Tolerance
 from onnx_inspect.analysis.versus import ports
 from onnx_inspect.analysis.versus.divergence import Divergence
-from onnx_inspect.analysis.versus.follower import Follower
 from onnx_inspect.analysis.versus.layers import Layers, worth_keeping
+from onnx_inspect.analysis.versus.paired_run import PairedRun
 from onnx_inspect.analysis.versus.precision import ROUNDING, precisions_of
 from onnx_inspect.analysis.versus.report import LayerLoss, ModelsReport, OutputPair, Precision
 from onnx_inspect.analysis.versus.structure import Structure
@@ -71,8 +71,8 @@ class _Runs:
         self.structure, self.tolerance = structure, tolerance
         self.inputs, self.outputs = inputs, outputs
         self.first = Recording.of(first)
-        self.follower = Follower.behind(self.first, second, structure.partners)
-        self.second = Recording(self.follower)
+        self.paired = PairedRun(self.first, second, structure.partners)
+        self.second = Recording(self.paired.machine)
         ours, theirs = precisions_of(first.revision), precisions_of(second.revision)
         self.precision: Precision | None = max(
             ours ^ theirs, key=ROUNDING.__getitem__, default=None
@@ -126,8 +126,8 @@ class _Runs:
 
     def _random_outputs(self) -> set[str]:
         """If only one model draws where the other does not, that is a true difference."""
-        drawing = [step for step in self.follower.tape if step.is_random]
-        followed = {step: self.follower.counterpart(step) for step in drawing}
+        drawing = [step for step in self.second.machine.tape if step.is_random]
+        followed = {step: self.paired.partner_steps.get(step) for step in drawing}
         same: dict[Step, Step] = {s: c for s, c in followed.items() if c and c.node.op == s.node.op}
         theirs = [step for step in drawing if step not in same or not same[step].is_random]
         ours = {step for step in self.first.machine.tape if step.is_random} - set(same.values())

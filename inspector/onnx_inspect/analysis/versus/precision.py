@@ -1,6 +1,5 @@
 """Telling a quantized or half-precision model, and reading its integers as what they stand for."""
 
-import re
 from dataclasses import dataclass
 
 import ml_dtypes
@@ -10,16 +9,15 @@ from onnx import TensorProto
 from onnx_inspect.analysis.versus.report import Precision
 from onnx_inspect.analysis.versus.side import Side
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.ops.families import VIEWS, ops
+from onnx_inspect.ops.traits import COPYING, QUANTIZED, QUANTIZING
 from onnx_inspect.tensors.values import DType, Tensor, is_integer
 
 # Eight steps of the type, as a share of a tensor's scale.
 ROUNDING: dict[Precision, float] = {"integers": 8 / 256, "float16": 8 / 1024, "bfloat16": 8 / 128}
 
-_QUANTIZED = re.compile(r"[qQ]uantize|^Q[A-Z]|Integer|NBits")
 # These take each quantized input with its scale and zero point after it.
-_TAKES_SCALES = re.compile(r"DequantizeLinear|QLinear|QGemm")
-_KEEPS_SCALE = VIEWS | ops("Gather MaxPool Pad Resize Slice Split Transpose")
+_TAKES_SCALES = QUANTIZING - {"QuantizeLinear", "DynamicQuantizeLinear"} | {"DequantizeLinear"}
+_KEEPS_SCALE = COPYING | {"MaxPool", "Resize"}
 _HALVES: dict[int, Precision] = {TensorProto.FLOAT16: "float16", TensorProto.BFLOAT16: "bfloat16"}
 
 
@@ -29,7 +27,7 @@ def precisions_of(revision: Revision) -> set[Precision]:
     codes |= {node.attributes.get("to", 0) for node in nodes if node.op == "Cast"}
     codes |= {info.type.tensor_type.elem_type for info in revision.graph.inputs}
     found = {name for code, name in _HALVES.items() if code in codes}
-    return found | {"integers"} if any(_QUANTIZED.search(node.op) for node in nodes) else found
+    return found | {"integers"} if any(node.op in QUANTIZED for node in nodes) else found
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ def scales_of(side: Side) -> dict[str, Scale]:
 
     scales: dict[str, Scale] = {}
     for node in reversed(side.nodes):
-        if _TAKES_SCALES.match(node.op):
+        if node.op in _TAKES_SCALES:
             inputs = (*node.inputs, "", "")
             for name, step, zero in zip(inputs, inputs[1:], inputs[2:], strict=False):
                 size, offset = scalar(step), scalar(zero) if zero else 0.0

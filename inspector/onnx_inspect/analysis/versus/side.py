@@ -10,8 +10,7 @@ from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import schema_of
-
-CONVERSIONS = frozenset({"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"})
+from onnx_inspect.ops.traits import CONVERSIONS
 
 
 class Constant(NamedTuple):

@@ -7,17 +7,14 @@ from collections.abc import Callable
 import numpy as np
 
 from onnx_inspect.ops.call import Call
-from onnx_inspect.ops.families import SHAPE_READERS, VIEWS, ops
 from onnx_inspect.ops.operation import Operation
 from onnx_inspect.ops.registry import built_in_kernel
 from onnx_inspect.ops.schema import find_schema
+from onnx_inspect.ops.traits import ARRANGING, SHAPE_READERS, role_of
 from onnx_inspect.rewrite.facts.known import Facts, Site, Unproved
 from onnx_inspect.rewrite.facts.shapes import product
 from onnx_inspect.rewrite.facts.sizes import Size, is_natural, is_plain, quotient, unknown
 from onnx_inspect.tensors.values import Value
-
-# These only pick and arrange the elements of their first input or, for Concat, of all.
-ARRANGING = VIEWS | ops("Concat Expand Gather Identity Slice Split Tile Transpose")
 
 
 def _equal(a: Size, b: Size) -> Size | None:
@@ -87,7 +84,7 @@ def _arranged(site: Site, output: int) -> tuple[Size, ...]:
     pool: list[Size] = []
     arguments: list[Value] = []
     for position, facts in enumerate(site.inputs):
-        if position == 0 or node.op == "Concat":
+        if role_of(node.op, position) == "data":
             places = np.arange(len(site.elements(position))) + len(pool)
             arguments.append(places.reshape(facts.static_shape))
             pool += site.elements(position)

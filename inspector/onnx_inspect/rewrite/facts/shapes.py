@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from onnx_inspect.ops.families import BROADCASTING
+from onnx_inspect.ops.traits import BROADCASTING
 from onnx_inspect.rewrite.facts.known import Site, Unproved
 from onnx_inspect.rewrite.facts.sizes import (
     LONGEST,

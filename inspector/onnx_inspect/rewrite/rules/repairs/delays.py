@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.types import ValueType
-from onnx_inspect.ops.families import SHAPE_READERS
+from onnx_inspect.ops.traits import SHAPE_READERS
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.facts.sizes import Size
 from onnx_inspect.rewrite.forms import (

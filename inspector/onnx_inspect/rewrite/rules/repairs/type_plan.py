@@ -9,17 +9,13 @@ from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.ops.families import CONTROL_FLOW
 from onnx_inspect.ops.schema import TENSOR_TYPES, formal_at, schema_of
+from onnx_inspect.ops.traits import CONTROL_FLOW, OVERFLOWING, WRAPPING
 from onnx_inspect.progress import tick
 from onnx_inspect.remembering import remembered
 from onnx_inspect.rewrite.rules.repairs.type_choice import Firmness, Typed, choose, need_convertible
 from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.tensors.values import DTYPES, FLOAT32, DType, is_float
-
-# A Cast up to float32 in front of these is there to keep them from overflowing.
-_OVERFLOWING = ("Pow", "Exp", "ReduceSum", "ReduceSumSquare", "ReduceMean", "ReduceL2", "CumSum")
-_WRAPPING = ("Add", "Sub", "Mul", "MatMul", "Gemm", "BitShift")
 
 
 @dataclass
@@ -103,7 +99,7 @@ class _Planner:
                 {TENSOR_TYPES[text] for text in texts if text in TENSOR_TYPES},
                 _declared(graph, hint),
                 is_promised=hint in graph.output_names,
-                can_wrap=node.op in _WRAPPING,
+                can_wrap=node.op in WRAPPING,
             )
             mend.inputs |= {i: typed.dtype for i, o in group.items() if o.dtype != typed.dtype}
         is_data = any(o and o.firmness in (Firmness.CAST, Firmness.DATA) for o in operands)
@@ -173,8 +169,9 @@ def _stale_cast_type(node: Node, graph: Graph, known: _Known) -> DType | None:
     declared = _declared(graph, name)
     if declared is None or not is_float(declared) or declared.itemsize != 2:
         return None
+    # A Cast up to float32 may be there to keep its reader from overflowing.
     guards = any(
-        reader.op in _OVERFLOWING or (reader.op, reader.inputs) == ("Mul", (name, name))
+        reader.op in OVERFLOWING or (reader.op, reader.inputs) == ("Mul", (name, name))
         for reader in graph.consumers.get(name, ())
     )
     return None if guards and source and source.dtype == declared else declared

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.ops.families import BROADCASTING, ops
+from onnx_inspect.ops.traits import ELEMENTWISE
 from onnx_inspect.rewrite.context import Context
 
-_ELEMENTWISE = BROADCASTING | ops(
-    "Abs Cast Ceil Clip Cos Elu Erf Exp Floor Gelu HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log "
-    "Mish Neg Not Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Softsign Sqrt Tanh"
-)
+# A CastLike need not have the shape of its second input.
+_ELEMENTWISE = ELEMENTWISE - {"CastLike"}
 # Enough for an activation that is written out, and a bound on the work at each node.
 _MOST_NODES = 16
 

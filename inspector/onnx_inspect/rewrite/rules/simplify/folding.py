@@ -7,10 +7,10 @@ import numpy as np
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.call import Call, KernelError
-from onnx_inspect.ops.families import SHAPE_READERS
 from onnx_inspect.ops.operation import Operation
 from onnx_inspect.ops.registry import built_in_kernel
 from onnx_inspect.ops.schema import find_schema
+from onnx_inspect.ops.traits import SHAPE_READERS
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.facts.elements import SIZE_OPS
 from onnx_inspect.rewrite.facts.known import Facts

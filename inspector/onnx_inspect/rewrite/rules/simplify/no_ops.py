@@ -4,9 +4,8 @@ from contextlib import suppress
 from itertools import islice
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.ops.families import BROADCASTING, VIEWS
+from onnx_inspect.ops.traits import ARRANGING, BROADCASTING, VIEWS
 from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.facts.elements import ARRANGING
 from onnx_inspect.rewrite.facts.known import Unproved
 from onnx_inspect.rewrite.facts.shapes import cuts
 from onnx_inspect.rewrite.facts.sizes import broadcast

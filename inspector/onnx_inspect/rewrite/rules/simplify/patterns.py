@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from onnx_inspect.model.graph import Node
+from onnx_inspect.ops.traits import COMMUTATIVE
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.facts.known import Unproved
 from onnx_inspect.rewrite.patch import Patch
@@ -40,11 +41,11 @@ def require_sole_use(name: str, at: Context) -> None:
 
 
 def with_constant(node: Node, at: Context) -> tuple[str, Tensor] | None:
-    """The variable and the constant operand of arithmetic. Only Add and Mul may swap them."""
+    """The variable and the constant operand of arithmetic. Some may swap them."""
     if len(node.inputs) != 2 or "broadcast" in node.attributes:  # It aligned axes before opset 7.
         return None
     orders = [node.inputs, node.inputs[::-1]]
-    for variable, other in orders if node.op in ("Add", "Mul", "And", "Or") else orders[:1]:
+    for variable, other in orders if node.op in COMMUTATIVE else orders[:1]:
         if not at.weight(variable) and (constant := at.constant(other)) is not None:
             return variable, constant
     return None

@@ -1,7 +1,7 @@
 """Chains of operators that only give their input another shape."""
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.ops.families import REDUCTIONS, VIEWS
+from onnx_inspect.ops.traits import REDUCTIONS, VIEWS
 from onnx_inspect.rewrite.context import Context
 from onnx_inspect.rewrite.facts.known import Unproved
 from onnx_inspect.rewrite.forms import ints

@@ -6,8 +6,8 @@ from onnx import SparseTensorProto
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.ops.families import RANDOM
 from onnx_inspect.ops.schema import schema_of
+from onnx_inspect.ops.traits import COMMUTATIVE, RANDOM
 from onnx_inspect.rewrite.context import Context, Subject
 from onnx_inspect.rewrite.facts.elements import SIZE_OPS
 from onnx_inspect.rewrite.patch import Patch
@@ -15,7 +15,6 @@ from onnx_inspect.rewrite.rule import weight_rule
 from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
 from onnx_inspect.rewrite.splice import Declined
 
-_COMMUTATIVE = ("Add", "And", "Equal", "Mul", "Or", "Xor")
 # Large weights are read in full only where this many of their elements agree.
 _SAMPLE = 64
 
@@ -82,7 +81,7 @@ def merge_equal_weights(weight: Weight, at: Context) -> Patch | None:
 
 
 def _commutes(node: Node) -> bool:
-    return node.op in _COMMUTATIVE and not node.domain and "broadcast" not in node.attributes
+    return node.op in COMMUTATIVE and not node.domain and "broadcast" not in node.attributes
 
 
 def _twin(node: Node, at: Context, key: Callable[[Node], Hashable]) -> Node | None:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.rewrite.rules.repairs.baked.shapes import SIZE_INPUTS, Known, Operands
+from onnx_inspect.ops.traits import slot_of
+from onnx_inspect.rewrite.rules.repairs.baked.shapes import Known, Operands
 from onnx_inspect.rewrite.rules.repairs.baked.sizes import (
     Equation,
     Product,
@@ -64,8 +65,10 @@ LITERAL = Reading()
 
 def readings(node: Node, operands: Operands, factors: tuple[Size, ...]) -> Sequence[Reading]:
     """The literal one first. `factors` are the sizes that vary, as far as the node can see them."""
-    position = SIZE_INPUTS.get(node.op, len(operands))
-    operand = operands[position] if position < len(operands) and not node.domain else None
+    position = slot_of(node.op, "shape", "end")
+    if position is None or position >= len(operands) or node.domain:
+        return [LITERAL]
+    operand = operands[position]
     if not operand or not (entries := operand.entries) or not operands[0]:
         return [LITERAL]
     if node.op == "Reshape":

@@ -7,7 +7,15 @@ from functools import cache
 
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.types import ValueType
-from onnx_inspect.ops.families import RECURRENT
+from onnx_inspect.ops.traits import (
+    ARRANGING,
+    ATTENTION,
+    NORMALIZATIONS,
+    PRODUCTS,
+    SETTINGS,
+    SOFTMAXES,
+    role_of,
+)
 from onnx_inspect.progress import tick
 from onnx_inspect.rewrite.rules.repairs.baked.readings import (
     LITERAL,
@@ -16,13 +24,14 @@ from onnx_inspect.rewrite.rules.repairs.baked.readings import (
     readings,
     resizings,
 )
-from onnx_inspect.rewrite.rules.repairs.baked.shapes import SIZE_INPUTS, Conflict, Known, Operands
+from onnx_inspect.rewrite.rules.repairs.baked.shapes import Conflict, Known, Operands
 from onnx_inspect.rewrite.rules.repairs.baked.sizes import Equation, Size, factored, fixed, solved
 from onnx_inspect.rewrite.rules.repairs.baked.steps import Key, Step, Steps, truth
 from onnx_inspect.rewrite.rules.repairs.baked.stored import pattern_of
 
 _MOST_STORIES = 200
-_MOVERS = ("Cast", "Gather", "Identity", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze")
+_MOVERS = ARRANGING - {"Concat", "Expand", "Tile"} | {"Cast"}
+_LAYERS = (PRODUCTS | NORMALIZATIONS) - SOFTMAXES - ATTENTION - {"Einsum"}
 
 
 @dataclass(frozen=True)
@@ -170,13 +179,10 @@ class Search:
 
 def _may_resize(step: Step, position: int) -> bool:
     """Not the weights of a layer, which have the sizes that they have whatever they hold."""
-    node = step.node
-    if node.op in RECURRENT:
-        return position >= 5
-    is_layer = node.op in ("MatMul", "Gemm") or "Conv" in node.op or "Norm" in node.op
-    takes_sizes = node.op in (*SIZE_INPUTS, "Squeeze", "Unsqueeze", "Pad", "Split")
-    is_setting = position > 0 and (takes_sizes or node.op.startswith("Reduce"))
-    return not is_layer and not is_setting and node.op not in ("Reshape", "ConstantOfShape")
+    op, role = step.node.op, role_of(step.node.op, position)
+    if op in _LAYERS:
+        return role == "state"
+    return role not in SETTINGS and op != "Reshape"
 
 
 def _seeing(story: Story, values: Mapping[Key, Known]) -> Story:

@@ -12,23 +12,13 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.call import Call, KernelError
-from onnx_inspect.ops.families import SHAPE_READERS
 from onnx_inspect.ops.operation import Operation
 from onnx_inspect.ops.registry import built_in_kernel
 from onnx_inspect.ops.schema import Schema, find_schema
+from onnx_inspect.ops.traits import SHAPE_READERS
 from onnx_inspect.rewrite.rules.repairs.baked.sizes import Shape, Size, fixed, product
 from onnx_inspect.tensors.values import TYPE_CODES, DType, Tensor
 
-# The input in which each operator takes sizes.
-SIZE_INPUTS = {
-    "Reshape": 1,
-    "Expand": 1,
-    "Tile": 1,
-    "ConstantOfShape": 0,
-    "Slice": 2,
-    "Range": 1,
-    "Resize": 3,
-}
 _SMALL = 16
 # Sizes also pass through floats, as the scales of Resize do.
 _FOLLOWED = frozenset(map(np.dtype, (np.int64, np.int32, np.bool_, np.float32, np.float64)))
