@@ -7,10 +7,12 @@ import onnx
 import pytest
 
 from onnx_inspect import InspectError, kernel
-from onnx_inspect.analysis.tolerance import Tolerance
+from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy
 from onnx_inspect.cli.compare import describe
+from onnx_inspect.numerics.judge import judge
+from onnx_inspect.numerics.policy import Tolerance
 from onnx_inspect.runtime.client import Runtime
-from onnx_inspect.tensors.difference import difference
+from onnx_inspect.runtime.providers import short_name
 from onnx_inspect.tensors.values import FLOAT32
 from samples import sample
 
@@ -71,6 +73,6 @@ def test_tf32_is_allowed_for_in_products_on_cuda(provider, tf32, op, is_allowed)
     a, b = rng.standard_normal((2, 64, 64), np.float32)
     # TF32 keeps 10 of float32's 23 bits of fraction.
     cut_a, cut_b = ((x.view(np.int32) >> 13 << 13).view(np.float32) for x in (a, b))
-    tolerance = Tolerance(provider=provider, tf32=tf32)
-    assert tolerance.accepts(difference(a @ b, cut_a @ cut_b), FLOAT32, op) == is_allowed
+    tolerance = ProviderPolicy(Tolerance(), short_name(provider), tf32)
+    assert judge(a @ b, cut_a @ cut_b, tolerance.for_node(op, FLOAT32)).differs != is_allowed
     assert ("TF32" in (tolerance.note or "")) == (tf32 and provider.startswith("CUDA"))

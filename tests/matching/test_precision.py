@@ -12,10 +12,12 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import onnx_inspect
 from dice import Dice
-from onnx_inspect.analysis.agreement import lost_channel
-from onnx_inspect.analysis.tolerance import Tolerance
 from onnx_inspect.api.matching import compare_models
 from onnx_inspect.cli import main
+from onnx_inspect.numerics.channels import lost_channel
+from onnx_inspect.numerics.policy import (
+    MODEL,
+)
 from oracle import parse, run_onnxruntime
 
 FEED = {"x": Dice(1).floats(64, 16)}
@@ -145,15 +147,15 @@ def test_scores_that_became_zero_beside_coordinates(quantized, form):
 def test_channels_that_are_small_by_chance_are_not_lost():
     dice = Dice(0)
     logits = dice.floats(4, 5000)
-    assert not lost_channel(logits, logits + dice.floats(4, 5000) / 20, Tolerance())
+    assert not lost_channel(logits, logits + dice.floats(4, 5000) / 20, MODEL)
     chances = np.tile(np.float32([0.998, 0.001, 0.001]), (8, 1))
-    assert not lost_channel(chances, np.round(chances * 255) / 255, Tolerance())
+    assert not lost_channel(chances, np.round(chances * 255) / 255, MODEL)
 
 
 def test_a_rare_class_that_rounds_to_zero_is_not_lost():
     rows = np.tile(np.float32([300, 200, 0.8, 0.001]), (8, 1))
-    assert not lost_channel(rows, rows * np.float32([1, 1, 1, 0]), Tolerance())
-    assert lost_channel(rows, rows * np.float32([1, 1, 0, 0]), Tolerance()).channels == (2, 3)
+    assert not lost_channel(rows, rows * np.float32([1, 1, 1, 0]), MODEL)
+    assert lost_channel(rows, rows * np.float32([1, 1, 0, 0]), MODEL).channels == (2, 3)
 
 
 @pytest.mark.parametrize("keep_io_types", [True, False])

@@ -10,15 +10,15 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report
 from onnx_inspect.inputs.carrying import Pairs, carried, pairs_of
 from onnx_inspect.inputs.layout import Layout
+from onnx_inspect.model.locate import finding_at
+from onnx_inspect.numerics.judge import Agreement, judge
+from onnx_inspect.numerics.policy import CHUNKS
 from onnx_inspect.run.execute import NodeFailure, execute
 from onnx_inspect.run.job import Job
-from onnx_inspect.run.noise import is_noise, noise_floor
-from onnx_inspect.tensors.difference import Difference, difference
+from onnx_inspect.run.noise import NoiseRuns
+from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.tensors.values import Value
 from onnx_inspect.text import listed
-
-# Sums over other lengths round otherwise, even where every weight is a round number.
-_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,14 @@ def check_chunks(job: Job, size: int, dim: str | None, chosen: Pairs | None) -> 
     except NodeFailure as failure:
         failed = replace(failure.finding, message=failure.finding.message + where)
         return replace(report, findings=(failed,))
-    found = {name: difference(_joined(pieces[name], value), value) for name, value in whole.items()}
-    return replace(report, findings=_mismatches(job, whole, found), differences=found)
+    noise = NoiseRuns(job, whole)
+    judged = {
+        name: judge(value, _joined(pieces[name], value), CHUNKS, noise.of(name)).swapped()
+        for name, value in whole.items()
+    }
+    findings = tuple(_mismatch(job, name, each) for name, each in judged.items() if each.differs)
+    differences = {name: each.difference for name, each in judged.items()}
+    return replace(report, findings=findings, differences=differences)
 
 
 def _axes_along(
@@ -121,21 +127,9 @@ def _shape(value: Value) -> tuple[int, ...]:
     return value.shape if isinstance(value, np.ndarray) else ()
 
 
-def _mismatches(
-    job: Job, whole: Mapping[str, Value], found: Mapping[str, Difference]
-) -> tuple[Finding, ...]:
-    apart = {name: each for name, each in found.items() if not each.within(_ROUNDING)}
-    floor = noise_floor(job, whole) if apart else {}
-    findings = []
-    for name, each in apart.items():
-        if not is_noise(each, floor[name]):
-            node = job.revision.graph.producers.get(name)
-            finding = Finding(
-                "mismatch",
-                f"'{name}' differs between the chunks and the whole: {each}",
-                advice="look for state that is not carried, or a layer that looks ahead",
-            )
-            if node:
-                finding = replace(finding, node=node.label, op=node.op, node_id=node.id)
-            findings.append(finding)
-    return tuple(findings)
+def _mismatch(job: Job, name: str, found: Agreement) -> Finding:
+    message = f"'{name}' differs between the chunks and the whole: {found}"
+    advice = "look for state that is not carried, or a layer that looks ahead"
+    if node := job.revision.graph.producers.get(name):
+        return finding_at(node, "mismatch", message, advice=advice)
+    return Finding("mismatch", message, advice=advice)

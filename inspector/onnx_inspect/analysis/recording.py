@@ -1,16 +1,15 @@
 """A finished run, as the values that it computed."""
 
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from onnx_inspect.ops.traits import SHAPE_READERS, role_of
 from onnx_inspect.progress import tick
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
-from onnx_inspect.run.noise import noise_floor
+from onnx_inspect.run.noise import NoiseRuns
 from onnx_inspect.run.tape import Cell, Step, upstream
-from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.tensors.likeness import Lookalikes
 from onnx_inspect.tensors.values import Value
 
@@ -67,14 +66,9 @@ class Recording:
             tick("Matching values", done, len(self.main))
             yield place, self.read(place)
 
-    def noise(self, places: Iterable[Place]) -> dict[Place, Difference]:
-        """The noise floor of any values of the main graph."""
-        wanted = {place.name: place for place in places if place.is_main}
-        if not wanted:
-            return {}
-        exposed = replace(self.job, revision=self.job.revision.exposing(wanted))
-        floors = noise_floor(exposed, {name: self.read(place) for name, place in wanted.items()})
-        return {place: floors[name] for name, place in wanted.items()}
+    def noise(self, places: Iterable[Place]) -> NoiseRuns:
+        """For those of the values that are in the main graph."""
+        return NoiseRuns(self.job, {p.name: self.read(p) for p in places if p.is_main})
 
     def drawn_by(self, steps: Iterable[Step]) -> set[Cell]:
         """The values that depend on these steps' outputs."""

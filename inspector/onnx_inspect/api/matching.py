@@ -9,7 +9,6 @@ from onnx import ModelProto
 from onnx_inspect.analysis.expected.check import check
 from onnx_inspect.analysis.expected.report import ExpectedReport
 from onnx_inspect.analysis.expected.saved import read_saved
-from onnx_inspect.analysis.tolerance import Tolerance
 from onnx_inspect.analysis.versus.models import compare
 from onnx_inspect.analysis.versus.ports import pair_inputs
 from onnx_inspect.analysis.versus.report import ModelsReport
@@ -19,6 +18,9 @@ from onnx_inspect.inputs.feed import Feed, make_feed
 from onnx_inspect.model.load import load
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
+from onnx_inspect.numerics.policy import (
+    Tolerance,
+)
 from onnx_inspect.run.job import Job
 from onnx_inspect.session import Session
 from onnx_inspect.tensors.values import describe

@@ -11,7 +11,7 @@ from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.validity import check_validity
 from onnx_inspect.rewrite.cases import CURRENT, Case, OtherCases, overriding
-from onnx_inspect.rewrite.judge import judge
+from onnx_inspect.rewrite.judge import compare_runs
 from onnx_inspect.rewrite.result import Applied, Rewritten
 from onnx_inspect.rewrite.rule import Effect
 from onnx_inspect.rewrite.runs import Run, run
@@ -135,7 +135,7 @@ class Checker:
             verdict = "unchecked" if new.failure.kind == "unsupported" else "different"
             detail = f"the new model fails at {in_brief(new.failure)}"
         else:
-            verdict, detail = judge(old, new, shared)
+            verdict, detail = compare_runs(old, new, shared)
         if verdict == "different" and intent == "repairs" and self._was_wrong(case, old, new, done):
             return _against_declared(case, old, new)
         return _Outcome(Trial(case.label, verdict, detail), case, old, new)

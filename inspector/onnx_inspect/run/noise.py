@@ -1,79 +1,130 @@
-"""The noise floor: how far rounding alone moves a model's outputs.
+"""Measuring how far rounding alone moves a model's values, by nudging their last digits."""
 
-It is measured by moving each weight and float input by one unit in the last place.
-"""
-
-import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from math import isfinite
 
 import numpy as np
 
-from onnx_inspect.ops.operation import Operation
-from onnx_inspect.run.dispatch import Delegated
+from onnx_inspect.numerics.judge import Noise, reach
+from onnx_inspect.numerics.policy import epsilon
+from onnx_inspect.ops.traits import FUSIBLE, INTERPOLATING, RESIZING, SATURATING, SETTINGS, role_of
 from onnx_inspect.run.job import Job
-from onnx_inspect.run.machine import Machine
-from onnx_inspect.run.tape import Cell, Step
+from onnx_inspect.run.machine import run_job
+from onnx_inspect.run.tape import Step
 from onnx_inspect.tensors.difference import Difference, difference
-from onnx_inspect.tensors.values import Tensor, Value, is_float, limits_of
+from onnx_inspect.tensors.values import Tensor, Value, Values, is_float, limits_of
 
-# Two roundings of one computation differ by about the noise. Up to this many times it is chance.
-MARGIN = 4
-# How many inputs are measured quantities. The last place of the others decides a shape.
-_QUANTITIES = {"Resize": 1, "Upsample": 1, "Range": 0}
-# What a fusion may compute in another order, and so round in another way.
-_INEXACT = re.compile(
-    r"Add|Sub|Mul|Div|Sum|Reciprocal|Sqrt|Pow|Erf|Tanh|Sigmoid|MatMul|Gemm|Conv|Reduce(Mean|Sum)"
-    r"|.*Normalization"
-)
+_RESULT_ULPS = 4
+# A seed and a direction. Each has its opposite, since a boundary lies on only one side.
+_RESULT_TRIALS = ((10, 1), (10, -1), (11, 1), (11, -1))
+_APPROXIMATED = SATURATING | {"Softmax"}
 _PIECE = 1 << 20
 
 
-def noise_floor(job: Job, outputs: Mapping[str, Value], trials: int = 2) -> dict[str, Difference]:
-    """For each of the job's `outputs`, the most that it moved. Each trial costs one run.
+class NoiseRuns:
+    """The noise in some `values` of a job's main graph. Each trial costs a run, when first needed.
 
-    A trial that fails, or that changes a shape or gives a NaN, tells nothing, and so excuses
-    nothing. Random operators draw the same in every trial.
+    A floor comes from moving each weight and input by `ulps` units in the last place. A reach comes
+    from moving what the nodes compute too, which also stirs a model of round numbers.
     """
-    floor = dict.fromkeys(outputs, Difference())
-    for trial in range(trials):
-        for name, value in shaken_values(job, outputs, trial, 1).items():
-            moved = difference(outputs[name], value)
-            if isfinite(moved.absolute) and moved.absolute > floor[name].absolute:
-                floor[name] = moved
-    return floor
+
+    def __init__(self, job: Job, values: Values, *, floors: int = 2, ulps: int = 1) -> None:
+        self._job = replace(job, revision=job.revision.exposing(values))
+        self._values, self._count, self._ulps = values, floors, ulps
+        self._floors: dict[int, dict[str, Difference]] = {}
+        self._results: dict[tuple[int, int], Values] = {}
+
+    def of(self, name: str) -> Noise:
+        if name not in self._values:
+            return Noise()
+        reaches = (reach(self._values[name], moved) for moved in self.stirred(name))
+        return Noise(self.floors(name), (each for each in reaches if each is not None))
+
+    def floors(self, name: str) -> Iterator[Difference]:
+        for seed in range(self._count):
+            if seed not in self._floors:
+                moved = self._run(_Nudger(seed, self._ulps, results=False))
+                self._floors[seed] = {n: difference(self._values[n], v) for n, v in moved.items()}
+            if name in self._floors[seed]:
+                yield self._floors[seed][name]
+
+    def stirred(self, name: str) -> Iterator[Value]:
+        """The value in each trial that also moves results."""
+        for trial in _RESULT_TRIALS:
+            if trial not in self._results:
+                ulps = trial[1] * max(self._ulps, _RESULT_ULPS)
+                self._results[trial] = self._run(_Nudger(trial[0], ulps, results=True))
+            if name in self._results[trial]:
+                yield self._results[trial][name]
+
+    def measured(self, name: str) -> Difference | None:
+        """The most that the trials so far have moved a value."""
+        moved = [run[name] for run in self._floors.values() if name in run]
+        stirred = (run[name] for run in self._results.values() if name in run)
+        moved += (difference(self._values[name], value) for value in stirred)
+        finite = (each for each in moved if isfinite(each.absolute))
+        return max(finite, key=lambda each: each.absolute, default=None)
+
+    def _run(self, nudger: "_Nudger") -> Values:
+        """A trial that fails tells nothing. Random operators draw the same in every trial."""
+        machine = run_job(
+            self._job, "Measuring noise", on_inputs=nudger.inputs, on_result=nudger.result
+        )
+        return {} if machine.failure else machine.read_all(self._values)
 
 
-def shaken_values(
-    job: Job, names: Iterable[str], seed: int, ulps: int, results: bool = False
-) -> dict[str, Value]:
-    """The outputs of one trial, or none if it fails. Negative `ulps` go the opposite way.
+class _Nudger:
+    """Nudges values as they are read, so that no copy of the weights is kept."""
 
-    With `results`, what the nodes compute is nudged too, which reaches models of round numbers.
-    """
-    machine = _Shaken.start(job, {}, recording=False)
-    assert isinstance(machine, _Shaken)
-    machine.seed, machine.ulps, machine.results = seed, ulps, results
-    return {} if machine.finish("Measuring noise") else machine.read_all(names)
+    def __init__(self, seed: int, ulps: int, *, results: bool) -> None:
+        self._seed, self._ulps, self._results = seed, ulps, results
+
+    def inputs(self, step: Step, values: list[Value]) -> list[Value]:
+        op = step.node.op
+        for slot, cell in enumerate(step.inputs):
+            if role_of(op, slot) in SETTINGS:  # Their last place decides a shape.
+                continue
+            is_given = cell.step is None or cell.is_constant
+            is_inexact = self._results and cell.step and cell.step.node.op in FUSIBLE
+            # An average or a sum of quantized values can lie exactly between two steps.
+            is_quantized = op == "QuantizeLinear" and not slot and not is_given
+            if is_given or is_inexact or is_quantized:
+                values[slot] = _nudged(values[slot], self._rng(cell.name), self._ulps, is_quantized)
+        return values
+
+    def result(self, step: Step, name: str, value: Value) -> Callable[[], Value] | None:
+        """Some operators are as far off in a result near zero as in a large one."""
+        if not self._results or not isinstance(value, np.ndarray) or not _is_computed_in(value):
+            return None
+        op = step.node.op
+        picks = op in RESIZING and step.node.attributes.get("mode", "nearest") == "nearest"
+        if op not in _APPROXIMATED and (op not in INTERPOLATING or picks or op == "Range"):
+            return None
+        scale = float(np.abs(value).max(initial=0, where=np.isfinite(value)))
+        size = epsilon(value.dtype) * (min(scale, 1.0) if op in _APPROXIMATED else scale)
+        errors = self._rng(name).uniform(-size, size, value.shape) * np.sign(self._ulps)
+        moved = np.asarray(value + errors, value.dtype)
+        return lambda: moved
+
+    def _rng(self, name: str) -> np.random.Generator:
+        return np.random.default_rng([self._seed, zlib.crc32(name.encode())])
 
 
-def is_noise(found: Difference, floor: Difference) -> bool:
-    """Whether rounding explains a difference. Labels and indices count by how many changed."""
-    if found.discrete:
-        return found.differing <= MARGIN * floor.differing
-    return found.absolute <= MARGIN * floor.absolute
+def _is_computed_in(tensor: Tensor) -> bool:
+    return is_float(tensor.dtype) and tensor.itemsize > 1
 
 
 @np.errstate(all="ignore")
-def nudged(value: Value, rng: np.random.Generator, ulps: int = 1, computed: bool = False) -> Value:
+def _nudged(value: Value, rng: np.random.Generator, ulps: int, computed: bool) -> Value:
     """Each float up or down by `ulps` units in the last place, or by one if it is 16 bits wide.
 
     Round numbers stay, unless they are `computed`: exponents, masks and ids were never rounded.
     """
     if isinstance(value, list):
-        return [nudged(item, rng, ulps, computed) for item in value]
-    if not isinstance(value, np.ndarray) or not is_float(value.dtype) or value.itemsize < 2:
+        return [_nudged(item, rng, ulps, computed) for item in value]
+    if not isinstance(value, np.ndarray) or not _is_computed_in(value):
         return value
     moved = value.flatten()
     pieces = [moved[start : start + _PIECE] for start in range(0, moved.size, _PIECE)]
@@ -90,22 +141,3 @@ def nudged(value: Value, rng: np.random.Generator, ulps: int = 1, computed: bool
 
 def _is_round(piece: Tensor) -> bool:
     return not (np.modf(piece.astype(np.float64) * 64)[0] != 0).any(where=~np.isnan(piece))
-
-
-class _Shaken(Machine):
-    """Nudges inputs, initializers and constants as they are read, so no copy of them is kept."""
-
-    seed, ulps, results = 0, 1, False
-
-    def _compute(
-        self, step: Step, handler: Operation | Delegated, values: list[Value]
-    ) -> list[Cell]:
-        for position, cell in enumerate(step.inputs[: _QUANTITIES.get(step.node.op)]):
-            is_given = cell.step is None or cell.is_constant
-            is_inexact = self.results and cell.step and _INEXACT.fullmatch(cell.step.node.op)
-            # An average or a sum of quantized values can lie exactly between two steps.
-            is_quantized = step.node.op == "QuantizeLinear" and not position and not is_given
-            if is_given or is_inexact or is_quantized:
-                rng = np.random.default_rng([self.seed, zlib.crc32(cell.name.encode())])
-                values[position] = nudged(values[position], rng, self.ulps, is_quantized)
-        return super()._compute(step, handler, values)

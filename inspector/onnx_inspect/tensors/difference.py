@@ -1,6 +1,7 @@
 """Measures of the difference between two values."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,9 +49,12 @@ class Difference:
     def is_zero(self) -> bool:
         return not self.absolute
 
-    def within(self, relative: float, absolute: float = 0.0) -> bool:
-        """Whether it is at most `absolute + relative * scale`. Discrete values must be equal."""
-        return self.absolute <= (0.0 if self.discrete else absolute + relative * self.scale)
+    def swapped(self) -> "Difference":
+        """With the second value first."""
+        clash = self.clash and re.sub(
+            r"^(.*) against (.*?)( in item.*)?$", r"\2 against \1\3", self.clash
+        )
+        return replace(self, elements=self.elements and self.elements[::-1], clash=clash)
 
     def __str__(self) -> str:
         if self.clash or not self.elements:
@@ -116,6 +120,19 @@ def gaps(first: Tensor, second: Tensor) -> Tensor:
     return apart
 
 
+def flat_numbers(value: Value) -> Tensor | None:
+    """All the numbers of a tensor, a sequence or a map in one vector. None if it holds text."""
+    if isinstance(value, dict):
+        value = np.array([value[key] for key in sorted(value)])
+    if isinstance(value, list):
+        parts = [part for part in map(flat_numbers, value) if part is not None]
+        return np.concatenate(parts) if parts else None
+    if value is None or _is_text(value):
+        return None
+    is_narrow_float = is_float(value.dtype) and value.itemsize < 4
+    return (value.astype(np.float32) if is_narrow_float else value).reshape(-1)
+
+
 def _is_text(tensor: Tensor) -> bool:
     return tensor.dtype.kind in "OUS"
 
@@ -152,6 +169,10 @@ def _of_numbers(first: Tensor, second: Tensor) -> Difference:
     flat_first, flat_second = first.reshape(-1), second.reshape(-1)
     for start in range(0, first.size, _PIECE):
         x, y = flat_first[start : start + _PIECE], flat_second[start : start + _PIECE]
+        if np.array_equal(x, y) and (largest := np.abs(a := _wide(x)).max()) < _MASK_FILL:
+            scale = max(scale, float(largest))
+            products += np.vdot(a, a).real
+            continue
         a, b = _wide(x), _wide(y)
         apart = gaps(x, y) if discrete else gaps(a, b)
         if count := np.count_nonzero(apart != 0):

@@ -11,13 +11,14 @@ from onnx_inspect.analysis.compare.counterpart import Counterpart
 from onnx_inspect.analysis.compare.lockstep import Lockstep
 from onnx_inspect.analysis.compare.optimizers import DROPOUT_OPTIMIZERS, Search
 from onnx_inspect.analysis.compare.outcome import OutputJudge
+from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy
 from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison, OutputComparison
 from onnx_inspect.analysis.compare.wording import as_luck, mismatch_finding
 from onnx_inspect.analysis.diagnose.findings import diagnose
-from onnx_inspect.analysis.tolerance import Tolerance
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, faults_first
 from onnx_inspect.inputs.feed import Feed
+from onnx_inspect.numerics.policy import Tolerance
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.job import Job
 from onnx_inspect.runtime.client import Runtime, Timing
@@ -52,7 +53,7 @@ def compare_job(
     Without `blame`, an `optimizer` finding does not name the optimizers, which saves the search.
     """
     tf32 = runtime.provider_options.get("use_tf32", "1").lower() not in ("0", "false")
-    tolerance = Tolerance(rtol, atol, runtime.provider, tf32)
+    policies = ProviderPolicy(Tolerance(rtol, atol), short_name(runtime.provider), tf32)
     if timeout is not None and not 0 < timeout < 1e9:
         raise InspectError(f"the timeout is {timeout}, and must be a positive number of seconds")
     own = _run_ours(job, feed)
@@ -63,7 +64,7 @@ def compare_job(
     counterpart = Counterpart(job, runtime)
     values = counterpart.start(expose=own.fits)
     placement = _placement(runtime, counterpart)
-    lockstep = Lockstep(job, counterpart, tolerance, keep_values=own.fits)
+    lockstep = Lockstep(job, counterpart, policies, keep_values=own.fits)
     if counterpart.reads_versions():
         lockstep.run(values)
     rows = _with_timings(lockstep.rows, counterpart.result.timings)
@@ -72,12 +73,12 @@ def compare_job(
         *_in_running_order([*_mismatches(rows), *counterpart.findings], rows),
     ]
     outputs: list[OutputComparison] = []
-    notes = [tolerance.note, *_notes(rows.values(), own.fits)]
+    notes = [policies.note, *_notes(rows.values(), own.fits)]
     if counterpart.runs_optimized():
         notes.append("With its optimizations on, as they are by default, onnxruntime does run it.")
     if not counterpart.failure:
         found, outputs, unchecked = _end_to_end(
-            job, runtime, tolerance, own.outputs, counterpart, lockstep, blame
+            job, runtime, policies, own.outputs, counterpart, lockstep, blame
         )
         findings += found
         notes += unchecked
@@ -155,7 +156,7 @@ def _in_running_order(found: list[Finding], rows: Mapping[int, NodeComparison]) 
 def _end_to_end(
     job: Job,
     runtime: Runtime,
-    tolerance: Tolerance,
+    policies: ProviderPolicy,
     own: Values,
     counterpart: Counterpart,
     lockstep: Lockstep,
@@ -167,13 +168,13 @@ def _end_to_end(
     seen = {name: d for name, d in apart.items() if only_rounds and math.isfinite(d.absolute)}
     # Noise cannot be measured from a NaN that only our run has.
     base = {**own, **{name: theirs[name] for name in apart if only_rounds and name not in seen}}
-    judge = OutputJudge(job, tolerance, base, lockstep.precisions, {row.op for row in rows}, seen)
+    judge = OutputJudge(job, policies, base, lockstep.precisions, {row.op for row in rows}, seen)
     trains = any(row.op == "Dropout" and row.status == "random" for row in rows)
     search = Search(runtime, counterpart.model, judge, theirs, DROPOUT_OPTIMIZERS if trains else ())
     findings = search.findings(blame)
     optimized = {n: difference(v, search.reference.get(n)) for n, v in search.optimized.items()}
     outputs = [
-        OutputComparison(name, apart.get(name), optimized.get(name), judge.noise(name))
+        OutputComparison(name, apart.get(name), optimized.get(name), judge.noise.measured(name))
         for name in job.revision.graph.output_names
     ]
     return findings, outputs, judge.notes(optimized)

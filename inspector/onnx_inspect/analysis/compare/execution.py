@@ -72,6 +72,10 @@ class Execution:
         handler, _ = dispatcher.choose(self.node, self.frame.opsets, self.inputs)
         return handler if isinstance(handler, Operation) else None
 
+    @property
+    def only_moves(self) -> bool:
+        return bool(self.operation and self.operation.kernel.moves)
+
     def again(self, changed: Mapping[str, Value], node: Node | None = None) -> dict[str, Value]:
         """The outputs with some values, or the node, changed. Empty if it then fails."""
         job, feed = self.machine.job, self.values | dict(changed)

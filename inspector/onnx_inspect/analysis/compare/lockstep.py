@@ -12,26 +12,26 @@ from dataclasses import replace
 
 from onnx_inspect.analysis.compare.counterpart import Counterpart
 from onnx_inspect.analysis.compare.execution import Execution
+from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy
 from onnx_inspect.analysis.compare.report import NodeComparison
-from onnx_inspect.analysis.compare.verdict import Verdict, judge
-from onnx_inspect.analysis.tolerance import Tolerance, precision_of
+from onnx_inspect.analysis.compare.verdict import Verdict, judge_node
 from onnx_inspect.findings import Finding
+from onnx_inspect.numerics.policy import precision_of
 from onnx_inspect.progress import tick
 from onnx_inspect.run.computing import computing
 from onnx_inspect.run.control import find_control
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Cell, Frame, FrameKey, Step
-from onnx_inspect.runtime.providers import short_name
 from onnx_inspect.tensors.difference import difference
 from onnx_inspect.tensors.values import DType, Value, Values
 
 
 class Lockstep:
     def __init__(
-        self, job: Job, counterpart: Counterpart, tolerance: Tolerance, keep_values: bool
+        self, job: Job, counterpart: Counterpart, policies: ProviderPolicy, keep_values: bool
     ) -> None:
-        self._job, self._counterpart, self._tolerance = job, counterpart, tolerance
+        self._job, self._counterpart, self._policies = job, counterpart, policies
         self._keep_values = keep_values
         self._forced: dict[tuple[FrameKey, str], Value] = {}
         self._led = Machine.start(job, self._forced, recording=False)
@@ -152,7 +152,7 @@ class Lockstep:
     ) -> Verdict:
         if len(theirs) < len(ours):
             return Verdict("unchecked", remark="onnxruntime gave no result for it")
-        if step.engine == "onnxruntime" and short_name(self._tolerance.provider) == "cpu":
+        if step.engine == "onnxruntime" and self._policies.provider == "cpu":
             return Verdict("unchecked", remark="it has no NumPy kernel")
         if is_random and (
             step.is_return or not any(difference(ours[n], theirs[n]).clash for n in ours)
@@ -160,7 +160,7 @@ class Lockstep:
             return Verdict("random", remark="it draws random numbers")
         if (known := self._verdicts.get(step.node.id)) and known.status == "mismatch":
             return known
-        return judge(execution, ours, theirs, self._tolerance, self._counterpart)
+        return judge_node(execution, ours, theirs, self._policies, self._counterpart)
 
     def _record(
         self, step: Step, verdict: Verdict, theirs: Values, pairs: Mapping[str, tuple[Value, Value]]

@@ -2,25 +2,42 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from onnx_inspect.analysis.compare.execution import Execution
-from onnx_inspect.analysis.tolerance import Tolerance, accumulated, epsilon, precision_of
+from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy, accumulated
 from onnx_inspect.model.build import make_node
-from onnx_inspect.ops.traits import ARITHMETIC, ATTENTION, DECIDING, QUANTIZING, RECURRENT, RESIZING
+from onnx_inspect.numerics.judge import Agreement, Noise, judge, reach
+from onnx_inspect.numerics.policy import (
+    NODE,
+    Policy,
+    epsilon,
+    precision_of,
+)
+from onnx_inspect.ops.traits import ATTENTION, DECIDING, QUANTIZING, RECURRENT, RESIZING
 from onnx_inspect.tensors.difference import difference, gaps
-from onnx_inspect.tensors.values import FLOAT32, Tensor, Value, Values, is_float, limits_of
+from onnx_inspect.tensors.values import FLOAT32, DType, Tensor, Value, Values, limits_of
 
-_SHAKE_ULPS = 4
-_MOST_SHAKEN = 1e-4
+_NUDGE_ULPS = 4
+_LARGEST_NUDGE = 1e-4
 _RANDOM_TRIALS = 6
 _MOST_SCALED = 8
 _RARE_SHARE = 0.01
 
 
+def node_agreement(
+    execution: Execution, ours: Values, theirs: Values, name: str, policies: ProviderPolicy
+) -> Agreement:
+    """By the plain policy of the node's operator."""
+    policy = _policy(execution, policies, precision_of([ours[name]]))
+    return judge(ours[name], theirs[name], policy, _noise(execution, name, ours[name], _NUDGE_ULPS))
+
+
 def excuse(
-    execution: Execution, ours: Values, theirs: Values, name: str, tolerance: Tolerance
+    execution: Execution, ours: Values, theirs: Values, name: str, policies: ProviderPolicy
 ) -> str | None:
     """Why the two sides may differ as they do in the output `name`, if they may."""
     node, a, b = execution.node, ours[name], theirs[name]
@@ -32,49 +49,47 @@ def excuse(
         return "equal candidates were chosen in another order"
     if node.op in RESIZING and _is_between_pixels(execution, gaps(a, b) > 0):
         return "some positions lie on the boundary between two pixels"
-    operation = execution.operation
-    if node.op in DECIDING or (operation and operation.kernel.moves):
+    if node.op in DECIDING or execution.only_moves:
         return None
-    dtype = precision_of([a])
-    if dtype is None:
-        if node.attributes.get("mode") in ("linear", "cubic") and gaps(a, b).max() <= 1:
-            return "the standard does not say how to round an interpolated integer"
-        is_rare = node.op in QUANTIZING and is_rare_step(gaps(a, b), 1)
-        on_boundary = is_rare or _is_within_reach(execution, name, a, b, 0.0, _SHAKE_ULPS)
-        return "some values lie on a rounding boundary" if on_boundary else None
-    lowest = limits_of(dtype).min
-    if node.op in ATTENTION and tolerance.accepts(
-        difference(np.maximum(a, lowest), np.maximum(b, lowest)), dtype, node.op
-    ):
-        return "one side masks with -inf, the other with the lowest float"
-    if tolerance.is_custom:
+    if (dtype := precision_of([a])) is None:
+        return _excuse_steps(execution, name, a, b)
+    policy, lowest = _policy(execution, policies, dtype), limits_of(dtype).min
+    noise = partial(_noise, execution, name, a)
+    if node.op in ATTENTION:
+        masked = np.maximum(a, lowest), np.maximum(b, lowest)
+        if not judge(*masked, policy, noise(_NUDGE_ULPS)).differs:
+            return "one side masks with -inf, the other with the lowest float"
+    if policies.tolerance.is_given:
         return None
-    found, summed = difference(a, b), accumulated(node.op, execution.inputs, a, dtype)
-    allowed = tolerance.relative(dtype, node.op) + summed
-    if found.within(allowed):
-        return "rounding adds up over many elements"
+    summed = accumulated(node.op, execution.inputs, a, dtype)
     # A long sum rounds as if its terms were further off, which a division by a variance magnifies.
-    ulps = max(_SHAKE_ULPS, min(summed, _MOST_SHAKEN) / epsilon(dtype))
-    if _is_within_reach(execution, name, a, b, allowed * found.scale, ulps):
+    ulps = max(_NUDGE_ULPS, min(summed, _LARGEST_NUDGE) / epsilon(dtype))
+    found = judge(a, b, replace(policy.plus(summed), allows_sensitive=True), noise(ulps))
+    if found.is_noise:
         return "the result is that sensitive to the last digits of its inputs"
-    if dtype == np.float64 and tolerance.accepts(found, FLOAT32, node.op):
-        return "the sides agree only to the precision of float32"
+    if not found.differs:
+        return "rounding adds up over many elements"
+    if dtype == np.float64:
+        ulps = epsilon(FLOAT32) / epsilon(dtype)
+        if not judge(a, b, _policy(execution, policies, FLOAT32), noise(ulps)).differs:
+            return "the sides agree only to the precision of float32"
     return None
 
 
-def hides_error(execution: Execution, ours: Value, theirs: Value, tolerance: Tolerance) -> bool:
-    """Whether large elements, such as a mask's -1e9, make a wrong small one look like rounding.
+def _excuse_steps(execution: Execution, name: str, ours: Tensor, theirs: Tensor) -> str | None:
+    """For integers and 8-bit floats."""
+    node, apart = execution.node, gaps(ours, theirs)
+    if node.attributes.get("mode") in ("linear", "cubic") and apart.max() <= 1:
+        return "the standard does not say how to round an interpolated integer"
+    if node.op not in QUANTIZING or not is_rare_step(apart, 1):
+        policy = replace(NODE, scale="tensor", allows_sensitive=True)
+        if not judge(ours, theirs, policy, _noise(execution, name, ours, _NUDGE_ULPS)).is_noise:
+            return None
+    return "some values lie on a rounding boundary"
 
-    Only where each element is copied or rounded once can it be held to its own size.
-    """
-    node, operation = execution.node, execution.operation
-    is_single = node.op in ARITHMETIC or (operation and operation.kernel.moves)
-    if not is_single or tolerance.is_custom or not isinstance(ours, np.ndarray):
-        return False
-    if ours.dtype.kind != "f" or ours.itemsize < 4 or not tolerance.is_full_precision:
-        return False
-    allowed = tolerance.relative(ours.dtype) * np.abs(ours) + limits_of(ours.dtype).tiny
-    return bool((gaps(ours, np.asarray(theirs)) > allowed).any())
+
+def _policy(execution: Execution, policies: ProviderPolicy, dtype: DType | None) -> Policy:
+    return policies.for_node(execution.node.op, dtype, execution.only_moves)
 
 
 def is_rare_step(apart: Tensor, step: float) -> bool:
@@ -134,25 +149,23 @@ def _is_between_pixels(execution: Execution, differs: Tensor) -> bool:
     return not differs.any()
 
 
-def _is_within_reach(
-    execution: Execution, name: str, ours: Tensor, theirs: Tensor, allowed: float, ulps: float
-) -> bool:
-    """Whether moving the inputs by a few units in the last place moves each element as far."""
-    reach = np.zeros(ours.shape)
-    for changed in _shaken(execution.values, ulps):
-        moved = execution.again(changed).get(name)
-        if isinstance(moved, np.ndarray) and moved.shape == ours.shape:
-            reach = np.maximum(reach, np.nan_to_num(gaps(ours, moved), posinf=0.0))
-    if execution.node.op in RECURRENT:
-        # Each element of a state feeds all those of the next time step.
-        reach = reach.max(tuple(range(1, reach.ndim)), keepdims=True)
-    if is_float(ours.dtype) and ours.itemsize > 1:
-        # A few trials can miss an element by chance, so its neighbours speak for it too.
-        reach = 2 * (reach + np.median(reach))
-    return bool((gaps(ours, theirs) <= reach + allowed).all())
+def _noise(execution: Execution, name: str, ours: Value, ulps: float) -> Noise:
+    """How far the output moves when the inputs move by a few units in the last place."""
+
+    def reaches() -> Iterator[Tensor]:
+        for changed in _nudged(execution.values, ulps):
+            if (moved := reach(ours, execution.again(changed).get(name))) is None:
+                continue
+            if execution.node.op in RECURRENT:
+                # Each element of a state feeds all those of the next time step.
+                steps = moved.reshape(len(np.asarray(ours)), -1)
+                moved = np.repeat(steps.max(1), steps.shape[1])
+            yield moved
+
+    return Noise(reaches=reaches())
 
 
-def _shaken(values: Values, ulps: float) -> Iterator[Values]:
+def _nudged(values: Values, ulps: float) -> Iterator[Values]:
     """The float values, all moved at random, and then each scaled up and down as a whole."""
     floats = {n: v for n, v in values.items() if isinstance(v, np.ndarray) and precision_of([v])}
     rng = np.random.default_rng(0)

@@ -5,9 +5,10 @@ from typing import get_args
 
 from onnx_inspect.analysis.compare.counterpart import Counterpart
 from onnx_inspect.analysis.compare.execution import Execution
+from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy
 from onnx_inspect.analysis.compare.report import Side, Status
-from onnx_inspect.analysis.compare.rounding import excuse, hides_error
-from onnx_inspect.analysis.tolerance import Tolerance, precision_of
+from onnx_inspect.analysis.compare.rounding import excuse, node_agreement
+from onnx_inspect.numerics.policy import precision_of
 from onnx_inspect.tensors.difference import Difference, difference
 from onnx_inspect.tensors.values import Value, Values
 
@@ -28,11 +29,11 @@ class Verdict:
         return order.index(self.status), self.introduced.relative if self.introduced else 0.0
 
 
-def judge(
+def judge_node(
     execution: Execution,
     ours: Values,
     theirs: Values,
-    tolerance: Tolerance,
+    policies: ProviderPolicy,
     counterpart: Counterpart,
 ) -> Verdict:
     """The verdict on the node's worst output.
@@ -43,23 +44,22 @@ def judge(
     read = [name for name in ours if name in graph.consumers or name in graph.output_names]
     verdicts = []
     for name in read or ours:
-        found = difference(ours[name], theirs[name])
-        dtype = precision_of([ours[name]])
-        if found.is_zero:
-            verdicts.append(Verdict("equal", name, found))
-        elif tolerance.accepts(found, dtype, execution.node.op):
-            is_wrong = hides_error(execution, ours[name], theirs[name], tolerance)
-            verdicts.append(Verdict("mismatch" if is_wrong else "rounding", name, found))
-        else:
-            remark = excuse(execution, ours, theirs, name, tolerance)
-            remark = remark or _kept_precision(execution, ours, name, tolerance, counterpart)
-            exact = None if found.clash else execution.in_float64().get(name)
-            if not remark and _differs_in_float64(execution, name, exact, found, counterpart):
-                verdicts.append(Verdict("mismatch", name, found, None, _NOT_PRECISION))
-                continue
-            closer = _closer(ours[name], theirs[name], exact)
-            status: Status = "rounding" if remark else "mismatch"
-            verdicts.append(Verdict(status, name, found, closer, remark))
+        agreement = node_agreement(execution, ours, theirs, name, policies)
+        found = agreement.difference
+        if not agreement.differs:
+            verdicts.append(Verdict("equal" if found.is_zero else "rounding", name, found))
+            continue
+        remark = excuse(execution, ours, theirs, name, policies)
+        remark = remark or _kept_precision(execution, ours, name, policies, counterpart)
+        if not remark and agreement.small:
+            verdicts.append(Verdict("mismatch", name, found, None, agreement.detail))
+            continue
+        exact = None if found.clash else execution.in_float64().get(name)
+        if not remark and _differs_in_float64(execution, name, exact, found, counterpart):
+            verdicts.append(Verdict("mismatch", name, found, None, _NOT_PRECISION))
+            continue
+        closer = _closer(ours[name], theirs[name], exact)
+        verdicts.append(Verdict("rounding" if remark else "mismatch", name, found, closer, remark))
     return max(verdicts, key=lambda verdict: verdict.rank)
 
 
@@ -67,7 +67,7 @@ def _kept_precision(
     execution: Execution,
     ours: Values,
     name: str,
-    tolerance: Tolerance,
+    policies: ProviderPolicy,
     counterpart: Counterpart,
 ) -> str | None:
     """Between float16 nodes onnxruntime may pass float32, so the inputs were not the same."""
@@ -76,10 +76,8 @@ def _kept_precision(
         return None
     if name not in (theirs := counterpart.of_node(execution) or {}):
         return None
-    found = difference(ours[name], theirs[name])
-    if tolerance.accepts(found, precision_of([ours[name]]), execution.node.op) or excuse(
-        execution, ours, theirs, name, tolerance
-    ):
+    differs = node_agreement(execution, ours, theirs, name, policies).differs
+    if not differs or excuse(execution, ours, theirs, name, policies):
         return f"onnxruntime kept the {given.name} inputs in float32"
     return None
 

@@ -10,15 +10,16 @@ from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.layout import Layout
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.types import ValueType
+from onnx_inspect.numerics.judge import judge
+from onnx_inspect.numerics.policy import BATCH_ROWS
 from onnx_inspect.run.debugger import Debugger
+from onnx_inspect.run.noise import NoiseRuns
 from onnx_inspect.run.tape import Cell, Step
 from onnx_inspect.tensors.values import Tensor, is_float
 
 _BATCH = re.compile(r"batch|^(n|b|bs|bsz)$", re.IGNORECASE)
 # Labels that exporters make up, which say nothing of their axis.
 _MADE_UP = re.compile(r"unk__\d+|s\d+|.*dynamic.*|.*_dim_?0|None", re.IGNORECASE)
-# Sums in another order move a result by far less than this share of its scale.
-_TOLERANCE = {2: 3e-2, 4: 1e-3, 8: 1e-6}
 
 
 def batch_axes(layout: Layout) -> dict[str, int]:
@@ -62,6 +63,8 @@ def row_finding(batch: Debugger, axes: Mapping[str, int]) -> Finding | None:
 class _Rows:
     def __init__(self, batch: Debugger, alone: Debugger, row: int, rows: int) -> None:
         self._batch, self._alone, self._row, self._rows = batch, alone, row, rows
+        outputs = alone.machine.read_all(alone.job.revision.graph.output_names)
+        self._noise = NoiseRuns(alone.job, outputs)
 
     def finding(self) -> Finding | None:
         batch, alone = self._batch.machine.root, self._alone.machine.root
@@ -70,7 +73,9 @@ class _Rows:
             # An output without a batch axis, such as a loss, is meant to mix the rows.
             if not ours or not theirs or ours.description == theirs.description:
                 continue
-            if (gap := self._gap(ours, theirs)) and (step := self._first_to_differ(ours, theirs)):
+            if (gap := self._gap(ours, theirs, name)) and (
+                step := self._first_to_differ(ours, theirs)
+            ):
                 message = (
                     f"rows of the batch affect each other from here on: row {self._row} of "
                     f"{self._rows} differs from the same row run alone, by {gap:.3g} in '{name}'"
@@ -88,7 +93,7 @@ class _Rows:
             ours, theirs = earlier
         return ours.step
 
-    def _gap(self, ours: Cell, theirs: Cell) -> float:
+    def _gap(self, ours: Cell, theirs: Cell, output: str = "") -> float:
         """By how much the row differs, or 0 where that is rounding or cannot be told."""
         whole, single = self._batch.read(ours), self._alone.read(theirs)
         if not isinstance(whole, np.ndarray) or not isinstance(single, np.ndarray):
@@ -96,14 +101,13 @@ class _Rows:
         is_shape = not is_float(whole.dtype) and whole.ndim < 2 and whole.shape == single.shape
         if is_shape or not single.size or whole.dtype.kind in "Oc":
             return 0.0
-        right = np.nan_to_num(single.astype(float), posinf=0, neginf=0)
-        gaps = (
-            np.abs(np.nan_to_num(part.astype(float), posinf=0, neginf=0) - right).max()
-            for part in self._parts(whole, single.shape)
-        )
-        gap = float(min(gaps, default=0))
-        share = _TOLERANCE.get(whole.dtype.itemsize, 0.2) if is_float(whole.dtype) else 0
-        return gap if gap > share * np.abs(right).max() else 0.0
+        noise = self._noise.of(output) if output else None
+        # Inside the model there is no measure of noise, so only the whole is judged there.
+        policy = BATCH_ROWS if output else replace(BATCH_ROWS, scale="tensor", by_channel=False)
+        judged = [judge(single, part, policy, noise) for part in self._parts(whole, single.shape)]
+        if not all(each.differs for each in judged):
+            return 0.0
+        return min(((each.small or each.difference).absolute for each in judged), default=0.0)
 
     def _parts(self, whole: Tensor, shape: tuple[int, ...]) -> list[Tensor]:
         """Where the row may be: the batch may be the outer or the inner part of a merged axis."""

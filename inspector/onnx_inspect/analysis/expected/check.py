@@ -6,13 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx_inspect.analysis.agreement import allows, lost_channel, lost_text
 from onnx_inspect.analysis.expected.pairing import UNRELATED, Pair, Pairing, squeezed
 from onnx_inspect.analysis.expected.report import ExpectedReport, SavedArray, Status
 from onnx_inspect.analysis.expected.wording import mismatch, unchecked_outputs, warnings
 from onnx_inspect.analysis.recording import Place, Recording, ancestry
-from onnx_inspect.analysis.tolerance import Tolerance
 from onnx_inspect.errors import InspectError
+from onnx_inspect.numerics.policy import (
+    MODEL,
+    Tolerance,
+)
 from onnx_inspect.progress import tick
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Cell
@@ -59,9 +61,9 @@ class _Matching:
     """Settles the arrays that agree first, since they tell where the others cannot be."""
 
     def __init__(self, run: Recording, saved: Mapping[str, Value], tolerance: Tolerance) -> None:
-        self.run, self.saved, self.tolerance = run, saved, tolerance
+        self.run, self.saved = run, saved
         self.outputs = [p for p in map(run.main.get, run.job.revision.graph.output_names) if p]
-        self.pairing = Pairing(run, saved)
+        self.pairing = Pairing(run, saved, tolerance.instead_of(MODEL))
         self.pairs: dict[str, Pair] = {}
         self.remarks: dict[str, str] = {}
         self.named: dict[str, list[Pair]] = {}
@@ -74,8 +76,7 @@ class _Matching:
             tick("Matching by value", done, len(saved))
             self._propose(name)
         best = (pairs[0] for pairs in (*self.named.values(), *self.alike.values()) if pairs)
-        doubtful = (p.place for p in best if not allows(tolerance, p.difference, p.rounding))
-        self.noise = {} if tolerance.is_custom else run.noise(doubtful)
+        self.noise = run.noise(pair.place for pair in best if pair.agreement.differs)
         self.agreed: set[str] = set()
         self.cleared: set[Cell] = set()  # What went into a value that agrees.
         self._agree(saved, self.named)
@@ -110,17 +111,14 @@ class _Matching:
                         self.cleared |= ancestry([pair.place.cell], self.cleared)
 
     def _agrees(self, name: str, pair: Pair) -> bool:
-        found, noise = pair.difference, self.noise.get(pair.place)
         if pair.how == "value" and pair.distance > _CLOSE:
             return False
-        if not allows(self.tolerance, found, pair.rounding, noise):
-            return False
-        if pair.place in self.outputs and not found.is_zero:
-            value = self.run.read(pair.place)
-            if lost := lost_channel(pair.saved, value, self.tolerance):
-                self.remarks[name] = lost_text(lost)
-                return False
-        return True
+        found, place = pair.agreement, pair.place
+        if found.differs and place.is_main:
+            found = self.pairing.judge(place, pair.saved, self.noise.of(place.name))
+        if found.differs and found.detail:
+            self.remarks[name] = found.detail
+        return not found.differs
 
     def _why_fused(self, name: str) -> str | None:
         """An exporter folds a BatchNorm into its Conv, whose own result is then in no value."""

@@ -3,16 +3,20 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onnx_inspect.analysis.agreement import rounding_of
 from onnx_inspect.analysis.expected.modules import Modules
 from onnx_inspect.analysis.expected.report import How
 from onnx_inspect.analysis.recording import Place, Recording
+from onnx_inspect.numerics.judge import Agreement, Noise, judge
+from onnx_inspect.numerics.policy import (
+    Policy,
+    rounding_of,
+)
 from onnx_inspect.run.tape import Cell
-from onnx_inspect.tensors.difference import Difference, difference
+from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.tensors.likeness import distance
 from onnx_inspect.tensors.values import Tensor, Value, is_numbers
 
@@ -28,16 +32,20 @@ class Pair:
     how: How
     saved: Value  # In the value's layout.
     layout: str | None
-    difference: Difference
+    agreement: Agreement  # Without noise, and with the model's value first.
     distance: float
     rounding: float
+
+    @property
+    def difference(self) -> Difference:
+        return self.agreement.difference
 
 
 class Pairing:
     """Each method gives its pairs with the likeliest first."""
 
-    def __init__(self, run: Recording, saved: Mapping[str, Value]) -> None:
-        self._run, self._saved = run, saved
+    def __init__(self, run: Recording, saved: Mapping[str, Value], policy: Policy) -> None:
+        self._run, self._saved, self._policy = run, saved, policy
         self.modules = Modules(run, saved)
         self._named: defaultdict[str, list[Place]] = defaultdict(list)
         for place in run.places:
@@ -69,6 +77,11 @@ class Pairing:
     def among(self, places: Iterable[Place], how: How, name: str) -> list[Pair]:
         return self._pairs(places, how, self._saved[name])
 
+    def judge(self, place: Place, saved: Value, noise: Noise | None = None) -> Agreement:
+        is_output = place.is_main and place.name in self._run.job.revision.graph.output_names
+        policy = replace(self._policy, by_channel=is_output)
+        return judge(saved, self._run.read(place), policy, noise, same_type=False).swapped()
+
     def _pairs(self, places: Iterable[Place], how: How, saved: Value) -> list[Pair]:
         pairs = (self._closest_layout(place, how, saved) for place in places)
         return _ranked([pair for pair in pairs if pair])
@@ -91,11 +104,12 @@ class Pairing:
 
     def _pair(self, place: Place, how: How, saved: Value, layout: str | None) -> Pair:
         value = self._run.read(place)
-        found = difference(value, saved, same_type=False)
+        agreement = self.judge(place, saved)
+        found = agreement.difference
         apart = 0.0 if found.is_zero else math.inf
         if apart and not found.clash and is_numbers(saved) and is_numbers(value):
             apart = distance(saved, value)
-        return Pair(place, how, saved, layout, found, apart, rounding_of(value, saved))
+        return Pair(place, how, saved, layout, agreement, apart, rounding_of(value, saved))
 
 
 def squeezed(tensor: Tensor) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ from onnx_inspect.findings import Finding
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.source import source_of
 from onnx_inspect.run.tape import Cell
+from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.text import counted, listed
 
 _IDLE = ("Constant", "Identity")
@@ -50,7 +51,7 @@ def mismatch(
         advice = "save more of the values between, to narrow it down"
         if any(array.status == "unmatched" for array in arrays):
             advice = f"an unmatched array may differ earlier; {advice}"
-    if first.difference and first.difference.within(_TF32) and not first.remark:
+    if first.difference and _may_be_tf32(first.difference) and not first.remark:
         advice = f"if the framework computed in TF32 or float16, allow that with --rtol {_TF32}"
     return finding_at(
         place.step.node,
@@ -62,6 +63,10 @@ def mismatch(
         advice=advice,
         source=source_of(place.step.node),
     )
+
+
+def _may_be_tf32(found: Difference) -> bool:
+    return not found.discrete and found.relative <= _TF32
 
 
 def warnings(arrays: Sequence[SavedArray], ambiguous: Sequence[str]) -> list[Finding]:

@@ -10,7 +10,6 @@ from functools import partial
 
 import numpy as np
 
-from onnx_inspect.analysis.agreement import rounding_of
 from onnx_inspect.analysis.recording import Place, Recording, ancestry
 from onnx_inspect.analysis.versus.paired_run import PairedRun, Replacement
 from onnx_inspect.analysis.versus.report import NodeChange
@@ -18,9 +17,14 @@ from onnx_inspect.analysis.versus.structure import Structure
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.source import source_of
+from onnx_inspect.numerics.judge import Agreement, judge
+from onnx_inspect.numerics.policy import (
+    NODE,
+    rounding_of,
+)
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Cell, Step
-from onnx_inspect.tensors.difference import Difference, difference
+from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.tensors.likeness import distance
 from onnx_inspect.tensors.values import Tensor, Value, is_numbers
 from onnx_inspect.text import listed
@@ -37,10 +41,17 @@ class Sighting:
 
     place: Place
     twin: Place
-    difference: Difference
-    agrees: bool
+    agreement: Agreement
     is_gross: bool = False
     is_shape: bool = False
+
+    @property
+    def agrees(self) -> bool:
+        return not self.agreement.differs
+
+    @property
+    def difference(self) -> Difference:
+        return self.agreement.difference
 
 
 class Divergence:
@@ -73,13 +84,13 @@ class Divergence:
 
     def _sight(self, place: Place, value: Value, twin: Place) -> Sighting:
         reference = self._first.read(twin)
-        found = difference(reference, value)
-        if found.within(rounding_of(reference, value)):
-            return Sighting(place, twin, found, agrees=True)
+        found = judge(reference, value, NODE)
+        if not found.differs or found.small:
+            return Sighting(place, twin, found)
         if not is_numbers(reference) or not is_numbers(value):
-            return Sighting(place, twin, found, agrees=False, is_gross=True)
-        is_gross = bool(found.clash) or distance(reference, value) > _GROSS
-        return Sighting(place, twin, found, False, is_gross, _may_be_one_shape(reference, value))
+            return Sighting(place, twin, found, is_gross=True)
+        is_gross = bool(found.difference.clash) or distance(reference, value) > _GROSS
+        return Sighting(place, twin, found, is_gross, _may_be_one_shape(reference, value))
 
     def first(self, outputs: Mapping[str, str]) -> Sighting | None:
         """Where these outputs, given with their names in the first model, begin to differ."""
@@ -92,7 +103,9 @@ class Divergence:
             trail = ancestry((end.place.cell for end in wrong), self._agreed, shapes=True)
             origins = [s for s in self._sightings if not s.agrees and s.place.cell in trail]
             # If two shapes are not the same after all, their reader differs too.
-            return min([*origins, wrong[0]], key=lambda sighting: sighting.is_shape)
+            # No noise was measured here, so small elements count only where nothing else differs.
+            candidates = [*origins, wrong[0]]
+            return min(candidates, key=lambda seen: (seen.is_shape, bool(seen.agreement.small)))
         # The difference is the sum of steps that each pass for rounding.
         trail = ancestry(end.place.cell for end in ends)
         slight = [s for s in self._sightings if s.place.cell in trail and s.difference.absolute]
@@ -101,7 +114,7 @@ class Divergence:
     def finding(self, seen: Sighting, consequence: str) -> Finding:
         place, twin = seen.place, seen.twin
         alias = "" if place.name == twin.name else f" ('{place.name}' in the second model)"
-        message = f"'{twin.name}'{alias} is the first value that diverges: {seen.difference}"
+        message = f"'{twin.name}'{alias} is the first value that diverges: {seen.agreement}"
         changes = self._changes_before(seen)
         weights = self._structure.weights_of
         causes = []

@@ -10,15 +10,17 @@ from collections.abc import Collection
 
 import numpy as np
 
-from onnx_inspect.analysis.agreement import lost_channel
 from onnx_inspect.analysis.recording import Place, Recording
-from onnx_inspect.analysis.tolerance import Tolerance
 from onnx_inspect.analysis.versus.paired_run import PairedRun, Replacement
 from onnx_inspect.analysis.versus.precision import scales_of
 from onnx_inspect.analysis.versus.report import LayerLoss
 from onnx_inspect.analysis.versus.side import Side
 from onnx_inspect.analysis.versus.structure import Structure
 from onnx_inspect.model.graph import Node
+from onnx_inspect.numerics.channels import lost_channel
+from onnx_inspect.numerics.policy import (
+    MODEL,
+)
 from onnx_inspect.ops.traits import CONVERSIONS
 from onnx_inspect.run.tape import Step
 from onnx_inspect.tensors.likeness import distance
@@ -140,7 +142,7 @@ class Layers:
             return None
         error = distance(reference, real)
         if real.size in self._by_channel:
-            lost = lost_channel(reference, real, Tolerance())
+            lost = lost_channel(reference, real, MODEL)
             error = max(error, lost.error if lost else 0.0)
         layer = self._layer(twin)
         self._errors[layer] = max(self._errors[layer], error)

@@ -5,19 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx_inspect.analysis.agreement import allows, lost_channel, lost_text, rounding_of
 from onnx_inspect.analysis.recording import Recording
-from onnx_inspect.analysis.tolerance import Tolerance
 from onnx_inspect.analysis.versus import ports
 from onnx_inspect.analysis.versus.divergence import Divergence
 from onnx_inspect.analysis.versus.layers import Layers, worth_keeping
 from onnx_inspect.analysis.versus.paired_run import PairedRun
-from onnx_inspect.analysis.versus.precision import ROUNDING, precisions_of
-from onnx_inspect.analysis.versus.report import LayerLoss, ModelsReport, OutputPair, Precision
+from onnx_inspect.analysis.versus.precision import precisions_of
+from onnx_inspect.analysis.versus.report import LayerLoss, ModelsReport, OutputPair
 from onnx_inspect.analysis.versus.structure import Structure
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, faults_first, in_brief
 from onnx_inspect.model.graph import Node
+from onnx_inspect.numerics.judge import judge
+from onnx_inspect.numerics.policy import (
+    LOWER_PRECISION,
+    MODEL,
+    Precision,
+    Tolerance,
+)
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Step
 from onnx_inspect.tensors.difference import difference
@@ -75,9 +80,17 @@ class _Runs:
         self.second = Recording(self.paired.machine)
         ours, theirs = precisions_of(first.revision), precisions_of(second.revision)
         self.precision: Precision | None = max(
-            ours ^ theirs, key=ROUNDING.__getitem__, default=None
+            ours ^ theirs, key=lambda each: LOWER_PRECISION[each].shares, default=None
         )
         self.is_first_coarse = self.precision in ours
+        self.policy = tolerance.instead_of(
+            LOWER_PRECISION[self.precision] if self.precision else MODEL
+        )
+        precise, names = (
+            (self.second, outputs) if self.is_first_coarse else (self.first, outputs.values())
+        )
+        self.noise = precise.noise(precise.main[name] for name in names if name in precise.main)
+        self.blank: list[str] = []
 
     def report(self) -> ModelsReport:
         if failure := self._failure():
@@ -85,11 +98,10 @@ class _Runs:
         random = self._random_outputs()
         pairs = [self._judged(name, name in random) for name in self.outputs]
         report = self._rank(pairs) if self.precision else self._locate(pairs)
-        blank = [p.name for p in pairs if p.status == "equal" and self._is_blank(p.name)]
         drawn = [pair.name for pair in pairs if pair.status == "random"]
         unchecked = {
             "the models draw random numbers in different nodes": drawn,
-            "both models give nothing, or only NaN, on these inputs": blank,
+            "both models give nothing, or only NaN, on these inputs": self.blank,
         }
         warnings = (
             Finding("suspicious", f"{listed(map(repr, names), 4)} went unchecked: {why}", "warning")
@@ -97,10 +109,6 @@ class _Runs:
             if names
         )
         return replace(report, findings=(*report.findings, *warnings))
-
-    def _is_blank(self, name: str) -> bool:
-        value = self.first.read(self.first.main[name])
-        return isinstance(value, np.ndarray) and bool((value != value).all())
 
     def _failure(self) -> Finding | None:
         """A model that fails differs from one that runs. Other failures leave the values open."""
@@ -138,22 +146,28 @@ class _Runs:
             if self.second.main[name].cell in drawn and self.first.main[twin].cell in drawn_first
         }
 
-    def _judged(self, name: str, is_random: bool) -> OutputPair:
+    def _judged(self, name: str, is_random: bool = False, floor: bool = False) -> OutputPair:
+        """The noise floor counts only with `floor`."""
         twin = self.outputs[name]
-        values = self.first.read(self.first.main[twin]), self.second.read(self.second.main[name])
-        found = difference(*values, same_type=False)
-        if found.is_zero:
-            return OutputPair(twin, name, "equal", found)
-        if is_random and not found.clash:
-            return OutputPair(twin, name, "random", found)
-        reference, other = values[::-1] if self.is_first_coarse else values
-        lost = lost_channel(reference, other, self.tolerance)
-        rounding = ROUNDING[self.precision] if self.precision else rounding_of(*values)
-        if lost or not allows(self.tolerance, found, rounding):
-            return OutputPair(twin, name, "differs", found, lost=lost)
-        return OutputPair(
-            twin, name, "tolerated" if self.tolerance.is_custom else "rounding", found
+        first, second = (
+            self.first.read(self.first.main[twin]),
+            self.second.read(self.second.main[name]),
         )
+        if is_random and not (apart := difference(first, second, same_type=False)).clash:
+            return OutputPair(twin, name, "equal" if apart.is_zero else "random", apart)
+        policy = self.policy if floor else replace(self.policy, allows_floor=False)
+        if self.is_first_coarse:
+            found = judge(second, first, policy, self.noise.of(name), same_type=False).swapped()
+        else:
+            found = judge(first, second, policy, self.noise.of(twin), same_type=False)
+        if found.status == "unchecked" and isinstance(first, np.ndarray):
+            self.blank.append(twin)
+        pair = OutputPair(
+            twin, name, "equal", found.difference, found.noise, found.lost, found.small
+        )
+        if found.status == "rounding":
+            return replace(pair, status="tolerated" if self.tolerance.is_given else "rounding")
+        return replace(pair, status="differs") if found.differs else pair
 
     def _locate(self, pairs: list[OutputPair]) -> ModelsReport:
         if not (differing := _differing(pairs)):
@@ -161,20 +175,14 @@ class _Runs:
         divergence = Divergence(self.first, self.second.job, self.structure)
         seen = divergence.first({pair.other: pair.name for pair in differing})
         # A quantized model's noise floor is so high that it would excuse a wrong weight.
-        if not self.tolerance.is_custom and not (seen and seen.is_gross):
-            noise = self.first.noise(self.first.main[pair.name] for pair in differing)
-            pairs = [replace(p, noise=noise.get(self.first.main[p.name])) for p in pairs]
-            pairs = [replace(p, status="rounding") if self._is_noise(p) else p for p in pairs]
+        if self.policy.allows_floor and not (seen and seen.is_gross):
+            pairs = [self._judged(p.other, floor=True) if p in differing else p for p in pairs]
             if not (differing := _differing(pairs)):
                 return ModelsReport((), outputs=tuple(pairs))
             seen = divergence.first({pair.other: pair.name for pair in differing})
         consequence = _consequence(differing)
         found = divergence.finding(seen, consequence) if seen else Finding("mismatch", consequence)
         return ModelsReport((found,), outputs=tuple(pairs))
-
-    def _is_noise(self, pair: OutputPair) -> bool:
-        is_measured = pair.noise and not (pair.lost and pair.lost.zeroed)
-        return bool(is_measured) and allows(self.tolerance, pair.difference, 0.0, pair.noise)
 
     def _rank(self, pairs: list[OutputPair]) -> ModelsReport:
         precise, coarse, structure = self.first, self.second, self.structure
@@ -212,7 +220,7 @@ class _Runs:
     ) -> Finding:
         message = _consequence(differing)
         if not differing[0].lost:
-            message += f": {differing[0].difference}"
+            message += f": {differing[0].small or differing[0].difference}"
         if not layers:
             return Finding("mismatch", message)
         worst, node = layers[0], nodes[layers[0].node]
@@ -242,7 +250,7 @@ def _differing(pairs: list[OutputPair]) -> list[OutputPair]:
 
 def _consequence(differing: list[OutputPair]) -> str:
     if lost := differing[0].lost:
-        return f"in the output '{differing[0].name}', {lost_text(lost)}"
+        return f"in the output '{differing[0].name}', {lost}"
     if len(differing) == 1:
         return f"the output '{differing[0].name}' differs"
     return f"the outputs {listed((repr(pair.name) for pair in differing), 3)} differ"

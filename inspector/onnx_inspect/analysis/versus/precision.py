@@ -6,14 +6,11 @@ import ml_dtypes
 import numpy as np
 from onnx import TensorProto
 
-from onnx_inspect.analysis.versus.report import Precision
 from onnx_inspect.analysis.versus.side import Side
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.numerics.policy import Precision
 from onnx_inspect.ops.traits import COPYING, QUANTIZED, QUANTIZING
 from onnx_inspect.tensors.values import DType, Tensor, is_integer
-
-# Eight steps of the type, as a share of a tensor's scale.
-ROUNDING: dict[Precision, float] = {"integers": 8 / 256, "float16": 8 / 1024, "bfloat16": 8 / 128}
 
 # These take each quantized input with its scale and zero point after it.
 _TAKES_SCALES = QUANTIZING - {"QuantizeLinear", "DynamicQuantizeLinear"} | {"DequantizeLinear"}

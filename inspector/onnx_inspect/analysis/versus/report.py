@@ -4,11 +4,10 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from onnx_inspect.analysis.agreement import LostChannel
 from onnx_inspect.findings import Report
+from onnx_inspect.numerics.channels import LostChannel
+from onnx_inspect.numerics.policy import Precision
 from onnx_inspect.tensors.difference import Difference, json_element
-
-Precision = Literal["integers", "float16", "bfloat16"]
 
 
 @dataclass(frozen=True)
@@ -44,11 +43,13 @@ class OutputPair:
     difference: Difference
     noise: Difference | None = None  # Measured only where a difference needs explaining.
     lost: LostChannel | None = None
+    small: Difference | None = None  # Of elements that are wrong beside far larger ones.
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {
             "difference": self.difference.to_json(),
             "noise": self.noise and self.noise.to_json(),
+            "small": self.small and self.small.to_json(),
             "lost": self.lost and vars(self.lost) | {"channels": list(self.lost.channels)},
         }
 

@@ -5,14 +5,17 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import zip_longest
 
-from onnx_inspect.analysis.agreement import rounding_of
 from onnx_inspect.analysis.versus.alignment import Alignment
 from onnx_inspect.analysis.versus.report import NodeChange, WeightChange
 from onnx_inspect.analysis.versus.side import Constant, Side, attributes_of
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.numerics.judge import judge
+from onnx_inspect.numerics.policy import (
+    NODE,
+)
 from onnx_inspect.tensors.difference import difference
-from onnx_inspect.tensors.values import describe, is_float
+from onnx_inspect.tensors.values import Tensor, describe, is_float
 
 _LONGEST_ATTRIBUTE = 40
 
@@ -119,13 +122,18 @@ def _weight_change(weight: Constant, other: Constant) -> WeightChange:
     retyping = f"was {describe(old)}, is {describe(new)}"
     if old.dtype != new.dtype and not (is_float(old.dtype) and is_float(new.dtype)):
         return change(retyping, retyped=old.shape == new.shape)
-    rounding = 0.0 if old.dtype == new.dtype else rounding_of(old, new)
     found = difference(old, new, same_type=False)
-    if rounding and found.within(rounding):
+
+    def is_new(values: Tensor) -> bool:
+        if old.dtype == new.dtype:
+            return difference(values, new).is_zero
+        return not judge(values, new, NODE, same_type=False).differs
+
+    if old.dtype != new.dtype and is_new(old):
         return change(retyping, retyped=True)
     if found.is_zero:
         return change("differs in the sign of a zero or a NaN")
     swapped = (old.T, old.swapaxes(-1, -2), old.swapaxes(0, 1)) if old.ndim > 1 else ()
-    if any(difference(each, new, same_type=False).within(rounding) for each in swapped):
+    if any(map(is_new, swapped)):
         return change("is transposed")
     return change(retyping if found.clash else f"differs: {found}")

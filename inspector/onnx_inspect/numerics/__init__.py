@@ -1,0 +1,1 @@
+"""Whether two values agree: one judge, and one table of what it allows."""
