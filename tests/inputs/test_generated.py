@@ -5,10 +5,10 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from onnx_inspect.inputs.feed import make_feed
-from onnx_inspect.inputs.formulas import Formula
 from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.inputs.variations import variations
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.shapes.parse import parse_size
 from onnx_inspect.tensors.values import DTYPES
 from oracle import parse, run_onnxruntime
 
@@ -260,7 +260,7 @@ def test_formulas():
         fed(declaring('float["2*n + 1"] a, float["floor(n/2)"] b'), shapes={"a": (19,)})
     ) == [(19,), (4,)]
     for name in ("batch-size", "p2o.DynamicDimension.0", "exit(1) + n", "n ** 9 ** 9 ** 9", "a b"):
-        assert Formula.parse(name, {"n"}) is None
+        assert parse_size(name, {"n"}) is None
 
 
 def test_every_declared_type_can_be_generated():

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from onnx_inspect.cli import main
-from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.load import load
 from onnx_inspect.ops.validity import check_validity
+from onnx_inspect.shapes.likely import likely_types
 from oracle import parse
 from samples import sample
 
@@ -82,19 +82,19 @@ def test_info(capsys):
 
 def test_symbolic_shapes_pass_through_shape_arithmetic():
     revision = load(sample("transformer_block"))
-    assert str(infer_types(revision)[revision.graph]["scores"]) == "float32[batch,2,seq,seq]"
+    assert str(likely_types(revision)[revision.graph]["scores"]) == "float32[batch,2,seq,seq]"
 
 
 def test_a_default_is_no_constant_to_inference():
     revision = load(
         parse("g (float[6] x, int64[2] s) => (y) <int64[2] s = {2, 3}> { y = Reshape(x, s) }")
     )
-    assert infer_types(revision)[revision.graph]["y"].shape != (2, 3)
+    assert likely_types(revision)[revision.graph]["y"].shape != (2, 3)
 
 
 def shape_of_y(text):
     revision = load(parse(text))
-    return infer_types(revision)[revision.graph]["y"].shape
+    return likely_types(revision)[revision.graph]["y"].shape
 
 
 def test_a_slice_of_a_symbolic_axis_has_no_fixed_size():

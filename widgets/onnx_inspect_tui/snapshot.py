@@ -110,4 +110,4 @@ class Photographer:
 
 
 def cell_text(cell: Cell) -> str:
-    return short_type(cell.evicted) if cell.evicted else brief(cell.value)
+    return short_type(cell.description) if cell.evicted else brief(cell.value)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.ops.validity import check_validity
+from onnx_inspect.shapes.likely import likely_types
 from onnx_inspect_tui.bugs import reporting_bugs
 from onnx_inspect_tui.worker import Worker
 
@@ -43,13 +44,11 @@ class Surveyor:
         await workspace.wait_for_refresh()
         with reporting_bugs(workspace):
             # Without the declarations, this is the inference that the check of validity needs too.
-            state.types = await learn(
-                lambda: infer_types(revision, trust_declared=not is_huge, symbolic=False)
-            )
+            state.types = await learn(lambda: infer_types(revision, trust_declared=not is_huge))
             workspace.redraw()
             invalid = await learn(lambda: check_validity(revision))
             state.ledger = replace(state.ledger, invalid=invalid)
             workspace.redraw()
             if not is_huge:
-                state.types = await learn(lambda: infer_types(revision))
+                state.types = await learn(lambda: likely_types(revision))
                 workspace.redraw()

@@ -9,7 +9,7 @@ import numpy as np
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report
 from onnx_inspect.inputs.carrying import Pairs, carried, pairs_of
-from onnx_inspect.inputs.layout import Layout
+from onnx_inspect.inputs.layout import Layout, terms_of
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.numerics.judge import Agreement, judge
 from onnx_inspect.numerics.policy import CHUNKS
@@ -82,7 +82,7 @@ def _axes_along(
     layout: Layout, dim: object, inputs: Mapping[str, Value], pairs: Pairs
 ) -> dict[str, int]:
     """For each input that is cut, the axis."""
-    followers = (s for s, tie in layout.ties.items() if tie.symbols == (dim,))
+    followers = (s for s, tie in layout.ties.items() if terms_of(tie) == [dim])
     same = {dim, *(symbol for symbol in followers if symbol not in layout.formulas)}
     return {
         name: position

@@ -155,7 +155,7 @@ def _like(session: Session, name: str, new: Any) -> Value:
     except InspectError:
         if name not in _value_names(session):
             raise
-        types = infer_types(session.revision, symbolic=False).values()
+        types = infer_types(session.revision).values()
         inferred = next((known[name] for known in types if name in known), ValueType())
         is_sequence = "sequence" in inferred.containers
         return _sequence(new, inferred.dtype) if is_sequence else to_tensor(new, inferred.dtype)

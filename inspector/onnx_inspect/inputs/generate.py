@@ -23,7 +23,7 @@ from onnx_inspect.inputs.operands import (
 from onnx_inspect.inputs.roles import Input
 from onnx_inspect.inputs.sizes import Shape
 from onnx_inspect.inputs.tracing import Use, follow
-from onnx_inspect.model.types import Size
+from onnx_inspect.model.types import DeclaredSize
 from onnx_inspect.ops.traits import POSITIVE, SAFE_VALUES, slot_of
 from onnx_inspect.tensors.values import DType, Tensor, Value, is_integer
 
@@ -49,7 +49,7 @@ class Generator:
         draw = _Draw(self, self.layout.inputs[name], self.shapes[name], rng)
         return _wrapped(declared, draw)
 
-    def size(self, axis: Size) -> int | None:
+    def size(self, axis: DeclaredSize) -> int | None:
         return self.sizes.get(axis) if isinstance(axis, str) else axis
 
     def operand_shape(self, use: Use, slot: int) -> tuple[int | None, ...]:

@@ -4,16 +4,19 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from onnx_inspect.inputs.demands import Demands, demands_of
-from onnx_inspect.inputs.formulas import Formula
-from onnx_inspect.inputs.geometry import Geometry, Reach, geometry_of, likely_rank
+from onnx_inspect.inputs.constraints import Requirements, requirements_of
+from onnx_inspect.inputs.operands import likely_rank
 from onnx_inspect.inputs.roles import Input
 from onnx_inspect.inputs.tracing import Scope
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
+from onnx_inspect.ops.traits import CONVOLUTIONS, POOLS
+from onnx_inspect.shapes.parse import parse_size
+from onnx_inspect.shapes.size import Size, names_of
+from onnx_inspect.shapes.size import symbol as dimension
 
 Axis = int | str
 
@@ -30,6 +33,8 @@ _OTHER_LENGTHS = (1, 2, 3, 8)
 _STREAMED_SAMPLES = 512  # 32 ms at 16 kHz, the frame that voice detectors take.
 _FEWEST_SAMPLES = 4_000
 _LARGE_BLOCK = 128
+# What an input must be shows near it, so a huge graph need not be walked whole.
+_MOST_NODES, _MOST_NODES_FOR_TOKENS = 10_000, 500
 
 
 @dataclass(frozen=True)
@@ -48,15 +53,16 @@ class Layout:
         self.scope = Scope(revision, graph)
         self.inputs = {info.name: Input.of(info) for info in graph.required_inputs}
         self.axes = {name: self._axes(input) for name, input in self.inputs.items()}
-        self._geometries: dict[str, Geometry] = {}
         self._places: dict[str, list[tuple[Input, int]]] = {}
         for name, axes in self.axes.items():
             for position, axis in enumerate(axes):
                 if isinstance(axis, str):
                     self._places.setdefault(axis, []).append((self.inputs[name], position))
-        parsed = {symbol: Formula.parse(symbol, self._places) for symbol in self._places}
-        self.formulas = {s: f for s, f in parsed.items() if f and not self.is_unnamed(s)}
-        terms = (term for formula in self.formulas.values() for term in formula.symbols)
+        parsed = {symbol: parse_size(symbol, self._places) for symbol in self._places}
+        self.formulas = {
+            s: f for s, f in parsed.items() if f is not None and not self.is_unnamed(s)
+        }
+        terms = (term for formula in self.formulas.values() for term in terms_of(formula))
         self.symbols = tuple(dict.fromkeys((*self._places, *terms)))
 
     def is_unnamed(self, symbol: str) -> bool:
@@ -86,10 +92,10 @@ class Layout:
         return next((a for a in map(self.length_axis, caches) if isinstance(a, str)), None)
 
     @cached_property
-    def ties(self) -> Mapping[str, Formula]:
+    def ties(self) -> Mapping[str, Size]:
         """The dimensions that follow others, unless they are bound."""
         ties = self.formulas | dict(self._mask_ties())
-        ties |= dict(self._demanded_ties(ties))
+        ties |= dict(self._required_ties(ties))
         leaders: dict[object, Axis] = {}
         followers: dict[str, object] = {}
         for name, axes in self.axes.items():
@@ -103,7 +109,7 @@ class Layout:
                     leaders.setdefault(group, axis)
         for symbol, group in followers.items():
             if (leader := leaders.setdefault(group, symbol)) != symbol:
-                ties[symbol] = Formula.sum(leader)
+                ties[symbol] = _size(leader)
         return ties
 
     @cached_property
@@ -113,8 +119,8 @@ class Layout:
         free.sort(key=lambda symbol: symbol != self.sequence)
         places = {symbol: list(self._places.get(symbol, ())) for symbol in free}
         for symbol, tie in self.ties.items():
-            if symbol not in self.formulas and len(tie.symbols) == 1:
-                places.get(tie.symbols[0], []).extend(self._places.get(symbol, ()))
+            if symbol not in self.formulas and len(terms_of(tie)) == 1:
+                places.get(terms_of(tie)[0], []).extend(self._places.get(symbol, ()))
         lengths = itertools.chain(_DISTINCT_LENGTHS, itertools.cycle(range(8, 16)))
         batches = itertools.chain(_BATCHES[:1], lengths)
         strides = itertools.count()
@@ -128,10 +134,10 @@ class Layout:
         lengths: Iterator[int],
         strides: Iterator[int],
     ) -> Choice:
-        reach, side = Reach(), None
-        for input, axis in places:
-            if width := self._geometry(input).widths.get(axis):
-                return Choice(width)
+        needs = self._requirements
+        sharing = sorted({str(self.axes[input.name][axis]) for input, axis in places})
+        if width := next(filter(None, map(needs.fixed.get, sharing)), None):
+            return Choice(width)
         if any(axis == self._batch_axis(input) for input, axis in places):
             return Choice(next(batches), _BATCHES)
         if symbol == self.past and self._mask_spans_only_new_tokens:
@@ -141,38 +147,44 @@ class Layout:
         roles = {input.role for input in self.inputs.values()}
         if symbol == self.sequence and "rate" in roles and "state" in roles:
             return Choice(_STREAMED_SAMPLES)
-        if symbol == self.sequence and not roles.isdisjoint(("rate", "audio")):
-            reach = Reach(_FEWEST_SAMPLES)
-        for input, _ in places:
-            geometry = self._geometry(input)
-            reach, side = reach.joined(geometry.reach), side or geometry.side
-        sharing = {str(self.axes[input.name][axis]) for input, axis in places}
-        demands = self._demands
-        side = side or next((demands.exact[s] for s in sorted(sharing) if s in demands.exact), None)
-        least = max([reach.least, *(demands.least.get(s, 1) for s in sharing)])
-        block = math.lcm(reach.stride, *(demands.multiple.get(s, 1) for s in sharing))
-        fewest = 1 if reach.stride < block >= _LARGE_BLOCK else 4 if block < 8 else 2
-        reach = Reach(least, block)
-        if reach.stride == 1:
-            usual = reach.input_size(next(lengths))
-            return Choice(side or usual, (*map(reach.input_size, _OTHER_LENGTHS), usual))
-        positions = fewest + next(strides) % 4
-        default = side or reach.input_size(positions)
-        return Choice(default, (reach.input_size(1), default | 1, default + reach.stride, default))
+        is_audio = symbol == self.sequence and not roles.isdisjoint(("rate", "audio"))
+        least = max(
+            _FEWEST_SAMPLES if is_audio else 1, *(needs.least.get(s, 1) for s in (symbol, *sharing))
+        )
+        block = math.lcm(*(needs.multiple.get(s, 1) for s in sharing))
+        exact = next(filter(None, map(needs.exact.get, sharing)), None)
+
+        def size_for(positions: int) -> int:
+            """A multiple of the strides, so that skip connections meet."""
+            return block * (math.ceil(least / block) + positions - 1)
+
+        if block == 1:
+            usual = size_for(next(lengths))
+            return Choice(exact or usual, (*map(size_for, _OTHER_LENGTHS), usual))
+        fewest = 1 if block >= _LARGE_BLOCK else 4 if block < 8 else 2
+        default = exact or size_for(fewest + next(strides) % 4)
+        return Choice(default, (size_for(1), default | 1, default + block, default))
 
     @cached_property
-    def _demands(self) -> Demands:
-        """A model of token ids alone, with one batch and one length, is spared the walk."""
+    def _requirements(self) -> Requirements:
+        revision = self.scope.revision
         data = [i for i in self.inputs.values() if i.role in ("data", "audio")]
         free = [(i, a) for i in data for a in self.axes[i.name] if isinstance(a, str)]
+        # Token ids with one batch and one length need nothing, unless a window slides over them.
         is_plain = len(data) == 1 and len(free) <= 2 and data[0].type.dtype in ("int32", "int64")
-        return Demands() if is_plain or not free else demands_of(self.scope, self.axes)
+        has_windows = any(node.op in CONVOLUTIONS or node.op in POOLS for node in revision.nodes())
+        if not free or (is_plain and not has_windows):
+            return Requirements()
+        inputs = tuple((n, replace(i.type, shape=self.axes[n])) for n, i in self.inputs.items())
+        return requirements_of(
+            revision, inputs, _MOST_NODES_FOR_TOKENS if is_plain else _MOST_NODES
+        )
 
-    def _demanded_ties(self, ties: Mapping[str, Formula]) -> Iterator[tuple[str, Formula]]:
+    def _required_ties(self, ties: Mapping[str, Size]) -> Iterator[tuple[str, Size]]:
         """Dimensions of different inputs that meet in a node follow the first of them."""
-        terms = {term for tie in ties.values() for term in tie.symbols}
+        terms = {term for tie in ties.values() for term in terms_of(tie)}
         groups = {symbol: {symbol} for symbol in self._places if symbol not in ties}
-        for pair in dict.fromkeys(self._demands.equal):
+        for pair in dict.fromkeys(self._requirements.equal):
             if groups.keys() >= set(pair):
                 first, second = groups[pair[0]], groups[pair[1]]
                 owners = [{i.name for s in g for i, _ in self._places[s]} for g in (first, second)]
@@ -183,7 +195,7 @@ class Layout:
                 group, key=lambda s: (s not in terms, self._follows(s), self.symbols.index(s))
             )
             if leader != symbol and symbol not in terms:
-                yield symbol, Formula.sum(leader)
+                yield symbol, _size(leader)
 
     def _follows(self, symbol: str) -> bool:
         """A mask is as large as what it masks, whatever its axes are called."""
@@ -203,25 +215,15 @@ class Layout:
             for axis, size in enumerate(shape)
         )
 
-    def _geometry(self, input: Input) -> Geometry:
-        if input.name not in self._geometries:
-            axes = self.axes[input.name]
-            matters = input.role in ("data", "audio") and any(isinstance(a, str) for a in axes)
-            self._geometries[input.name] = (
-                geometry_of(self.scope, input.name, len(axes))
-                if matters
-                else Geometry({}, None, Reach(), None)
-            )
-        return self._geometries[input.name]
-
     def _batch_axis(self, input: Input) -> int | None:
         axes = self.axes[input.name]
         named = {i: a for i, a in enumerate(axes) if isinstance(a, str) and not self.is_unnamed(a)}
         for position, symbol in named.items():
             if _BATCH.fullmatch(symbol):
                 return position
-        if (recurrent := self._geometry(input).batch_axis) is not None:
-            return recurrent
+        for position, axis in enumerate(axes):
+            if axis in self._requirements.batches:
+                return position
         if len(axes) < 2:
             return 0 if axes and input.role == "lengths" else None
         is_stacked = {"state": len(axes) == 3, "cache": len(axes) == 5}.get(input.role, False)
@@ -231,7 +233,7 @@ class Layout:
 
     def _group(self, input: Input, axis: int) -> object:
         """Axes without names are taken to be as long as the others of their group."""
-        if axis in self._geometry(input).widths:
+        if self.axes[input.name][axis] in self._requirements.fixed:
             return None
         if axis == self._batch_axis(input) or len(self.axes[input.name]) == 1:
             return "batch"
@@ -243,13 +245,13 @@ class Layout:
         masks = (i for i in self.inputs.values() if i.role == "mask" and not i.is_encoder_side)
         return [self.axes[i.name][-1] for i in masks if self.axes[i.name]] if self.past else []
 
-    def _mask_ties(self) -> Iterator[tuple[str, Formula]]:
-        terms = {term for formula in self.formulas.values() for term in formula.symbols}
+    def _mask_ties(self) -> Iterator[tuple[str, Size]]:
+        terms = {term for formula in self.formulas.values() for term in terms_of(formula)}
         for axis in self._decoder_masks:
             if isinstance(axis, str) and axis not in terms and self.past and self.sequence:
                 is_own = all(input.role == "mask" for input, _ in self._places[axis])
                 if is_own and (axis not in self.formulas or self._adds_one(axis)):
-                    yield axis, Formula.sum(self.past, self.sequence)
+                    yield axis, _size(self.past) + _size(self.sequence)
 
     @property
     def _mask_spans_only_new_tokens(self) -> bool:
@@ -265,6 +267,14 @@ class Layout:
     def _adds_one(self, symbol: str) -> bool:
         """Optimum writes `past_sequence_length + 1` however many new tokens there are."""
         return symbol.replace(" ", "") == f"{self.past}+1"
+
+
+def terms_of(size: Size) -> list[str]:
+    return names_of(size) or []
+
+
+def _size(axis: Axis) -> Size:
+    return dimension(axis) if isinstance(axis, str) else axis
 
 
 def _place_name(input: str, axis: int) -> str:

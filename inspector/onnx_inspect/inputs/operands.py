@@ -2,10 +2,25 @@
 
 import math
 
-from onnx_inspect.inputs.tracing import Use, follow
-from onnx_inspect.ops.traits import COPYING, EXTREMES, INDEXED_TABLES
+from onnx_inspect.inputs.tracing import Scope, Use, follow
+from onnx_inspect.ops.traits import (
+    CONTROL_FLOW,
+    CONVERSIONS,
+    CONVOLUTIONS,
+    COPYING,
+    ELEMENTWISE,
+    EXTREMES,
+    INDEXED_TABLES,
+    NORMALIZATIONS,
+    POOLS,
+    RECURRENT,
+    slot_of,
+)
 
 _KEEP_ELEMENTS = COPYING | EXTREMES | {"Cast", "CastLike", "SequenceAt", "Where"}
+_KEEP_RANK = (
+    ELEMENTWISE | CONVERSIONS | NORMALIZATIONS | {"Dropout", "DynamicQuantizeLinear", "Pad"}
+)
 
 
 def indexed_table(use: Use) -> tuple[int, int] | None:
@@ -39,3 +54,23 @@ def starts_fields(use: Use) -> bool:
         return False
     later = (follow(use.scope, output, 0, offset_after) for output in use.node.outputs)
     return any(indexed_table(other) for uses in later for other, _ in uses)
+
+
+def likely_rank(scope: Scope, name: str) -> int:
+    """For an input that declares none."""
+    for use, _ in follow(scope, name, True, _keeps_rank):
+        op = use.node.op
+        if (op in CONTROL_FLOW and use.role == "condition") or op == "Range":
+            return 0
+        weight = use.stored_shape(slot_of(op, "weight") or 1)
+        if use.slot == 0 and op in CONVOLUTIONS and weight:
+            return len(weight)
+        if use.slot == 0 and (op in POOLS or op in RECURRENT):
+            return 2 + (len(use.integers("kernel_shape")) or 1)
+        if op == "Transpose" and use.integers("perm"):
+            return len(use.integers("perm"))
+    return 2
+
+
+def _keeps_rank(use: Use, state: bool) -> bool | None:
+    return state if use.node.op in _KEEP_RANK and use.role == "data" else None

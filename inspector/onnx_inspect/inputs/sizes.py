@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
-from onnx_inspect.inputs.formulas import Formula
-from onnx_inspect.inputs.layout import Layout
+from onnx_inspect.inputs.layout import Layout, terms_of
 from onnx_inspect.model.types import ValueType
+from onnx_inspect.shapes.size import Size, evaluate
 from onnx_inspect.text import listed, shape_text
 
 Shape = tuple[int, ...]
@@ -82,16 +82,16 @@ def check_sizes(subject: str, sizes: Shape) -> None:
 def _size(layout: Layout, symbol: str, sizes: Mapping[str, int]) -> int:
     if symbol in sizes:
         return int(sizes[symbol])
-    if tie := layout.ties.get(symbol):
-        return max(tie.size({term: _size(layout, term, sizes) for term in tie.symbols}) or 0, 0)
+    if (tie := layout.ties.get(symbol)) is not None:
+        return max(
+            evaluate(tie, {term: _size(layout, term, sizes) for term in terms_of(tie)}) or 0, 0
+        )
     return layout.choices[symbol].default
 
 
-def _terms_for(
-    layout: Layout, tie: Formula, total: int, sizes: Mapping[str, int]
-) -> dict[str, int]:
+def _terms_for(layout: Layout, tie: Size, total: int, sizes: Mapping[str, int]) -> dict[str, int]:
     """Sizes for the open terms that give `total`. A cache's length takes up the rest."""
-    unbound = sorted((t for t in tie.symbols if t not in sizes), key=lambda t: t == layout.past)
+    unbound = sorted((t for t in terms_of(tie) if t not in sizes), key=lambda t: t == layout.past)
     if not unbound:
         return {}
     *others, last = unbound
@@ -102,16 +102,16 @@ def _terms_for(
     return {}
 
 
-def _inverse(tie: Formula, term: str, total: int, sizes: Mapping[str, int]) -> int | None:
-    size = bisect_left(range(_LARGEST), total, key=lambda n: tie.size({**sizes, term: n}) or 0)
-    return size if tie.size({**sizes, term: size}) == total else None
+def _inverse(tie: Size, term: str, total: int, sizes: Mapping[str, int]) -> int | None:
+    size = bisect_left(range(_LARGEST), total, key=lambda n: evaluate(tie, {**sizes, term: n}) or 0)
+    return size if evaluate(tie, {**sizes, term: size}) == total else None
 
 
 def _broken_formulas(
     layout: Layout, bound: Mapping[str, int], binders: Mapping[str, str]
 ) -> Iterator[Finding]:
     for symbol, formula in layout.formulas.items():
-        expected = formula.size(bound)
+        expected = evaluate(formula, bound)
         if symbol in binders and expected not in (None, bound[symbol]):
             name = binders[symbol]
             message = f"the input '{name}' has {bound[symbol]} where {symbol} is {expected}"

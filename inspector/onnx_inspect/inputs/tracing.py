@@ -11,7 +11,7 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.model.types import Size
+from onnx_inspect.model.types import DeclaredSize
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.traits import CONVERSIONS, Role, role_of
 from onnx_inspect.tensors.values import Tensor
@@ -83,10 +83,10 @@ class Scope:
             return Weight.of(name, np.array(value))
         return value if isinstance(value, Weight) else None
 
-    def inferred_shape(self, name: str) -> tuple[Size, ...] | None:
+    def inferred_shape(self, name: str) -> tuple[DeclaredSize, ...] | None:
         if len(self.revision.graph.nodes) > _MOST_NODES_TO_INFER:
             return None
-        known = infer_types(self.revision, symbolic=False).get(self.graph, {}).get(name)
+        known = infer_types(self.revision).get(self.graph, {}).get(name)
         return known.shape if known else None
 
     def _bodies_of(self, node: Node) -> list["Scope"]:

@@ -1,9 +1,8 @@
-"""The types and shapes of values, worked out without running anything."""
+"""onnx's own inference of types and shapes. It is quick, but loses most computed sizes."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import onnx
 from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
@@ -23,13 +22,12 @@ Types = Mapping[Graph, Mapping[str, ValueType]]
 _SMALL = 256
 
 
-def infer_types(revision: Revision, *, trust_declared: bool = True, symbolic: bool = True) -> Types:
+def infer_types(revision: Revision, *, trust_declared: bool = True) -> Types:
     """For each graph, what is known of the values that it defines. Unknown ones are absent.
 
-    Without `trust_declared`, only the declarations of inputs count. Without `symbolic`, only onnx's
-    own inference runs, which is far quicker but loses most sizes that are computed.
+    Without `trust_declared`, only the declarations of inputs count.
     """
-    return _infer(revision, trust_declared, symbolic)
+    return _infer(revision, trust_declared)
 
 
 def skeleton(revision: Revision) -> ModelProto:
@@ -48,7 +46,7 @@ def _stub(weight: Weight) -> TensorProto | None:
 
 
 @remembered
-def _infer(revision: Revision, trust_declared: bool, symbolic: bool) -> Types:
+def _infer(revision: Revision, trust_declared: bool) -> Types:
     main = _prepared(revision.graph, trust_declared)
     fixed = (weight for weight in main.initializers if weight.name not in revision.overridable)
     main = replace(main, initializers=tuple(fixed))
@@ -57,12 +55,6 @@ def _infer(revision: Revision, trust_declared: bool, symbolic: bool) -> Types:
         inferred = onnx.shape_inference.infer_shapes(model)
     types = {graph: _stored_types(graph) for graph in revision.graphs()}
     _add_inferred(revision.graph, inferred.graph, types)
-    # The library takes the shapes of a Loop's first iteration for those of all.
-    if symbolic and not any(node.op == "Loop" for node in revision.nodes()):
-        from onnx_inspect.model.symbolic import with_symbolic_shapes
-
-        with suppress(Exception):
-            _add_symbolic(revision.graph, with_symbolic_shapes(model), types)
     return types
 
 
@@ -95,16 +87,3 @@ def _add_inferred(
         for attribute in written.attribute if node.subgraphs else ():
             if inner := node.subgraphs.get(attribute.name):
                 _add_inferred(inner, attribute.g, types)
-
-
-def _add_symbolic(graph: Graph, converted: Any, types: dict[Graph, dict[str, ValueType]]) -> None:
-    for node, twin in zip(graph.order, converted, strict=True):
-        for value in twin.outputs:
-            known = types[graph].get(value.name, ValueType())
-            is_tensor = type(value.type).__name__ == "TensorType" and not known.containers
-            if is_tensor and value.name and value.shape is not None:
-                shape = tuple(size if isinstance(size, int) else size.value for size in value.shape)
-                dtype = DTYPES.get(int(value.dtype)) if known.dtype is None else known.dtype
-                types[graph][value.name] = ValueType(dtype, shape)
-        for name, inner in node.subgraphs.items():
-            _add_symbolic(inner, twin.attributes[name].as_graph(), types)

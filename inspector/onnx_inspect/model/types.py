@@ -9,7 +9,7 @@ from onnx_inspect.tensors.values import DTYPES, DType, dtype_name
 from onnx_inspect.text import shape_text
 
 # A number, the name of a symbolic dimension, or None where nothing is known.
-Size = int | str | None
+DeclaredSize = int | str | None
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class ValueType:
     """A tensor's type or, with `containers` such as ("optional", "sequence"), its wrapping."""
 
     dtype: DType | None = None
-    shape: tuple[Size, ...] | None = None
+    shape: tuple[DeclaredSize, ...] | None = None
     containers: tuple[str, ...] = ()
 
     @classmethod
@@ -40,12 +40,12 @@ class ValueType:
         return " of ".join((*self.containers, dtype + shape))
 
 
-def _shown(size: Size) -> Size:
+def _shown(size: DeclaredSize) -> DeclaredSize:
     """The names that inference makes up tell equal sizes apart, but mean nothing to people."""
-    return None if isinstance(size, str) and re.search(r"\b(_d|unk__)\d", size) else size
+    return None if isinstance(size, str) and re.search(r"\bunk__\d", size) else size
 
 
-def _size(dim: TensorShapeProto.Dimension) -> Size:
+def _size(dim: TensorShapeProto.Dimension) -> DeclaredSize:
     # Exporters also write -1 and "?" for a size that they do not know.
     if dim.HasField("dim_value"):
         return dim.dim_value if dim.dim_value >= 0 else None

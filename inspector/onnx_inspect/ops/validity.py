@@ -35,7 +35,7 @@ def _check_nodes(revision: Revision) -> Iterator[Finding]:
     if not revision.opsets:
         yield Finding("invalid", "the model imports no opset; the file may be truncated")
         return
-    types = infer_types(revision, trust_declared=False, symbolic=False)
+    types = infer_types(revision, trust_declared=False)
     # A function's nodes have no types, nor all their attributes, until it is called.
     in_main = set(revision.graph.graphs())
     spoiled: set[str] = set()  # What follows from a wrong type is no fault of its own.

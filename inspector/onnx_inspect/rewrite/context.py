@@ -15,10 +15,11 @@ from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import find_schema, first_opset, schema_of
 from onnx_inspect.rewrite.draft import Scope
-from onnx_inspect.rewrite.facts.known import Facts, Site
-from onnx_inspect.rewrite.facts.prove import facts_of, site_of
 from onnx_inspect.rewrite.patch import Patch
+from onnx_inspect.rewrite.proof import facts_of, operands_of
 from onnx_inspect.rewrite.splice import Declined, splice
+from onnx_inspect.shapes.facts import Facts
+from onnx_inspect.shapes.operands import Operands
 from onnx_inspect.tensors.values import Tensor
 
 # A value's name, a constant to be, or None for an optional input that is left out.
@@ -116,9 +117,9 @@ class Context:
         """What is proved of a value of the graph, where `type` tells what is likely."""
         return facts_of(self._scope, name)
 
-    def site(self, node: Node) -> Site:
+    def operands(self, node: Node) -> Operands:
         """A node with the facts of its inputs."""
-        return site_of(self._scope, node)
+        return operands_of(self._scope, node)
 
     def declared(self, name: str) -> ValueType:
         """What the file says of a value, which may be wrong."""

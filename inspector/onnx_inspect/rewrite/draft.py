@@ -13,11 +13,9 @@ from onnx import ValueInfoProto
 
 from onnx_inspect.model.editing import declaration
 from onnx_inspect.model.graph import Graph, Node
-from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.rewrite.facts.known import Facts
 from onnx_inspect.rewrite.names import (
     Names,
     names_used_elsewhere,
@@ -26,6 +24,8 @@ from onnx_inspect.rewrite.names import (
     value_names,
 )
 from onnx_inspect.rewrite.patch import Patch
+from onnx_inspect.shapes.facts import Facts
+from onnx_inspect.shapes.likely import likely_types
 
 
 class Scope:
@@ -247,7 +247,7 @@ class Draft:
     @cached_property
     def inferred(self) -> Mapping[Graph, Mapping[str, ValueType]]:
         """Without the file's value_info, which is often that of one traced input."""
-        return infer_types(self.base, trust_declared=False)
+        return likely_types(self.base, trust_declared=False)
 
     def nested(self, node_id: int) -> Iterator[int]:
         """A node, and all nodes of its subgraphs."""

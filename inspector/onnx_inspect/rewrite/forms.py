@@ -6,14 +6,12 @@ import numpy as np
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.rewrite.context import Context, Operand
-from onnx_inspect.rewrite.facts.known import Unproved
-from onnx_inspect.rewrite.facts.sizes import Size
 from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.shapes.operands import Unproved
+from onnx_inspect.shapes.size import Size
 from onnx_inspect.tensors.values import TYPE_CODES, DType, Tensor
 
 END = np.iinfo(np.int64).max
-# Exporters write "to the end" as 10**9, or as the largest int32 or int64.
-ENDLESS = 10**9
 
 
 def ints(values: int | Sequence[int]) -> Tensor:
@@ -54,10 +52,13 @@ def size_of(at: Context, name: str, axes: int | Sequence[int]) -> Operand:
 
 def slice_bounds(at: Context, trim: Node) -> list[tuple[int, Size, Size]] | None:
     """The axis, start and end for each axis of a Slice that takes every step."""
-    site = at.site(trim)
+    operands = at.operands(trim)
     try:
-        starts, ends = site.sizes("starts", 1), site.sizes("ends", 2)
-        axes, strides = site.integers("axes", 3, range(len(starts))), site.integers("steps", 4)
+        starts, ends = operands.sizes("starts", 1), operands.sizes("ends", 2)
+        axes, strides = (
+            operands.integers("axes", 3, range(len(starts))),
+            operands.integers("steps", 4),
+        )
     except Unproved:
         return None
     return list(zip(axes, starts, ends, strict=False)) if set(strides) <= {1} else None

@@ -8,10 +8,10 @@ from onnx import ValueInfoProto
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.editing import declaration, renamed_info, with_subgraphs
 from onnx_inspect.model.graph import Graph
-from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.model.types import Size, ValueType
+from onnx_inspect.model.types import DeclaredSize, ValueType
 from onnx_inspect.rewrite.result import BY_HAND, Applied, Rewritten
+from onnx_inspect.shapes.likely import likely_types
 from onnx_inspect.text import listed
 
 
@@ -110,7 +110,7 @@ def set_dimension(revision: Revision, input: str, axis: int, size: int | str) ->
 
 def redeclared(before: Revision, after: Revision) -> Revision:
     """Bring the declarations of outputs up to date, where an edit changed what is inferred."""
-    old_types, new_types = (infer_types(r, trust_declared=False)[r.graph] for r in (before, after))
+    old_types, new_types = (likely_types(r, trust_declared=False)[r.graph] for r in (before, after))
 
     def current(info: ValueInfoProto) -> ValueInfoProto:
         declared = ValueType.of(info.type)
@@ -137,7 +137,7 @@ def _port(revision: Revision, name: str) -> ValueInfoProto:
         raise InspectError(
             f"'{name}' is inside a subgraph" if is_nested else f"no value is called '{name}'"
         )
-    kinds = [infer_types(revision, trust_declared=t)[graph].get(name) for t in (False, True)]
+    kinds = [likely_types(revision, trust_declared=t)[graph].get(name) for t in (False, True)]
     known = [kind for kind in kinds if kind and kind.dtype is not None]
     if not known:
         raise InspectError(f"the type of '{name}' cannot be inferred; choose a value near it")
@@ -145,7 +145,7 @@ def _port(revision: Revision, name: str) -> ValueInfoProto:
     return declaration(name, _plain(best, graph), graph.declared.get(name))
 
 
-def _symbols(graph: Graph) -> set[Size]:
+def _symbols(graph: Graph) -> set[DeclaredSize]:
     return {size for info in graph.inputs for size in ValueType.of(info.type).shape or ()}
 
 
@@ -158,7 +158,7 @@ def _plain(kind: ValueType, graph: Graph) -> ValueType:
     return kind if kind.shape is None else replace(kind, shape=tuple(sizes))
 
 
-def _resized(info: ValueInfoProto, sizes: dict[int, Size]) -> ValueInfoProto:
+def _resized(info: ValueInfoProto, sizes: dict[int, DeclaredSize]) -> ValueInfoProto:
     if not sizes or not info.type.HasField("tensor_type"):
         return info
     info = renamed_info(info, info.name)

@@ -1,6 +1,5 @@
 """One run of a model, as the check of a rewrite sees it."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -13,8 +12,6 @@ from onnx_inspect.model.types import ValueType
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.tensors.values import Tensor, Value, describe
-
-_EMPTY_AXIS = re.compile(r"[\[,]0[,\]]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +62,8 @@ def run(job: Job, also: Iterable[str] = ()) -> Run:
         if not step.node.subgraphs and all(sources):
             fixed.add(step)
         for name, cell in zip(step.node.outputs, step.outputs, strict=False):
-            kinds.setdefault(name, kind := cell.description)
-            if name and (step in fixed or not _EMPTY_AXIS.search(kind)):
+            kinds.setdefault(name, cell.description)
+            if name and (step in fixed or 0 not in (cell.shape or ())):
                 exercised.add(step.node.id)
         if step.is_random:
             draws[*step.scope.seed, step.node.outputs[0]] = outermost

@@ -8,8 +8,8 @@ import numpy as np
 
 from onnx_inspect.memory import free_memory
 from onnx_inspect.progress import tick
-from onnx_inspect.run.tape import Cell
-from onnx_inspect.tensors.values import Value, describe, read_only_value, tensors_in
+from onnx_inspect.run.tape import Cell, Evicted
+from onnx_inspect.tensors.values import Value, read_only_value, tensors_in
 
 # Smaller tensors take less room than the record of their step.
 _SMALL = 256
@@ -92,7 +92,7 @@ class Store:
 
     def _evict(self, cell: Cell) -> None:
         self._count(cell, -1)
-        cell.value, cell.evicted = None, describe(cell.value)
+        cell.value, cell.evicted = None, Evicted(cell.description, cell.shape, cell.dtype)
 
     def _count(self, cell: Cell, change: int) -> bool:
         """Views share their buffer, so it counts once, for as long as any of them is held."""

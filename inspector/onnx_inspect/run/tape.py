@@ -3,18 +3,24 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from onnx_inspect.findings import Finding, Nesting
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.ops.call import Suspect
-from onnx_inspect.tensors.values import Value, describe, read_only_value
+from onnx_inspect.tensors.values import DType, Value, describe, read_only_value
 
 Engine = Literal["numpy", "user kernel", "onnxruntime", "control flow", "override"]
 # Identifies a frame across runs: the calling node's id, the graph and the iteration, per level.
 FrameKey = tuple[tuple[int, str, int | None], ...]
 
 _serials = itertools.count()
+
+
+class Evicted(NamedTuple):
+    description: str
+    shape: tuple[int, ...] | None
+    dtype: DType | None
 
 
 class Cell:
@@ -37,7 +43,7 @@ class Cell:
         self.name, self.value, self.step = name, read_only_value(value), step
         self.sources, self.recipe = sources, recipe
         self.serial = next(_serials)
-        self.evicted: str | None = None  # The value's description, while the value is gone.
+        self.evicted: Evicted | None = None  # What is kept while the value is gone.
 
     def replace(self, source: Callable[[], Value]) -> None:
         """Take another value, which `source` gives again if it is evicted."""
@@ -51,7 +57,16 @@ class Cell:
     @property
     def description(self) -> str:
         """Type and shape, without recomputing anything."""
-        return self.evicted or describe(self.value)
+        return self.evicted.description if self.evicted else describe(self.value)
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """None for what is no tensor."""
+        return getattr(self.evicted or self.value, "shape", None)
+
+    @property
+    def dtype(self) -> DType | None:
+        return getattr(self.evicted or self.value, "dtype", None)
 
 
 OMITTED = Cell("", None)

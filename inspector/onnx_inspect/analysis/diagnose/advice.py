@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from onnx_inspect.analysis.diagnose.case import Case
 from onnx_inspect.analysis.diagnose.causes import ends_of, symbol_of
-from onnx_inspect.analysis.diagnose.leads import Lead, shape_of
+from onnx_inspect.analysis.diagnose.leads import Lead
 from onnx_inspect.analysis.diagnose.trail import is_input
 from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.feed import Feed
@@ -59,7 +59,7 @@ def _about_guesses(debugger: Debugger, case: Case, step: Step, feed: Feed) -> st
 def _about_size(debugger: Debugger, guesses: list[Lead]) -> str | None:
     """No other values would help, and a size that the model fixes was no guess."""
     for lead in guesses:
-        name, shape = lead.cell.name, shape_of(lead.cell) or ()
+        name, shape = lead.cell.name, lead.cell.shape or ()
         declared = ValueType.of(debugger.job.revision.graph.declared[name].type).shape
         size = declared[lead.at] if declared else None
         if not isinstance(size, int):

@@ -7,7 +7,7 @@ from onnx_inspect.analysis.diagnose.causes import with_causes
 from onnx_inspect.analysis.diagnose.leads import Lead
 from onnx_inspect.analysis.diagnose.trail import Trail, follow
 from onnx_inspect.findings import Finding
-from onnx_inspect.model.types import Size
+from onnx_inspect.model.types import DeclaredSize
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import Step
 from onnx_inspect.text import counted
@@ -20,7 +20,7 @@ class Case:
     finding: Finding
     step: Step | None = None
     trails: Sequence[Trail] = ()
-    claim: tuple[str, tuple[Size, ...]] | None = None
+    claim: tuple[str, tuple[DeclaredSize, ...]] | None = None
 
     def traced(self, debugger: Debugger, leads: Sequence[Lead]) -> "Case":
         trails = [follow(debugger, lead) for lead in leads]

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx_inspect.analysis.diagnose.leads import Lead, Site, dtype_text, shape_of
+from onnx_inspect.analysis.diagnose.leads import Lead, Site
 from onnx_inspect.analysis.diagnose.sizes import reshape_target, unmatched
 from onnx_inspect.analysis.diagnose.trail import Blame, Origin, Trail, is_input
 from onnx_inspect.findings import Finding
@@ -17,6 +17,7 @@ from onnx_inspect.ops.traits import RECURRENT, role_of
 from onnx_inspect.run.accounts import number_text
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import OMITTED, Step
+from onnx_inspect.tensors.values import dtype_name
 from onnx_inspect.text import listed, shape_text
 
 _MOST_CAUSES = 3
@@ -30,7 +31,7 @@ def leads_of(debugger: Debugger, step: Step, finding: Finding) -> list[Lead]:
         if suspect.input >= len(step.inputs):
             continue
         cell = step.inputs[suspect.input]
-        if (shape := shape_of(cell)) is None:
+        if (shape := cell.shape) is None:
             continue
         if finding.kind == "invalid":
             leads.append(Lead(cell, "type"))
@@ -45,7 +46,7 @@ def leads_of(debugger: Debugger, step: Step, finding: Finding) -> list[Lead]:
             leads += [Lead(cell, "element", int(index)) for index in largest[:_MOST_CAUSES]]
     leads += _sequence_length(step)
     # No index fits an empty axis, so what emptied it says more.
-    leads.sort(key=lambda lead: lead.aspect != "size" or 0 not in (shape_of(lead.cell) or ()))
+    leads.sort(key=lambda lead: lead.aspect != "size" or 0 not in (lead.cell.shape or ()))
     return leads[:_MOST_LEADS]
 
 
@@ -55,7 +56,7 @@ def _sequence_length(step: Step) -> list[Lead]:
     if not sequence.step or sequence.step.node.op != "SplitToSequence" or not sequence.sources:
         return []
     whole, axis = sequence.sources[0], sequence.step.node.attributes.get("axis", 0)
-    return [Lead(whole, "size", axis % len(shape_of(whole) or [1]))]
+    return [Lead(whole, "size", axis % len(whole.shape or [1]))]
 
 
 def _suspects(debugger: Debugger, step: Step) -> Sequence[Suspect]:
@@ -147,7 +148,7 @@ def _sentence(debugger: Debugger, start: Lead, origin: Origin) -> str:
     if cell.step and not cell.is_constant:
         node = f"{cell.step.node.op} {origin.name}"
         return f"{subject} comes from {node}" + (f", which {origin.act}" if origin.act else "")
-    shape, holder = shape_of(cell) or (), _holder(debugger, origin)
+    shape, holder = cell.shape or (), _holder(debugger, origin)
     if lead.aspect in ("rank", "type"):
         return f"{subject} comes from {holder}, {cell.description}"
     if lead.aspect == "size":
@@ -175,7 +176,7 @@ def _contrast(
         return f"the data has {listed(dict.fromkeys(text for text, _ in sizes[: 1 + is_product]))}"
     cell = rival.lead.cell
     if rival.name != first.name and rival.lead.aspect == "size" and not cell.sources:
-        return f"{_holder(debugger, rival)} is {shape_text(shape_of(cell) or ())}"
+        return f"{_holder(debugger, rival)} is {shape_text(cell.shape or ())}"
     return None
 
 
@@ -189,14 +190,14 @@ def _holder(debugger: Debugger, origin: Origin) -> str:
 
 
 def _number(debugger: Debugger, lead: Lead) -> str:
-    shape = shape_of(lead.cell) or ()
+    shape = lead.cell.shape or ()
     match lead.aspect:
         case "size":
             return str(shape[lead.at])
         case "rank":
             return f"shape {shape_text(shape)}"
         case "type":
-            return dtype_text(lead.cell)
+            return lead.cell.description if lead.cell.dtype is None else dtype_name(lead.cell.dtype)
         case "element":
             value = np.asarray(debugger.read(lead.cell)).item(lead.at)
             return number_text(value) if isinstance(value, float) else repr(value)

@@ -6,20 +6,21 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from onnx_inspect.analysis.diagnose.case import Case
-from onnx_inspect.analysis.diagnose.leads import Lead, shape_of
+from onnx_inspect.analysis.diagnose.leads import Lead
 from onnx_inspect.analysis.diagnose.trail import copies, is_input
 from onnx_inspect.findings import Severity
-from onnx_inspect.inputs.formulas import Formula
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.locate import finding_at
-from onnx_inspect.model.types import Size, ValueType
+from onnx_inspect.model.types import DeclaredSize, ValueType
 from onnx_inspect.remembering import remembered
 from onnx_inspect.run.births import is_source
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import Cell, Step
+from onnx_inspect.shapes.parse import parse_size
+from onnx_inspect.shapes.size import evaluate
 from onnx_inspect.text import shape_text
 
-Declared = tuple[Size, ...]
+Declared = tuple[DeclaredSize, ...]
 # One stale label repeats through a whole model, so only the first few are traced.
 _MOST_TRACED = 24
 
@@ -76,7 +77,7 @@ def _contradictions(debugger: Debugger) -> Iterator[_Contradiction]:
         if not (shapes := _declared_shapes(step.scope.graph)) or step.node.id in reported:
             continue
         for name, cell in zip(step.node.outputs, step.outputs, strict=False):
-            if (declared := shapes.get(name)) is None or shape_of(cell) is None:
+            if (declared := shapes.get(name)) is None or cell.shape is None:
                 continue
             if found := _check(step, name, cell, declared, symbols):
                 reported.add(step.node.id)
@@ -91,7 +92,7 @@ def _bind(
     declared: Declared,
     only_new: bool = False,
 ) -> None:
-    for axis, (symbol, size) in enumerate(zip(declared, shape_of(cell) or (), strict=False)):
+    for axis, (symbol, size) in enumerate(zip(declared, cell.shape or (), strict=False)):
         # Some converters write "None" for every size that they do not know.
         if isinstance(symbol, str) and symbol != "None" and not (only_new and symbol in symbols):
             symbols[symbol].setdefault(size, Lead(cell, "size", axis))
@@ -100,7 +101,7 @@ def _bind(
 def _check(
     step: Step, name: str, cell: Cell, declared: Declared, symbols: Mapping[str, Mapping[int, Lead]]
 ) -> _Contradiction | None:
-    shape = shape_of(cell) or ()
+    shape = cell.shape or ()
     found = []
     if len(shape) != len(declared):
         found.append(_Contradiction(step, name, declared, Lead(cell, "rank")))
@@ -112,9 +113,9 @@ def _check(
             found.append(wrong)
             continue
         wanted, witness = next(iter(symbols.get(stated, {None: None}).items()))
-        if formula := Formula.parse(stated, symbols):
+        if (formula := parse_size(stated, symbols)) is not None:
             sizes = {symbol: next(iter(values)) for symbol, values in symbols.items()}
-            wanted = formula.size(sizes) if wanted is None else wanted
+            wanted = evaluate(formula, sizes) if wanted is None else wanted
             wrong = replace(wrong, severity="warning")
         if wanted not in (None, size):
             found.append(replace(wrong, reason=f", where {stated} = {wanted}", witness=witness))
@@ -129,18 +130,18 @@ def _case(debugger: Debugger, found: _Contradiction, chain: list[Lead]) -> Case:
     if not is_made:
         lead = found.lead
     step = lead.cell.step if is_made and lead.cell.step else found.step
-    shape = shape_of(found.lead.cell) or ()
+    shape = found.lead.cell.shape or ()
     message = (
         f"'{found.name}' is {shape_text(shape)}, but is declared {shape_text(found.declared)}"
         f"{found.reason}"
     )
     name = lead.cell.name if lead.cell.name in step.node.outputs else found.name
     if lead is not found.lead:
-        message += f"; it goes wrong here, in '{name}' {shape_text(shape_of(lead.cell) or ())}"
+        message += f"; it goes wrong here, in '{name}' {shape_text(lead.cell.shape or ())}"
     finding = finding_at(step.node, "shape", message, severity=found.severity, path=step.scope.path)
     claim: Declared = found.declared
     if lead.aspect == "size" and lead is not found.lead:
-        axes = range(len(shape_of(lead.cell) or ()))
+        axes = range(len(lead.cell.shape or ()))
         claim = tuple(claim[found.lead.at] if axis == lead.at else None for axis in axes)
     if found.severity == "warning":
         return Case(finding, step)

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
-
 from onnx_inspect.run.tape import OMITTED, Cell, Step
 from onnx_inspect.tensors.values import Value
 
@@ -42,18 +40,6 @@ def copy_of(lead: Lead) -> Because:
     return Because([lead], copied=True)
 
 
-def shape_of(cell: Cell) -> Shape | None:
-    """None for what is no tensor. An evicted value is not computed again."""
-    if isinstance(cell.value, np.ndarray):
-        return cell.value.shape
-    _, bracket, sizes = (cell.evicted or "").partition("[")
-    return tuple(int(size) for size in sizes[:-1].split(",") if size) if bracket else None
-
-
-def dtype_text(cell: Cell) -> str:
-    return cell.description.partition("[")[0]
-
-
 @dataclass(frozen=True)
 class Site:
     """The step that made a cell, as the rules of a trace see it. Slots number its inputs."""
@@ -72,17 +58,17 @@ class Site:
     @property
     def slots(self) -> list[int]:
         """Of the inputs that are tensors."""
-        return [slot for slot, cell in enumerate(self.inputs) if shape_of(cell) is not None]
+        return [slot for slot, cell in enumerate(self.inputs) if cell.shape is not None]
 
     @property
     def result(self) -> Shape:
-        return shape_of(self.cell) or ()
+        return self.cell.shape or ()
 
     def has(self, slot: int) -> bool:
         return slot < len(self.inputs) and self.inputs[slot] is not OMITTED
 
     def shape(self, slot: int) -> Shape:
-        return shape_of(self.inputs[slot]) or ()
+        return self.inputs[slot].shape or ()
 
     def tensor(self, slot: int) -> Any:
         return self.read(self.inputs[slot])

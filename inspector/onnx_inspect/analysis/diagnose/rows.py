@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_inspect.findings import Finding
-from onnx_inspect.inputs.layout import Layout
+from onnx_inspect.inputs.layout import Layout, terms_of
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.numerics.judge import judge
@@ -33,7 +33,7 @@ def batch_axes(layout: Layout) -> dict[str, int]:
         if isinstance(s, str) and (_MADE_UP.fullmatch(s) or layout.is_unnamed(s))
     ]
     batch = set(candidates[:1])
-    batch |= {symbol for symbol, tie in layout.ties.items() if {*tie.symbols} == batch}
+    batch |= {symbol for symbol, tie in layout.ties.items() if {*terms_of(tie)} == batch}
     return {
         name: axis
         for name, axes in layout.axes.items()

@@ -1,4 +1,8 @@
-"""One step backward from the size of an axis, by operator."""
+"""One step backward from the size of an axis.
+
+The shape rules say which sizes went into it. An operator has a rule here only to word what it did,
+or to choose among them by the values of this run.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,16 +11,18 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_inspect.analysis.diagnose.leads import Because, Lead, Site, copy_of
-from onnx_inspect.ops.traits import ELEMENTWISE, REDUCTIONS
+from onnx_inspect.ops.traits import ELEMENTWISE, POOLS, RESIZING, SETTINGS, role_of
+from onnx_inspect.shapes.facts import SMALL, Facts
+from onnx_inspect.shapes.node import infer_node
+from onnx_inspect.shapes.operands import Operands
+from onnx_inspect.shapes.size import OPEN_END, Size, evaluate, name_of, names_of, symbol
 
 Rule = Callable[[Site, int], Because]
 _RULES: dict[str, Rule] = {}
-# An end this far out means "to the end", whatever the size.
-_OPEN_END = 2**31 - 1
 
 
 def why_size(site: Site, axis: int) -> Because:
-    return _RULES.get(site.op, _same_size)(site, axis)
+    return _RULES.get(site.op, _by_formula)(site, axis)
 
 
 def unmatched(shape: Sequence[int], target: Sequence[int]) -> tuple[list[int], list[int]]:
@@ -55,8 +61,50 @@ def _rule(*ops: str) -> Callable[[Rule], Rule]:
     return register
 
 
+def _by_formula(site: Site, axis: int) -> Because:
+    """Give the operator's shape rule a symbol for each size, and see which of them come out."""
+    node, leads = site.step.node, dict[str, tuple[Lead, int]]()
+
+    def named(lead: Lead, size: int) -> Size:
+        leads[name := str(len(leads))] = lead, size
+        return symbol(name)
+
+    def facts(slot: int) -> Facts:
+        if slot not in site.slots:
+            return Facts()
+        role, dtype = role_of(node.op, slot), site.inputs[slot].dtype
+        if role in SETTINGS and math.prod(site.shape(slot)) <= SMALL:
+            given = Facts.of_array(site.tensor(slot))
+            if role == "axes" or given.elements is None:
+                return given
+            elements = (
+                named(site.element(slot, i), n) for i, n in enumerate(site.tensor(slot).flat)
+            )
+            return Facts(dtype, given.shape, tuple(elements))
+        sizes = enumerate(site.shape(slot))
+        return Facts(dtype, tuple(named(site.size(slot, a), size) for a, size in sizes))
+
+    if not site.op or node.subgraphs or site.cell not in site.step.outputs:
+        return _same_size(site, axis)
+    inputs = [facts(slot) for slot in range(len(site.inputs))]
+    opset = site.step.scope.opsets.get("", 1)
+    outputs = infer_node(Operands(node, opset, inputs, likely=True))
+    shape = outputs and outputs[site.step.outputs.index(site.cell)].shape
+    sizes = {name: int(size) for name, (_, size) in leads.items()}
+    if (
+        not shape
+        or len(shape) != len(site.result)
+        or evaluate(shape[axis], sizes) != site.result[axis]
+    ):
+        return _same_size(site, axis)
+    names = sorted(names_of(shape[axis]) or (), key=int)
+    if len(names) == 1 and sizes[names[0]] != site.result[axis]:
+        return Because()  # The node scales the size, and so has a part in it.
+    return Because([leads[name][0] for name in names], copied=bool(name_of(shape[axis])))
+
+
 def _same_size(site: Site, axis: int) -> Because:
-    """For any other operator: an axis of an input that has this size, at best in this place."""
+    """Where no rule tells: an axis of an input that has this size, at best in this place."""
     size = site.result[axis]
     twins = [(s, a) for s in site.slots for a, other in enumerate(site.shape(s)) if other == size]
     if site.slots and len(site.shape(0)) == len(site.result) and site.op != "Einsum":
@@ -72,12 +120,6 @@ def _broadcast(site: Site, axis: int) -> Because:
     slots = sorted(site.slots, key=lambda slot: -len(site.shape(slot)))
     setters = [s for s in slots if len(site.shape(s)) >= -back and site.shape(s)[back] == size]
     return copy_of(site.size(setters[0], back)) if setters else Because()
-
-
-@_rule("Transpose")
-def _transpose(site: Site, axis: int) -> Because:
-    perm = site.attribute("perm")
-    return copy_of(site.size(0, perm[axis] if perm else -1 - axis))
 
 
 @_rule("Reshape")
@@ -98,31 +140,6 @@ def _reshape(site: Site, axis: int) -> Because:
     return Because([*divisors, *sizes])
 
 
-@_rule("Flatten")
-def _flatten(site: Site, axis: int) -> Because:
-    axes, split = range(len(site.shape(0))), site.attribute("axis", 1)
-    merged = [site.size(0, other) for other in (axes[split:] if axis else axes[:split])]
-    return Because(merged, copied=len(merged) == 1)
-
-
-@_rule("Unsqueeze")
-def _unsqueeze(site: Site, axis: int) -> Because:
-    added = {other % len(site.result) for other in site.integers(1, "axes") or ()}
-    return (
-        Because() if axis in added else copy_of(site.size(0, axis - sum(a < axis for a in added)))
-    )
-
-
-@_rule("Squeeze", "ArgMax", "ArgMin", *REDUCTIONS)
-def _fewer_axes(site: Site, axis: int) -> Because:
-    shape = site.shape(0)
-    if len(shape) == len(site.result):
-        return copy_of(site.size(0, axis)) if shape[axis] == site.result[axis] else Because()
-    named = [site.attribute("axis", 0)] if site.op.startswith("Arg") else site.integers(1, "axes")
-    gone = {a % len(shape) for a in named or (a for a, size in enumerate(shape) if size == 1)}
-    return copy_of(site.size(0, [a for a in range(len(shape)) if a not in gone][axis]))
-
-
 @_rule("Expand")
 def _expand(site: Site, axis: int) -> Because:
     back, target = axis - len(site.result), site.tensor(1).ravel().tolist()
@@ -138,11 +155,6 @@ def _keeps(site: Site, back: int) -> bool:
         return False
     is_chosen = np.broadcast_to(np.asarray(site.read(chooser.inputs[0])), site.shape(1))[back]
     return bool(is_chosen) and site.tensor(1)[back] == 1
-
-
-@_rule("ConstantOfShape")
-def _filled(site: Site, axis: int) -> Because:
-    return copy_of(site.element(0, axis))
 
 
 @_rule("Range")
@@ -190,15 +202,15 @@ def _slice(site: Site, axis: int) -> Because:
     place = axes.index(axis)
     start, end = starts[place], ends[place]
     bounds = {slot: site.element(slot, place) for slot in (1, 2) if site.has(slot)}
-    if had < end < _OPEN_END and start == 0:
+    if had < end < OPEN_END and start == 0:
         act = f"asks for {end} along axis {axis} and gets the {size} that there are"
         return Because([whole], list(bounds.values())[1:], copied=had == size, act=act)
     if start == 0 and end == size and bounds:
         return copy_of(bounds[2])
     if had == size:
         return copy_of(whole)
-    cuts = [lead for slot, lead in bounds.items() if 0 < abs((start, end)[slot - 1]) < _OPEN_END]
-    span = f"{start}:{end if abs(end) < _OPEN_END else ''}"
+    cuts = [lead for slot, lead in bounds.items() if 0 < abs((start, end)[slot - 1]) < OPEN_END]
+    span = f"{start}:{end if abs(end) < OPEN_END else ''}"
     if not size:
         return Because([*cuts, whole], act=f"finds nothing in {span} of a size of {had}")
     shrink = f"keeps {span} of a size of {had}"
@@ -216,41 +228,13 @@ def _pad(site: Site, axis: int) -> Because:
     return Because([site.size(0, axis)], pads, shrink=f"pads {had} to {size}")
 
 
-@_rule("Gather")
-def _gather(site: Site, axis: int) -> Because:
-    first, count = site.attribute("axis", 0) % len(site.shape(0)), len(site.shape(1))
-    if first <= axis < first + count:
-        return copy_of(site.size(1, axis - first))
-    return copy_of(site.size(0, axis if axis < first else axis - count + 1))
-
-
-@_rule("GatherElements")
-def _like_indices(site: Site, axis: int) -> Because:
-    return copy_of(site.size(1, axis))
-
-
-@_rule("TopK")
-def _top_k(site: Site, axis: int) -> Because:
-    if axis != site.attribute("axis", -1) % len(site.result):
-        return copy_of(site.size(0, axis))
-    return copy_of(site.element(1)) if site.has(1) else Because()
-
-
 @_rule("MatMul", "MatMulInteger")
 def _matmul(site: Site, axis: int) -> Because:
-    back = axis - len(site.result)
-    if min(len(site.shape(0)), len(site.shape(1))) < 2:
-        return _same_size(site, axis)
-    return copy_of(site.size(back + 2, back)) if back >= -2 else _broadcast(site, axis)
+    is_batch = axis < len(site.result) - 2 and min(len(site.shape(0)), len(site.shape(1))) > 1
+    return _broadcast(site, axis) if is_batch else _by_formula(site, axis)
 
 
-@_rule("Gemm")
-def _gemm(site: Site, axis: int) -> Because:
-    is_transposed = bool(site.attribute("transB" if axis else "transA", 0))
-    return copy_of(site.size(axis, axis ^ is_transposed))
-
-
-@_rule("Conv", "ConvInteger", "ConvTranspose", "MaxPool", "AveragePool", "LpPool")
+@_rule(*POOLS, "Conv", "ConvInteger", "ConvTranspose")
 def _windows(site: Site, axis: int) -> Because:
     had, size = site.shape(0)[axis], site.result[axis]
     if axis == 1 and site.op.startswith("Conv"):
@@ -266,7 +250,7 @@ def _windows(site: Site, axis: int) -> Because:
     return Because([site.size(0, axis)], shrink=shrink)
 
 
-@_rule("Resize", "Upsample")
+@_rule(*RESIZING)
 def _resize(site: Site, axis: int) -> Because:
     had, size = site.shape(0)[axis], site.result[axis]
     axes = [a % len(site.result) for a in site.attribute("axes", range(len(site.result)))]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_inspect.analysis.diagnose.case import Case
-from onnx_inspect.analysis.diagnose.leads import Lead, Site, shape_of
+from onnx_inspect.analysis.diagnose.leads import Lead, Site
 from onnx_inspect.analysis.diagnose.trail import copies, is_input
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.ops.traits import SHAPE_READERS, SHAPED_LIKE
@@ -49,7 +49,7 @@ def output_cases(debugger: Debugger) -> Iterator[Case]:
     began: dict[tuple[Step, str, str], list[str]] = {}
     flow = _Flow(debugger)
     for name, cell in outputs.items():
-        shape = shape_of(cell)
+        shape = cell.shape
         if shape is None or cell.step is None:
             continue
         start = _empty_since(debugger, cell) if 0 in shape else flow.ignored_since(cell)
@@ -58,22 +58,22 @@ def output_cases(debugger: Debugger) -> Iterator[Case]:
     for (step, state, reason), names in began.items():
         noun = "the output" if len(names) == 1 else "each of the outputs"
         case = _warning(step, f"{noun} {listed(names, 3)} {state}: {reason}")
-        shapes = ((cell, shape_of(cell) or ()) for cell in step.outputs)
+        shapes = ((cell, cell.shape or ()) for cell in step.outputs)
         empty = [Lead(cell, "size", shape.index(0)) for cell, shape in shapes if 0 in shape]
         yield case.traced(debugger, empty[:1])
 
 
 def _empty_since(debugger: Debugger, cell: Cell) -> tuple[Step, str, str] | None:
     """An empty input, or a stored placeholder, is empty on purpose."""
-    chain = copies(Lead(cell, "size", (shape_of(cell) or ()).index(0)), debugger.read)
+    chain = copies(Lead(cell, "size", (cell.shape or ()).index(0)), debugger.read)
     first = [lead.cell for lead in chain if lead.aspect == "size"][-1]
     while first.step and (
-        empty := [source for source in first.sources[:1] if 0 in (shape_of(source) or ())]
+        empty := [source for source in first.sources[:1] if 0 in (source.shape or ())]
     ):
         first = empty[0]
     if not first.step or first.is_constant:
         return None
-    return first.step, "is empty", f"'{first.name}' is {shape_text(shape_of(first) or ())}"
+    return first.step, "is empty", f"'{first.name}' is {shape_text(first.shape or ())}"
 
 
 class _Flow:
@@ -149,7 +149,7 @@ class _Flow:
             step = cell.step
             if is_source(cell) or not cell.sources:
                 break
-            cell = max(cell.sources, key=lambda c: (not is_source(c), np.prod(shape_of(c) or 0)))
+            cell = max(cell.sources, key=lambda c: (not is_source(c), np.prod(c.shape or 0)))
         return step, state, "it is made from constants alone, as happens to a value that was traced"
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from onnx_inspect.analysis.diagnose.case import Case
 from onnx_inspect.analysis.diagnose.causes import ends_of, symbol_of
 from onnx_inspect.analysis.diagnose.findings import explain, investigate, run_through, sourced
-from onnx_inspect.analysis.diagnose.leads import shape_of
 from onnx_inspect.analysis.diagnose.rows import batch_axes, row_finding
 from onnx_inspect.analysis.diagnose.trail import Blame, Origin
 from onnx_inspect.errors import InspectError
@@ -112,13 +111,13 @@ def _baked_size(debugger: Debugger, fault: Case) -> object:
         lead, is_stated = origin.lead, origin.blame in (Blame.STATED, Blame.STORED)
         # A node that did something of note stands for a size only if it set the size itself.
         if is_stated and lead.aspect == "size" and (origin.is_same or not origin.act):
-            return (shape_of(lead.cell) or ())[lead.at]
+            return (lead.cell.shape or ())[lead.at]
         if is_stated and lead.aspect == "element" and not origin.act:
             return np.asarray(debugger.read(lead.cell)).item(lead.at)
     if not fault.claim or not fault.step:
         return None
     name, declared = fault.claim
-    shape = shape_of(fault.step.outputs[fault.step.node.outputs.index(name)]) or ()
+    shape = fault.step.outputs[fault.step.node.outputs.index(name)].shape or ()
     pairs = zip(declared, shape, strict=False)
     return next(
         (wanted for wanted, size in pairs if isinstance(wanted, int) and wanted != size), None
@@ -131,9 +130,9 @@ def _spare_rows(debugger: Debugger) -> dict[str, int]:
     for step in debugger.tape:
         if step.node.op not in ("Gather", "Slice") or len(step.inputs) < 2 or not step.outputs:
             continue
-        table, taken = step.inputs[0], shape_of(step.outputs[0])
+        table, taken = step.inputs[0], step.outputs[0].shape
         is_stored = table.is_constant or not (table.step or table.name in debugger.job.inputs)
-        if not (is_stored and (shape := shape_of(table)) and taken and all(taken)):
+        if not (is_stored and (shape := table.shape) and taken and all(taken)):
             continue
         last = int(np.max(np.asarray(debugger.read(step.inputs[1]))))
         if step.node.op == "Gather":

@@ -10,8 +10,6 @@ from onnx_inspect.analysis.diagnose.leads import (
     Read,
     Site,
     copy_of,
-    dtype_text,
-    shape_of,
 )
 from onnx_inspect.analysis.diagnose.sizes import why_size
 from onnx_inspect.progress import tick
@@ -65,7 +63,7 @@ def is_input(debugger: Debugger, cell: Cell) -> bool:
 def why(lead: Lead, read: Read) -> Because:
     """One step backward. Nothing is said of a cell that no node computed."""
     cell = lead.cell
-    if cell.step is None or cell.is_constant or shape_of(cell) is None:
+    if cell.step is None or cell.is_constant or cell.shape is None:
         return Because()
     site = Site(cell.step, cell, read, cell.sources)
     if site.op == "SequenceAt" and (item := _item(site)):
@@ -150,7 +148,7 @@ def _why_rank(site: Site) -> Because:
 
 
 def _why_type(site: Site) -> Because:
-    same = [cell for cell in site.inputs if dtype_text(cell) == dtype_text(site.cell)]
+    same = [cell for cell in site.inputs if str(cell.dtype) == str(site.cell.dtype)]
     if same and site.op not in ("Cast", "Shape", "Size", "ConstantOfShape"):
         return copy_of(Lead(same[0], "type"))
     return Because()

@@ -9,20 +9,20 @@ import numpy as np
 from onnx import GraphProto, ValueInfoProto, helper
 
 from onnx_inspect.analysis.diagnose.causes import symbol_of
-from onnx_inspect.analysis.diagnose.leads import Lead, shape_of
+from onnx_inspect.analysis.diagnose.leads import Lead
 from onnx_inspect.analysis.diagnose.trail import follow, is_input
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
-from onnx_inspect.model.types import Size, ValueType
+from onnx_inspect.model.types import DeclaredSize, ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import OMITTED, Cell, Frame
 from onnx_inspect.tensors.values import TYPE_CODES, DType, Value, tensors_in
 
-Claim = tuple[str, tuple[Size, ...]]
+Claim = tuple[str, tuple[DeclaredSize, ...]]
 
 
 class Cutter:
@@ -35,7 +35,7 @@ class Cutter:
         self._debugger, self._frame, self._claim = debugger, frame, claim
         self._revision = debugger.job.revision
         self._declared = {} if frame.caller else frame.graph.declared
-        self._cut_shapes: dict[Cell, list[Size]] = {}
+        self._cut_shapes: dict[Cell, list[DeclaredSize]] = {}
 
     def job(self, nodes: Sequence[Node]) -> Job | None:
         """None if they read a value that cannot be had."""
@@ -88,7 +88,7 @@ class Cutter:
             return cell
         with suppress(InspectError):
             return self._debugger.cell(name, self._frame.graph.producers.get(name))
-        types = infer_types(self._revision, symbolic=False).get(self._frame.graph, {})
+        types = infer_types(self._revision).get(self._frame.graph, {})
         known = types.get(name, ValueType())
         shape = [size if isinstance(size, int) else 1 for size in known.shape or ()]
         return Cell(name, np.zeros(shape, np.float32 if known.dtype is None else known.dtype))
@@ -106,15 +106,15 @@ class Cutter:
     def _input(self, name: str, cell: Cell) -> ValueInfoProto | None:
         if is_input(self._debugger, cell):
             return ValueInfoProto(name=name, type=self._revision.graph.declared[cell.name].type)
-        if shape_of(cell) is None:
+        if cell.shape is None:
             return _like(name, self._debugger.read(cell))
         if cell not in self._cut_shapes:
-            sizes = enumerate(shape_of(cell) or ())
+            sizes = enumerate(cell.shape or ())
             self._cut_shapes[cell] = [self._size(Lead(cell, "size", a), size) for a, size in sizes]
         dtype = np.asarray(self._debugger.read(cell)).dtype
         return _tensor_info(name, dtype, self._cut_shapes[cell])
 
-    def _size(self, lead: Lead, size: int) -> Size:
+    def _size(self, lead: Lead, size: int) -> DeclaredSize:
         """A size that was free stays free, or the fault would turn into a wrong declaration."""
         for origin in follow(self._debugger, lead).origins:
             if symbol := symbol_of(self._debugger, origin.lead):
@@ -134,7 +134,7 @@ class Cutter:
             self._revision, graph=graph, opsets=dict(self._frame.opsets), source=None
         )
         revision = replace(revision, functions=revision.called_functions())
-        inferred = infer_types(revision, symbolic=False)[graph]
+        inferred = infer_types(revision)[graph]
         inner = [name for name in graph.producers if name not in results]
         graph = replace(
             graph,

@@ -24,6 +24,7 @@ from onnx_inspect.numerics.policy import (
 )
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Cell, Step
+from onnx_inspect.shapes.size import OPEN_END
 from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.tensors.likeness import distance
 from onnx_inspect.tensors.values import Tensor, Value, is_numbers
@@ -32,7 +33,6 @@ from onnx_inspect.text import listed
 # Beyond a few values that fell on the other side of a rounding boundary.
 _GROSS = 0.02
 _LONGEST_SHAPE = 8
-_OPEN_END = 2**31 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +147,7 @@ def _may_be_one_shape(first: Tensor, second: Tensor) -> bool:
         return False
     if first.shape != second.shape:
         return True
-    is_open = (np.minimum(first, second) <= 0) | (np.maximum(first, second) >= _OPEN_END)
+    is_open = (np.minimum(first, second) <= 0) | (np.maximum(first, second) >= OPEN_END)
     return bool((is_open | (first == second)).all())
 
 

@@ -7,10 +7,8 @@ import numpy as np
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.rewrite.context import Context, Operand
-from onnx_inspect.rewrite.facts.sizes import Size
 from onnx_inspect.rewrite.forms import (
     END,
-    ENDLESS,
     cast,
     concat,
     cut,
@@ -25,6 +23,7 @@ from onnx_inspect.rewrite.forms import (
 from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.shapes.size import OPEN_END, Size
 from onnx_inspect.tensors.values import INT64, DType
 
 _OUTPUTS = ("i", "cs", "f", "o", "ci", "co", "h")
@@ -177,7 +176,7 @@ def _takes_last_step(at: Context, node: Node) -> bool:
     """As `cs[-1:]` does, with the other axes whole."""
     starts = {}
     for axis, start, end in slice_bounds(at, node) or ():
-        if not isinstance(end, int) or end < ENDLESS:
+        if not isinstance(end, int) or end < OPEN_END:
             return False
         starts[axis % 3] = start
     return starts.pop(0, None) == -1 and set(starts.values()) <= {0}

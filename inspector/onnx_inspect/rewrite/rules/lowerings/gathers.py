@@ -1,13 +1,12 @@
 """The gathering operators, for runtimes that know only their plainest forms."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.rewrite.context import Context, Operand
-from onnx_inspect.rewrite.facts.shapes import product
-from onnx_inspect.rewrite.facts.sizes import is_natural
 from onnx_inspect.rewrite.forms import (
     cast,
     concat,
@@ -23,6 +22,7 @@ from onnx_inspect.rewrite.forms import (
 from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.shapes.size import is_natural
 from onnx_inspect.tensors.values import INT64
 
 _COUNTERS = ("Abs", "ArgMax", "ArgMin", "NonZero", "Shape", "Size")
@@ -157,7 +157,7 @@ def lower_compress(node: Node, at: Context) -> Patch:
     if (rank := at.facts(condition).rank) not in (None, 1):
         raise Declined(f"the condition has rank {rank}, where Compress takes a vector")
     if (axis := node.attributes.get("axis")) is None:
-        room = None if (shape := at.facts(data).shape) is None else product(shape)
+        room = None if (shape := at.facts(data).shape) is None else math.prod(shape)
         data, axis = at.op("Reshape", data, ints([-1])), 0
     else:
         room = proved_size(at, data, axis)

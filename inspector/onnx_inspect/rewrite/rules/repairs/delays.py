@@ -6,10 +6,8 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.traits import SHAPE_READERS
 from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.facts.sizes import Size
 from onnx_inspect.rewrite.forms import (
     END,
-    ENDLESS,
     concat,
     cut,
     fixed_size,
@@ -20,6 +18,7 @@ from onnx_inspect.rewrite.forms import (
 from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rule import rule
 from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.shapes.size import OPEN_END, Size
 from onnx_inspect.text import counted
 
 
@@ -149,8 +148,8 @@ def _dropped(at: Context, trim: Node, join: Node, from_front: bool) -> tuple[int
 
 def _margins(start: Size, end: Size, size: Size | None) -> tuple[int | None, int | None]:
     """How many steps a range leaves out at the front and at the back, where that is fixed."""
-    front = max(start, 0) if isinstance(start, int) and not -ENDLESS < start < 0 else None
-    if isinstance(end, int) and not 0 <= end < ENDLESS:
+    front = max(start, 0) if isinstance(start, int) and not -OPEN_END < start < 0 else None
+    if isinstance(end, int) and not 0 <= end < OPEN_END:
         return front, max(-end, 0)
     back = None if size is None else size - end
     return front, max(back, 0) if isinstance(back, int) else None

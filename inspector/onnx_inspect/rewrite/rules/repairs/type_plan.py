@@ -42,7 +42,7 @@ def plan_types(revision: Revision) -> Mapping[int, Mend]:
 class _Planner:
     def __init__(self, revision: Revision) -> None:
         self.revision = revision
-        self.inferred = infer_types(revision, trust_declared=False, symbolic=False)
+        self.inferred = infer_types(revision, trust_declared=False)
         self.mends: dict[int, Mend] = {}
 
     def walk(
@@ -76,8 +76,8 @@ class _Planner:
         operands = [known.get(name) if name else None for name in node.inputs]
         if node.subgraphs and not node.domain and node.op in CONTROL_FLOW:
             return self._control_flow(node, graph, known, mend)
-        if node.op == "Constant" and isinstance(value := node.attributes.get("value"), Weight):
-            return [_stored(value)]
+        if node.constant:
+            return [_stored(node.constant)]
         schema = schema_of(node, self.revision.opsets)
         if not schema or self.revision.function_of(node):
             return [_data(_declared(graph, name)) for name in node.outputs]
@@ -117,7 +117,7 @@ class _Planner:
         kind = self.inferred[graph].get(name, ValueType())
         if kind.dtype is None or kind.containers:
             return None
-        if node.op in ("Constant", "ConstantOfShape"):
+        if node.op == "ConstantOfShape":
             return Typed(kind.dtype, Firmness.SCALAR)
         return Typed(kind.dtype, Firmness.CAST if "dtype" in node.attributes else Firmness.DATA)
 

@@ -12,11 +12,11 @@ from onnx_inspect.ops.registry import built_in_kernel
 from onnx_inspect.ops.schema import find_schema
 from onnx_inspect.ops.traits import SHAPE_READERS
 from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.facts.elements import SIZE_OPS
-from onnx_inspect.rewrite.facts.known import Facts
 from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rules.simplify.patterns import MAX_GROWTH, simplifies
 from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.shapes.elements import SIZE_OPS
+from onnx_inspect.shapes.facts import Facts
 from onnx_inspect.tensors.values import Tensor, is_float
 from onnx_inspect.text import bytes_text
 

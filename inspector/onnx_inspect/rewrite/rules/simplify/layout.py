@@ -7,8 +7,6 @@ import numpy as np
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.rewrite.context import Context, Operand
-from onnx_inspect.rewrite.facts.known import Unproved, numbers
-from onnx_inspect.rewrite.facts.shapes import cuts
 from onnx_inspect.rewrite.forms import ints
 from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rules.simplify.elementwise import stretch_before
@@ -18,6 +16,9 @@ from onnx_inspect.rewrite.rules.simplify.patterns import (
     simplifies,
 )
 from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.shapes.facts import numbers
+from onnx_inspect.shapes.operands import Unproved
+from onnx_inspect.shapes.rules.slicing import cuts
 
 _Cut = tuple[int, ...]  # Start, end and step.
 
@@ -103,7 +104,7 @@ def merge_concats(node: Node, at: Context) -> Patch | None:
 def _permutation(node: Node, at: Context) -> list[int]:
     """A Transpose's order of axes. Raises Unproved."""
     order = node.attributes.get("perm")
-    order = list(reversed(range(len(at.site(node).shape(0)))) if order is None else order)
+    order = list(reversed(range(len(at.operands(node).shape(0)))) if order is None else order)
     if sorted(order) != list(range(len(order))):
         raise Declined("its perm is not an order of the axes")
     return order
@@ -111,7 +112,7 @@ def _permutation(node: Node, at: Context) -> list[int]:
 
 def _constant_cuts(node: Node, at: Context) -> dict[int, _Cut]:
     found = {}
-    for axis, cut in cuts(at.site(node)).items():
+    for axis, cut in cuts(at.operands(node)).items():
         if (bounds := numbers((cut.start, cut.end, cut.step))) is None:
             raise Unproved
         found[axis] = bounds

@@ -7,7 +7,6 @@ import numpy as np
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.context import Context, Operand
-from onnx_inspect.rewrite.facts.sizes import broadcast
 from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rules.simplify.patterns import (
     MAX_GROWTH,
@@ -17,6 +16,7 @@ from onnx_inspect.rewrite.rules.simplify.patterns import (
     with_constant,
 )
 from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.shapes.size import broadcast
 from onnx_inspect.tensors.values import Tensor, dtype_name, is_float, limits_of
 
 # Runtimes have Gemm for these types only, though they have MatMul for integers too.
@@ -180,8 +180,8 @@ def fuse_pad(node: Node, at: Context) -> Patch | None:
     if at.attribute(node, "auto_pad") not in ("NOTSET", "VALID"):
         raise Declined("the Conv chooses its own padding")
     with needing("the pads"):
-        rank, site = len(at.site(node).shape(1)), at.site(pad)
-        axes, given = site.integers("axes", 3, range(rank)), site.integers("pads", 1)
+        rank, operands = len(at.operands(node).shape(1)), at.operands(pad)
+        axes, given = operands.integers("axes", 3, range(rank)), operands.integers("pads", 1)
     if len(given) != 2 * len(axes) or not all(-rank <= axis < rank for axis in axes):
         raise Declined("the pads do not fit the rank of the Conv")
     pads = np.zeros((2, rank), np.int64)

@@ -6,12 +6,12 @@ from itertools import islice
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.traits import ARRANGING, BROADCASTING, VIEWS
 from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.facts.known import Unproved
-from onnx_inspect.rewrite.facts.shapes import cuts
-from onnx_inspect.rewrite.facts.sizes import broadcast
 from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rules.simplify.patterns import needing, simplifies, with_constant
 from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.shapes.operands import Unproved
+from onnx_inspect.shapes.rules.slicing import cuts
+from onnx_inspect.shapes.size import broadcast
 from onnx_inspect.tensors.values import is_float
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Or": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": 1}
@@ -94,9 +94,9 @@ def remove_idle_reshaping(node: Node, at: Context) -> Patch | None:
 
 @simplifies("remove-idle-layout", "Slice")
 def remove_whole_slice(node: Node, at: Context) -> Patch | None:
-    site = at.site(node)
+    operands = at.operands(node)
     with suppress(Unproved):
-        if all(cut.is_whole(site.shape(0)[axis]) for axis, cut in cuts(site).items()):
+        if all(cut.is_whole(operands.shape(0)[axis]) for axis, cut in cuts(operands).items()):
             return at.replace(node, node.inputs[0])
     return None
 
@@ -104,7 +104,7 @@ def remove_whole_slice(node: Node, at: Context) -> Patch | None:
 @simplifies("remove-idle-layout", "Pad")
 def remove_empty_pad(node: Node, at: Context) -> Patch | None:
     with needing("its pads"):
-        is_idle = set(at.site(node).integers("pads", 1)) == {0}
+        is_idle = set(at.operands(node).integers("pads", 1)) == {0}
     return at.replace(node, node.inputs[0]) if is_idle else None
 
 

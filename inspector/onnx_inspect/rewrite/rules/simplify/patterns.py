@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.traits import COMMUTATIVE
 from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.facts.known import Unproved
 from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rule import Rule, rule
 from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.shapes.operands import Unproved
 from onnx_inspect.tensors.values import Tensor
 
 # How many bytes one match may add to the model.

@@ -3,7 +3,6 @@
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.traits import REDUCTIONS, VIEWS
 from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.facts.known import Unproved
 from onnx_inspect.rewrite.forms import ints
 from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rules.simplify.elementwise import stretch_before
@@ -13,6 +12,7 @@ from onnx_inspect.rewrite.rules.simplify.patterns import (
     simplifies,
 )
 from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.shapes.operands import Unproved
 
 
 @simplifies(
@@ -93,7 +93,7 @@ def fuse_keepdims(node: Node, at: Context) -> Patch | None:
 
 def _axes(node: Node, at: Context) -> list[int]:
     """The axes that a node adds or takes away, counted from the front."""
-    axes = at.site(node).integers("axes", 1)
+    axes = at.operands(node).integers("axes", 1)
     rank = at.facts(node.outputs[0] if node.op == "Unsqueeze" else node.inputs[0]).rank
     if axes and min(axes) < 0 and rank:
         axes = [axis + rank if axis < 0 else axis for axis in axes]

@@ -9,11 +9,11 @@ from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import schema_of
 from onnx_inspect.ops.traits import COMMUTATIVE, RANDOM
 from onnx_inspect.rewrite.context import Context, Subject
-from onnx_inspect.rewrite.facts.elements import SIZE_OPS
 from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rule import weight_rule
 from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
 from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.shapes.elements import SIZE_OPS
 
 # Large weights are read in full only where this many of their elements agree.
 _SAMPLE = 64

@@ -8,12 +8,12 @@ import numpy as np
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.rewrite.context import Context, Operand
-from onnx_inspect.rewrite.facts.elements import SIZE_OPS
-from onnx_inspect.rewrite.facts.known import numbers
-from onnx_inspect.rewrite.facts.sizes import Size
 from onnx_inspect.rewrite.forms import ints
 from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
+from onnx_inspect.shapes.elements import SIZE_OPS
+from onnx_inspect.shapes.facts import numbers
+from onnx_inspect.shapes.size import Size
 
 # How many values are searched for the sizes, which bounds the work at each node.
 _MOST_SOURCES = 32

@@ -19,6 +19,7 @@ from onnx_inspect.rewrite.rules.repairs.baked.sizes import (
     fixed,
 )
 from onnx_inspect.rewrite.rules.repairs.baked.stored import Pattern
+from onnx_inspect.shapes.size import OPEN_END
 
 _SCRAMBLING = 3
 _MOST_READINGS = 4096
@@ -73,7 +74,7 @@ def readings(node: Node, operands: Operands, factors: tuple[Size, ...]) -> Seque
         return [LITERAL]
     if node.op == "Reshape":
         return _of_target(operands[0].shape, entries, factors)
-    numbers = {i: e.first for i, e in enumerate(entries) if e.is_fixed and 0 < e.first < 10**9}
+    numbers = {i: e.first for i, e in enumerate(entries) if e.is_fixed and 0 < e.first < OPEN_END}
     if node.op == "Slice":
         if not all(size.is_fixed for size in operands[0].entries or ()):
             return [LITERAL]  # It takes a part of a shape.

@@ -49,8 +49,8 @@ class Steps:
         self.stored |= {(graph, name): weight for name, weight in graph.weights.items()}
         for node in graph.order:
             inputs, outputs = _keys(scopes, node.inputs), _keys(scopes, node.outputs)
-            if node.op == "Constant" and isinstance(value := node.attributes.get("value"), Weight):
-                self.stored[outputs[0]] = value
+            if node.constant and outputs:
+                self.stored[outputs[0]] = node.constant
             elif not node.subgraphs:
                 opset = self.revision.opsets.get(node.domain, 1)
                 attributes = tuple(a.SerializeToString() for a in node.proto.attribute)

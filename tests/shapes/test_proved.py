@@ -2,8 +2,8 @@
 
 from onnx_inspect.model.load import load
 from onnx_inspect.rewrite.draft import Draft
-from onnx_inspect.rewrite.facts.prove import facts_of
-from onnx_inspect.rewrite.facts.sizes import broadcast, is_natural, quotient, unknown
+from onnx_inspect.rewrite.proof import facts_of
+from onnx_inspect.shapes.size import broadcast, is_natural, quotient, unknown
 from oracle import parse
 
 

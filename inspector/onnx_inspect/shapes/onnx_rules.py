@@ -2,13 +2,13 @@
 
 from functools import lru_cache
 
-import numpy as np
 from onnx import AttributeProto, NodeProto, TensorProto, TypeProto, helper, shape_inference
 
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.schema import Schema
-from onnx_inspect.rewrite.facts.known import Facts, Site
-from onnx_inspect.rewrite.facts.sizes import Formula, Size, unknown
+from onnx_inspect.shapes.facts import Facts
+from onnx_inspect.shapes.operands import Operands
+from onnx_inspect.shapes.size import Formula, Size, unknown
 from onnx_inspect.tensors.values import TYPE_CODES
 
 # An input as onnx is shown it: its type, and its tensor if that is a small constant.
@@ -16,15 +16,15 @@ _Input = tuple[ValueType, bytes | None] | None
 
 # Where onnx's sizes can differ from those of a run: with any attributes, or with one of these.
 _DOUBTFUL: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("Attention", "DFT", "Einsum", "MaxUnpool", "STFT"), ()),
+    **dict.fromkeys(("Attention", "DFT", "Einsum", "MaxUnpool", "Resize", "STFT", "Upsample"), ()),
     **dict.fromkeys(("AveragePool", "LpPool", "MaxPool"), ("ceil_mode", "auto_pad")),
     "ConvTranspose": ("auto_pad", "output_shape"),
 }
 
 
-def inferred(site: Site, schema: Schema) -> list[Facts] | None:
+def infer_with_onnx(x: Operands, schema: Schema) -> list[Facts] | None:
     """The facts of each output, or None where onnx finds the node wrong."""
-    node = site.node
+    node = x.node
     labels: dict[Formula, str] = {}
 
     def label(size: Size) -> int | str:
@@ -34,13 +34,13 @@ def inferred(site: Site, schema: Schema) -> list[Facts] | None:
         shape = None if facts.shape is None else tuple(map(label, facts.shape))
         return ValueType(facts.dtype, shape), facts.serialized
 
-    inputs = tuple(shown(f) if n else None for n, f in zip(node.inputs, site.inputs, strict=True))
+    inputs = tuple(shown(f) if n else None for n, f in zip(node.inputs, x.inputs, strict=True))
     attributes = tuple(attribute.SerializeToString() for attribute in node.proto.attribute)
     kinds = _infer(schema, attributes, inputs, tuple(map(bool, node.outputs)))
     if kinds is None:
         return None
     formulas: dict[object, Size] = {label: formula for formula, label in labels.items()}
-    is_doubtful = _is_doubtful(site)
+    is_doubtful = _is_doubtful(x)
 
     def proved(size: int | str | None) -> Size:
         if is_doubtful or (size == 0 and labels):  # Careless code reads a symbol as 0.
@@ -50,24 +50,11 @@ def inferred(site: Site, schema: Schema) -> list[Facts] | None:
     return [Facts(k.dtype, None if k.shape is None else tuple(map(proved, k.shape))) for k in kinds]
 
 
-def _is_doubtful(site: Site) -> bool:
-    if site.node.op in ("Resize", "Upsample"):
-        return not _resizes_exactly(site)
-    if (names := _DOUBTFUL.get(site.node.op)) is None:
+def _is_doubtful(x: Operands) -> bool:
+    if x.likely or (names := _DOUBTFUL.get(x.node.op)) is None:
         return False
-    given = (site.node.attributes.get(name, 0) for name in names)
+    given = (x.node.attributes.get(name, 0) for name in names)
     return not names or any(value not in (0, "NOTSET", "VALID") for value in given)
-
-
-def _resizes_exactly(site: Site) -> bool:
-    """10 times 0.7 is 7 in float32, as runtimes have it, but just under 7 for onnx."""
-    given = site.node.attributes
-    floats = [f.array for f in site.inputs[1:] if f.array is not None and f.array.dtype.kind == "f"]
-    return (
-        given.get("coordinate_transformation_mode") != "tf_crop_and_resize"
-        and given.get("keep_aspect_ratio_policy", "stretch") == "stretch"
-        and not any(np.any(np.mod(scales, 1 / 64)) for scales in (*floats, given.get("scales", 0)))
-    )
 
 
 @lru_cache(maxsize=4096)  # The layers of a model repeat.

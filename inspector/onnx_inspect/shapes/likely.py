@@ -1,0 +1,159 @@
+"""The likely shapes of a whole model, from one walk over it."""
+
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.model.graph import Graph, Node
+from onnx_inspect.model.inference import Types, infer_types
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.types import DeclaredSize, ValueType
+from onnx_inspect.model.weight import Weight
+from onnx_inspect.progress import tick
+from onnx_inspect.remembering import remembered
+from onnx_inspect.shapes.constraints import Constraint
+from onnx_inspect.shapes.control import after_bodies, carried, first_arguments
+from onnx_inspect.shapes.facts import Facts
+from onnx_inspect.shapes.node import infer_node
+from onnx_inspect.shapes.operands import Operands
+from onnx_inspect.shapes.size import Size, names_of
+
+Known = ChainMap[str, Facts]
+_UNKNOWN = Facts()
+
+
+class LikelyShapes:
+    """Walks at most `budget` nodes. `fallback` tells of values of which the rules know nothing."""
+
+    def __init__(
+        self,
+        revision: Revision,
+        inputs: Mapping[str, Facts],
+        budget: int,
+        fallback: Types | None = None,
+    ) -> None:
+        self.facts: dict[Graph, Mapping[str, Facts]] = {}
+        self.constraints: list[Constraint] = []
+        self._revision, self._budget, self._fallback = revision, budget, fallback or {}
+        self._calling: set[Graph] = set()
+        self._walk(revision.graph, inputs, ChainMap(), revision.opsets)
+
+    def _walk(
+        self, graph: Graph, arguments: Mapping[str, Facts], outer: Known, opsets: Mapping[str, int]
+    ) -> list[Facts]:
+        own = {name: _stored(weight) for name, weight in graph.weights.items()}
+        for name in self._revision.overridable if graph is self._revision.graph else ():
+            own[name] = replace(own[name], elements=None, constant=None)
+        own |= {name: self._or_fallback(facts, graph, name) for name, facts in arguments.items()}
+        known = outer.new_child(own)
+        for done, node in enumerate(graph.order):
+            if self._budget <= 0:
+                break
+            tick("Following shapes", done, len(graph.nodes))
+            for name, facts in zip(node.outputs, self._outputs(node, known, opsets), strict=False):
+                if name:
+                    own[name] = self._or_fallback(facts, graph, name)
+        self.facts[graph] = own
+        return [known.get(name, _UNKNOWN) for name in graph.output_names]
+
+    def _outputs(self, node: Node, known: Known, opsets: Mapping[str, int]) -> Sequence[Facts]:
+        if node.constant:
+            return [_stored(node.constant)]
+        self._budget -= 1
+        inputs = [known.get(name, _UNKNOWN) for name in node.inputs]
+        x = Operands(node, opsets.get(node.domain, 1), inputs, True, self.constraints)
+        outputs: Sequence[Facts] | None = None
+        # The run reports a broken node, or a damaged weight.
+        with suppress(InspectError, LookupError, ValueError, TypeError):
+            if self._revision.function_of(node):
+                outputs = self._call(x, opsets)
+            elif node.subgraphs:
+                outputs = self._enter(x, known, opsets)
+            else:
+                outputs = infer_node(x)
+        return outputs or [_UNKNOWN] * len(node.outputs)
+
+    def _call(self, x: Operands, opsets: Mapping[str, int]) -> list[Facts]:
+        function = self._revision.function_of(x.node)
+        if not function or function.body in self._calling:
+            return []
+        body = function.called_by(x.node)
+        arguments = dict(zip(body.input_names, x.inputs, strict=False))
+        self._calling.add(function.body)
+        try:
+            return self._walk(body, arguments, ChainMap(), {**opsets, **function.opsets})
+        finally:
+            self._calling.remove(function.body)
+
+    def _enter(self, x: Operands, known: Known, opsets: Mapping[str, int]) -> list[Facts]:
+        bodies = x.node.subgraphs
+        if x.node.op == "If":
+            results = {name: self._walk(body, {}, known, opsets) for name, body in bodies.items()}
+            if (condition := x.inputs[0].array) is not None:
+                taken = "then_branch" if condition.all() else "else_branch"
+                results = {taken: results[taken]}
+            return after_bodies(x, results)
+        if x.node.op != "Loop" and (x.node.op != "Scan" or x.opset < 9):
+            return []
+        body, arguments = bodies["body"], first_arguments(x)
+
+        def iteration() -> dict[str, list[Facts]]:
+            given = dict(zip(body.input_names, arguments, strict=False))
+            return {"body": self._walk(body, given, known, opsets)}
+
+        outputs = after_bodies(x, iteration())
+        # A size that the first iteration changes is unknown in the others.
+        later = dict(zip(carried(x), outputs, strict=False))
+        if any(facts.shape != arguments[slot].shape for slot, facts in later.items()):
+            arguments = [later.get(slot, facts) for slot, facts in enumerate(arguments)]
+            return after_bodies(x, iteration())
+        return outputs
+
+    def _or_fallback(self, facts: Facts, graph: Graph, name: str) -> Facts:
+        if facts.shape is None and (kind := self._fallback.get(graph, {}).get(name)):
+            return Facts.declared(kind, by_name=True) if kind.dtype is not None else facts
+        return facts
+
+
+def _stored(weight: Weight) -> Facts:
+    with suppress(InspectError):
+        return Facts.of(weight)
+    return _UNKNOWN
+
+
+def likely_types(revision: Revision, *, trust_declared: bool = True) -> Types:
+    """What `infer_types` gives, with the sizes that it loses, as in "past + seq"."""
+    return _likely_types(revision, trust_declared)
+
+
+@remembered
+def _likely_types(revision: Revision, trust_declared: bool) -> Types:
+    types = infer_types(revision, trust_declared=trust_declared)
+    inputs = {
+        info.name: Facts.declared(ValueType.of(info.type), by_name=True)
+        for info in revision.graph.required_inputs
+    }
+    # Bodies may be walked twice, and functions once for each call.
+    shapes = LikelyShapes(revision, inputs, 10_000 + 4 * revision.node_count, types)
+    return {graph: _merged(known, shapes.facts.get(graph, {})) for graph, known in types.items()}
+
+
+def _merged(types: Mapping[str, ValueType], found: Mapping[str, Facts]) -> dict[str, ValueType]:
+    merged = dict(types)
+    for name, facts in found.items():
+        known = types.get(name, ValueType())
+        if facts.shape is None or known.containers:
+            continue
+        is_like = known.shape is not None and len(known.shape) == len(facts.shape)
+        others = known.shape if is_like and known.shape else (None,) * len(facts.shape)
+        dtype = facts.dtype if known.dtype is None else known.dtype
+        merged[name] = ValueType(dtype, tuple(map(_declared, facts.shape, others)))
+    return merged
+
+
+def _declared(size: Size, other: DeclaredSize) -> DeclaredSize:
+    if isinstance(size, int):
+        return size
+    return other if names_of(size) is None else str(size)

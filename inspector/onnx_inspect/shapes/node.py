@@ -1,0 +1,102 @@
+"""The facts of a node's outputs, from those of its inputs."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from onnx_inspect.ops.call import Call, KernelError
+from onnx_inspect.ops.operation import Operation
+from onnx_inspect.ops.registry import built_in_kernel
+from onnx_inspect.ops.schema import Schema, find_schema
+from onnx_inspect.ops.traits import CONVERSIONS, KEEP_SHAPE, VIEWS
+from onnx_inspect.shapes.elements import elements_of
+from onnx_inspect.shapes.facts import FOLLOWED, SMALL, Facts
+from onnx_inspect.shapes.onnx_rules import infer_with_onnx
+from onnx_inspect.shapes.operands import Operands, Unproved
+from onnx_inspect.shapes.rules import shape_rules
+from onnx_inspect.tensors.values import DTYPES
+
+# What a node that cannot execute raises, if onnx's inference has let it pass.
+_BROKEN = (KernelError, ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
+# A weight is still one after these. A Gather takes stored rows of it.
+_KEEP_WEIGHTS = CONVERSIONS | VIEWS | {"Gather", "Transpose"}
+
+
+def infer_node(x: Operands) -> list[Facts] | None:
+    """For a node without a body. None if it cannot execute. Its needs go to `x.constraints`."""
+    node = x.node
+    schema = find_schema(node.domain, node.op, x.opset)
+    if not x.likely and (node.domain or not schema):
+        return [Facts()] * len(node.outputs)
+    if (outputs := infer_with_onnx(x, schema) if schema else _without_schema(x)) is None:
+        return None
+    if node.op == "Cast" and outputs:  # Its type is known even where that of its input is not.
+        outputs[0] = replace(outputs[0], dtype=DTYPES.get(x.attribute("to", 0)))
+    try:
+        _apply_rule(x, outputs)
+        if x.likely and schema and (computed := _computed(x, schema, outputs)):
+            return computed
+        outputs = [_with_elements(x, position, facts) for position, facts in enumerate(outputs)]
+    except _BROKEN:
+        return None
+    if x.likely and node.op in _KEEP_WEIGHTS and _reads_only_weights(x):
+        return [replace(facts, is_weight=True) for facts in outputs]
+    return outputs
+
+
+def _without_schema(x: Operands) -> list[Facts]:
+    """onnxruntime's own operators mostly give the type that they are given."""
+    outputs = [Facts()] * len(x.node.outputs)
+    if x.inputs and outputs and (x.node.op in KEEP_SHAPE or x.node.op in shape_rules()):
+        data = x.inputs[0]
+        outputs[0] = Facts(data.dtype, data.shape if x.node.op in KEEP_SHAPE else None)
+    return outputs
+
+
+def _apply_rule(x: Operands, outputs: list[Facts]) -> None:
+    if rule := shape_rules().get(x.node.op):
+        with suppress(Unproved):
+            shapes = rule(x)
+            for position, shape in enumerate(shapes if isinstance(shapes, list) else [shapes]):
+                if position < len(outputs):
+                    outputs[position] = Facts(outputs[position].dtype, shape)
+
+
+def _reads_only_weights(x: Operands) -> bool:
+    return all(facts.is_weight for slot, facts in enumerate(x.inputs) if x.has(slot))
+
+
+def _is_small(facts: Facts) -> bool:
+    shape = facts.static_shape
+    return shape is not None and min(shape, default=0) >= 0 and math.prod(shape) <= SMALL
+
+
+def _with_elements(x: Operands, output: int, facts: Facts) -> Facts:
+    # Sizes also pass through floats, as on their way to the scales of a Resize.
+    is_followed = facts.dtype in FOLLOWED or (x.likely and facts.dtype in (np.float32, np.float64))
+    if is_followed and _is_small(facts):
+        with suppress(Unproved):
+            if len(elements := elements_of(x, output, facts)) == math.prod(
+                facts.static_shape or ()
+            ):
+                return Facts(facts.dtype, facts.shape, elements)
+    return Facts.of_tensor(facts.dtype, facts.shape)
+
+
+def _computed(x: Operands, schema: Schema, outputs: list[Facts]) -> list[Facts] | None:
+    """The outputs themselves, where they are small and all the inputs are known."""
+    node = x.node
+    if any(x.has(slot) and facts.array is None for slot, facts in enumerate(x.inputs)):
+        return None
+    kernel = built_in_kernel(node.domain, node.op, x.opset)
+    if not kernel or not all(map(_is_small, outputs)):
+        return None
+    call = Call(node.outputs, x.opset)
+    with suppress(KernelError), np.errstate(all="ignore"):
+        values = Operation(node, kernel, schema)([facts.array for facts in x.inputs], call)
+        tensors = [value for value in values if isinstance(value, np.ndarray)]
+        if len(tensors) == len(values) and not call.drew:
+            return [Facts.of_array(tensor, is_weight=_reads_only_weights(x)) for tensor in tensors]
+    return None
