@@ -37,6 +37,40 @@ class Nesting:
         return {"node": self.node, "graph": self.graph, "iteration": self.iteration}
 
 
+Code = Literal[
+    # What makes a model invalid.
+    "undefined name",
+    "repeated name",
+    "repeated node name",
+    "cycle",
+    "order",
+    "node form",
+    "operand types",
+    "body types",
+    "declared type",
+    # What a run meets.
+    "operands",
+    "declared shape",
+    "stale declaration",
+    "past float16",
+    "masked row",
+    # What onnxruntime does.
+    "refuses",
+    "fails",
+    "dies",
+    "hangs",
+]
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Why a finding was made, for code to read. Its message is for people."""
+
+    code: Code
+    sizes: tuple[object, ...] = ()  # The sizes and indices that it is about.
+    quote: str = ""  # What onnxruntime said, without the model's names and numbers.
+
+
 @dataclass(frozen=True)
 class Finding:
     """What went wrong, where, why (`causes`, `explanation`) and what to do (`advice`, `fix`)."""
@@ -55,6 +89,11 @@ class Finding:
     optimizers: tuple[str, ...] = ()
     # Names repeat in broken graphs, so the screen finds the node by this.
     node_id: int | None = field(default=None, compare=False, repr=False)
+    reason: Reason | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def code(self) -> Code | None:
+        return self.reason.code if self.reason else None
 
     @property
     def is_fault(self) -> bool:

@@ -1,6 +1,6 @@
 """Long work reports here. A front watches to show progress, and raises to cancel."""
 
-import time
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -31,18 +31,18 @@ def watching(watcher: Watcher | None) -> Iterator[None]:
 
 
 @contextmanager
-def giving_up_after(seconds: float) -> Iterator[None]:
-    """Leave the block at the first tick after this much CPU time."""
-    outer, deadline = _watcher.get(), time.thread_time() + seconds
+def giving_up_after(steps: int, counted: str) -> Iterator[None]:
+    """Leave the block after so many ticks of one task. Unlike time, they are the same anywhere."""
+    outer, taken = _watcher.get(), itertools.count()
 
-    class OutOfTime(Cancelled):
+    class GivenUp(Cancelled):
         pass
 
     def watch(task: str, done: int, total: int | None) -> None:
         if outer:
             outer(task, done, total)
-        if time.thread_time() >= deadline:
-            raise OutOfTime
+        if task == counted and next(taken) >= steps:
+            raise GivenUp
 
-    with suppress(OutOfTime), watching(watch):
+    with suppress(GivenUp), watching(watch):
         yield

@@ -257,7 +257,7 @@ def test_baked_length_names_its_rewrite():
 
 
 def test_fault_does_not_wait_for_a_slow_repair(monkeypatch):
-    monkeypatch.setattr(applier, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(applier, "_MOST_SEARCH_STEPS", 0)
     [fault] = diagnose(onnx_inspect.open(sample("baked_length"))).faults
     assert fault.causes
     assert fault.fix is None

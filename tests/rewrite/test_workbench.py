@@ -115,7 +115,7 @@ def test_a_pass_of_ones_own_cannot_take_a_built_in_name(session):
 
 def test_the_list_does_not_wait_for_a_slow_repair(monkeypatch):
     session = onnx_inspect.open(sample("baked_length"))
-    monkeypatch.setattr(applier, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(applier, "_MOST_SEARCH_STEPS", 0)
     passes = onnx_inspect.list_passes(session)
     assert (passes["unbake-dims"].count, passes["remove-identity"].count) == (None, 1)
     assert onnx_inspect.list_passes(session, "unbake-dims")["unbake-dims"].count == 1

@@ -76,7 +76,7 @@ class State:
             if found := self.types.get(scope.graph, {}).get(name):
                 return _type_text(found)
             if name in scope.graph.declared:
-                return _type_text(ValueType.of(scope.graph.declared[name].type))
+                return _type_text(scope.graph.declared_type(name))
         return ""
 
     def adopt(self, snapshot: Snapshot, atlas: Atlas | None) -> None:

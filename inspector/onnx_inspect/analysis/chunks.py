@@ -99,7 +99,7 @@ def _cut(
     values = dict(job.inputs)
     for name, input in layout.inputs.items():
         value = values[name]
-        if not isinstance(value, np.ndarray) or input.is_encoder_side:
+        if not isinstance(value, np.ndarray) or input.says("encoder"):
             continue
         # A decoder's mask spans its cache too, which holds the chunks before.
         spans_cache = input.role == "mask" and layout.past and value.ndim
@@ -107,7 +107,7 @@ def _cut(
             value = value.take(span, axes[name])
         if spans_cache:
             value = value[..., : value.shape[-1] - (total - span.stop)]
-        elif input.role == "lengths" and "past" not in input.words:
+        elif input.role == "lengths" and not input.says("past"):
             value = np.asarray(value.clip(span.start, span.stop) - span.start)
         values[name] = value
     return values

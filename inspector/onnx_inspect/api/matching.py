@@ -17,7 +17,6 @@ from onnx_inspect.files import PathLike
 from onnx_inspect.inputs.feed import Feed, make_feed
 from onnx_inspect.model.load import load
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.model.types import ValueType
 from onnx_inspect.numerics.policy import (
     Tolerance,
 )
@@ -79,7 +78,7 @@ def _shared_feeds(
     raise InspectError(
         f"the models take different inputs: the first gets {describe(first.values[inputs[name]])} "
         f"as '{inputs[name]}', which does not fit the second's '{name}', "
-        f"{ValueType.of(other.graph.declared[name].type)}"
+        f"{other.graph.declared_type(name)}"
     )
 
 

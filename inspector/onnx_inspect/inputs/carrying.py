@@ -1,24 +1,18 @@
 """The next inputs of a model that streams: its state, its cache and what goes with them."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
 
 from onnx_inspect.errors import InspectError
+from onnx_inspect.inputs.conventions import carry_stem
 from onnx_inspect.inputs.given import refusal, unknown_input
 from onnx_inspect.inputs.layout import Layout
-from onnx_inspect.inputs.roles import words_of
 from onnx_inspect.tensors.values import Tensor, Value
 from onnx_inspect.text import listed
 
 Pairs = Mapping[str, str]  # An input by the output that is carried into it.
-
-# The words by which the two names of a pair differ.
-_MARKERS = re.compile(
-    r"\b(key values|past|present|prev|new|next|updated|init|initial|final|in|out|input|output|n)\b"
-)
 
 
 def pairs_of(layout: Layout, chosen: Pairs | None = None) -> dict[str, str]:
@@ -36,12 +30,12 @@ def pairs_of(layout: Layout, chosen: Pairs | None = None) -> dict[str, str]:
             raise InspectError(f"{count} outputs are carried into the input '{input}'")
     outputs: dict[str, list[str]] = {}
     for name in graph.output_names:
-        outputs.setdefault(_stem(name), []).append(name)
+        outputs.setdefault(carry_stem(name), []).append(name)
     suggested = {
         outputs[stem][0]: name
         for name, input in layout.inputs.items()
-        if (input.role in ("cache", "state") or re.search(r"\b(state|cache)\b", input.words))
-        and len(outputs.get(stem := _stem(name), ())) == 1
+        if (input.role in ("cache", "state") or input.says("state"))
+        and len(outputs.get(stem := carry_stem(name), ())) == 1
         and name not in chosen.values()
     }
     if not suggested and not chosen:
@@ -56,11 +50,11 @@ def carried(layout: Layout, pairs: Pairs, outputs: Mapping[str, Value]) -> dict[
         value, input = outputs[output], layout.inputs.get(name)
         # A merged decoder gives an empty placeholder for a cache that it has only read.
         if not (
-            input and input.is_encoder_side and isinstance(value, np.ndarray) and not value.size
+            input and input.says("encoder") and isinstance(value, np.ndarray) and not value.size
         ):
             values[name] = value
     for name, input in layout.inputs.items():
-        if input.is_flag and "cache" in input.words:
+        if input.is_flag and input.says("cache"):
             values[name] = np.ones([1] * len(layout.axes[name]), bool)
     return values
 
@@ -77,7 +71,7 @@ def continued(
     past = _size(layout, layout.past, values, "cache")
     for name, input in layout.inputs.items():
         value = before.get(name)
-        if name in changed or not isinstance(value, np.ndarray) or input.is_encoder_side:
+        if name in changed or not isinstance(value, np.ndarray) or input.says("encoder"):
             continue
         grows = past is not None and new is not None and value.ndim and value.size
         if input.role == "positions" and value.size and new is not None:
@@ -107,9 +101,3 @@ def _size(layout: Layout, axis: object, values: Mapping[str, Value], role: str) 
         if input.role == role and axis in axes and len(shape) == len(axes):
             return int(shape[axes.index(axis)])
     return None
-
-
-def _stem(name: str) -> str:
-    """The same for `present.0.key` and `past_key_values.0.key`, and for `hn` and `h0`."""
-    words = re.sub(r"^([hc])(n| 0)$", r"\1", words_of(name))
-    return " ".join(_MARKERS.sub("", words).split())

@@ -12,6 +12,7 @@ import ml_dtypes
 import numpy as np
 from onnx import TensorProto, TypeProto
 
+from onnx_inspect.inputs.conventions import Input
 from onnx_inspect.inputs.convert import map_item
 from onnx_inspect.inputs.layout import Layout
 from onnx_inspect.inputs.operands import (
@@ -20,9 +21,8 @@ from onnx_inspect.inputs.operands import (
     offset_after_sums,
     starts_fields,
 )
-from onnx_inspect.inputs.roles import Input
 from onnx_inspect.inputs.sizes import Shape
-from onnx_inspect.inputs.tracing import Use, follow
+from onnx_inspect.inputs.tracing import Use, follow, inferred_shape, origin
 from onnx_inspect.model.types import DeclaredSize
 from onnx_inspect.ops.traits import POSITIVE, SAFE_VALUES, slot_of
 from onnx_inspect.tensors.values import DType, Tensor, Value, is_integer
@@ -55,10 +55,10 @@ class Generator:
     def operand_shape(self, use: Use, slot: int) -> tuple[int | None, ...]:
         if stored := use.stored_shape(slot):
             return stored
-        scope, name = use.scope.origin(use.operand(slot))
+        scope, name = origin(use.scope, use.operand(slot))
         if scope is self.layout.scope and name in self.shapes:
             return self.shapes[name]
-        return tuple(map(self.size, scope.inferred_shape(name) or ()))
+        return tuple(map(self.size, inferred_shape(scope, name) or ()))
 
 
 def _wrapped(declared: TypeProto, draw: "_Draw") -> tuple[Value, str]:
@@ -129,13 +129,13 @@ class _Draw:
         is_added = self.dtype.kind in "fV" and not self.places.isdisjoint([("Add", 0), ("Add", 1)])
         fills = (use.number(1) for use, _ in self.uses if use.place == ("Where", 0))
         hides = any(fill is not None and fill <= -1e4 for fill in fills)
-        if is_added or hides or (self.dtype == bool and "padding" in self.input.words):
+        if is_added or hides or (self.dtype == bool and self.input.says("padding")):
             return 0, "zeros, so nothing is masked"
         return 1, "ones"
 
     def _flag(self) -> Drawn:
-        trains = "train" in self.input.words or ("Dropout", 2) in self.places
-        lacks_cache = "cache" in self.input.words and self.generator.layout.past and not self._past
+        trains = self.input.says("training") or ("Dropout", 2) in self.places
+        lacks_cache = self.input.says("cache") and self.generator.layout.past and not self._past
         return (False, "false") if trains or lacks_cache else (True, "true")
 
     def _booleans(self) -> Drawn:
@@ -163,7 +163,7 @@ class _Draw:
             case "offsets":
                 return np.arange(self.shape[0]), "counting from 0"
             case "lengths" if not self._index_ranges:
-                length = self._past if "past" in self.input.words else self._length()
+                length = self._past if self.input.says("past") else self._length()
                 return length, f"the full length, {length}"
             case "positions":
                 positions = self._past + np.arange(self.shape[-1] if self.shape else 1)
@@ -175,7 +175,7 @@ class _Draw:
     def _length(self) -> int:
         """Of the input that this one is named after, as `audio` in `audio_lengths`."""
         layout = self.generator.layout
-        stem = re.sub(r" ?(lengths?|lens?)\b.*", "", self.input.words)
+        stem = self.input.measured
         others = (i for i in layout.inputs.values() if i.role in ("data", "audio"))
         namesake = next((i for i in others if stem and i.words.startswith(stem)), None)
         axis = (layout.length_axis(namesake) if namesake else None) or layout.sequence

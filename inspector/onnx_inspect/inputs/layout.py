@@ -2,16 +2,15 @@
 
 import itertools
 import math
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from onnx_inspect.inputs.constraints import Requirements, requirements_of
+from onnx_inspect.inputs.conventions import BATCH, LENGTH, NEUTRAL, NUMBERED, Input
 from onnx_inspect.inputs.operands import likely_rank
-from onnx_inspect.inputs.roles import Input
-from onnx_inspect.inputs.tracing import Scope
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.traits import CONVOLUTIONS, POOLS
 from onnx_inspect.shapes.parse import parse_size
@@ -20,11 +19,7 @@ from onnx_inspect.shapes.size import symbol as dimension
 
 Axis = int | str
 
-# Exporters number these one by one, so two of them may well have to be equal.
-_NUMBERED = re.compile(r"(unk__|(p2o\.)?DynamicDimension\.|.*_dynamic_axes_)\d+|None")
 _COMPANIONS = ("mask", "segments", "positions")
-_BATCH = re.compile(r"(?i).*batch.*|b|bs|bsz")
-_LENGTH = re.compile(r"(?i).*(seq|time|len|frame|step).*|t")
 
 # All are short, to fit even a toy's table of positions.
 _BATCHES = (2, 1, 3, 4)
@@ -50,7 +45,7 @@ class Layout:
 
     def __init__(self, revision: Revision) -> None:
         graph = revision.graph
-        self.scope = Scope(revision, graph)
+        self.scope = Scope.of(revision)
         self.inputs = {info.name: Input.of(info) for info in graph.required_inputs}
         self.axes = {name: self._axes(input) for name, input in self.inputs.items()}
         self._places: dict[str, list[tuple[Input, int]]] = {}
@@ -71,9 +66,9 @@ class Layout:
 
     def length_axis(self, input: Input) -> Axis | None:
         """The axis along which an input's sequence runs."""
-        axes, batch = self.axes[input.name], self._batch_axis(input)
+        axes, batch = self.axes[input.name], self.batch_axis(input)
         free = [a for i, a in enumerate(axes) if isinstance(a, str) and i != batch]
-        named = [a for a in free if _LENGTH.fullmatch(a) and not self.is_unnamed(a)]
+        named = [a for a in free if LENGTH.fullmatch(a) and not self.is_unnamed(a)]
         if free:
             return (named or free)[-1]
         return axes[-2 if input.role == "cache" else 1] if len(axes) > 1 else None
@@ -82,13 +77,13 @@ class Layout:
     def sequence(self) -> Axis | None:
         """The length of the model's main input: for a decoder, the new tokens."""
         data = [i for i in self.inputs.values() if i.role in ("data", "audio")]
-        data.sort(key=lambda i: (i.is_encoder_side, "decoder" not in i.words, "ids" not in i.words))
+        data.sort(key=lambda i: (i.says("encoder"), not i.says("decoder"), not i.says("tokens")))
         return next((axis for axis in map(self.length_axis, data) if axis is not None), None)
 
     @cached_property
     def past(self) -> str | None:
         """The length of a decoder's cache, where it grows."""
-        caches = (i for i in self.inputs.values() if i.role == "cache" and not i.is_encoder_side)
+        caches = (i for i in self.inputs.values() if i.role == "cache" and not i.says("encoder"))
         return next((a for a in map(self.length_axis, caches) if isinstance(a, str)), None)
 
     @cached_property
@@ -138,7 +133,7 @@ class Layout:
         sharing = sorted({str(self.axes[input.name][axis]) for input, axis in places})
         if width := next(filter(None, map(needs.fixed.get, sharing)), None):
             return Choice(width)
-        if any(axis == self._batch_axis(input) for input, axis in places):
+        if any(axis == self.batch_axis(input) for input, axis in places):
             return Choice(next(batches), _BATCHES)
         if symbol == self.past and self._mask_spans_only_new_tokens:
             return Choice(0)
@@ -202,7 +197,7 @@ class Layout:
         inputs = [input for input, _ in self._places[symbol]]
         is_aside = all(i.role in _COMPANIONS and len(self.axes[i.name]) == 2 for i in inputs)
         is_aside = is_aside and not self.past and not self.formulas
-        return is_aside or self.is_unnamed(symbol) or bool(_NUMBERED.fullmatch(symbol))
+        return is_aside or self.is_unnamed(symbol) or bool(NUMBERED.fullmatch(symbol))
 
     def _axes(self, input: Input) -> tuple[Axis, ...]:
         shape = input.type.shape
@@ -215,11 +210,11 @@ class Layout:
             for axis, size in enumerate(shape)
         )
 
-    def _batch_axis(self, input: Input) -> int | None:
+    def batch_axis(self, input: Input) -> int | None:
         axes = self.axes[input.name]
         named = {i: a for i, a in enumerate(axes) if isinstance(a, str) and not self.is_unnamed(a)}
         for position, symbol in named.items():
-            if _BATCH.fullmatch(symbol):
+            if BATCH.fullmatch(symbol):
                 return position
         for position, axis in enumerate(axes):
             if axis in self._requirements.batches:
@@ -229,20 +224,40 @@ class Layout:
         is_stacked = {"state": len(axes) == 3, "cache": len(axes) == 5}.get(input.role, False)
         if is_stacked and isinstance(axes[0], int):
             return 1
-        return None if _LENGTH.fullmatch(named.get(0, "")) else 0
+        return None if LENGTH.fullmatch(named.get(0, "")) else 0
+
+    @cached_property
+    def sure_batch_axes(self) -> dict[str, int]:
+        """By input, for one free dimension whose name tells that it is the batch, or nothing."""
+        tensors = [i for i in self.inputs.values() if i.type.shape and not i.type.containers]
+        places = [(self.axes[i.name], self.batch_axis(i)) for i in tensors]
+        sizes = [axes[axis] for axes, axis in places if axis is not None]
+        free = [size for size in sizes if isinstance(size, str)]
+        named = [size for size in free if BATCH.fullmatch(size) and not self.is_unnamed(size)]
+        named += [s for s in free if s == sizes[0] and (NEUTRAL.fullmatch(s) or self.is_unnamed(s))]
+        same = {
+            *named[:1],
+            *(s for s, tie in self.ties.items() if named and terms_of(tie) == named[:1]),
+        }
+        return {
+            input.name: axis
+            for input in tensors
+            for axis, size in reversed(list(enumerate(self.axes[input.name])))
+            if size in same
+        }
 
     def _group(self, input: Input, axis: int) -> object:
         """Axes without names are taken to be as long as the others of their group."""
         if self.axes[input.name][axis] in self._requirements.fixed:
             return None
-        if axis == self._batch_axis(input) or len(self.axes[input.name]) == 1:
+        if axis == self.batch_axis(input) or len(self.axes[input.name]) == 1:
             return "batch"
-        return (input.role == "cache", input.is_encoder_side, axis)
+        return (input.role == "cache", input.says("encoder"), axis)
 
     @cached_property
     def _decoder_masks(self) -> list[Axis]:
         """The last axis of each mask that may span the cache and the new tokens."""
-        masks = (i for i in self.inputs.values() if i.role == "mask" and not i.is_encoder_side)
+        masks = (i for i in self.inputs.values() if i.role == "mask" and not i.says("encoder"))
         return [self.axes[i.name][-1] for i in masks if self.axes[i.name]] if self.past else []
 
     def _mask_ties(self) -> Iterator[tuple[str, Size]]:

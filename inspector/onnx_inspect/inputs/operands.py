@@ -2,7 +2,8 @@
 
 import math
 
-from onnx_inspect.inputs.tracing import Scope, Use, follow
+from onnx_inspect.inputs.tracing import Use, follow
+from onnx_inspect.model.scope import Scope
 from onnx_inspect.ops.traits import (
     CONTROL_FLOW,
     CONVERSIONS,

@@ -2,15 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
 from onnx_inspect.errors import InspectError
-from onnx_inspect.model.graph import Graph, Node
+from onnx_inspect.model.graph import Node
 from onnx_inspect.model.inference import infer_types
-from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.types import DeclaredSize
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.traits import CONVERSIONS, Role, role_of
@@ -24,85 +21,27 @@ _MOST_NODES_TO_INFER = 10_000
 _MOST_COPIES = 32
 
 
-@dataclass(eq=False)
-class Scope:
-    """A graph, as it is entered from `caller` in `outer`."""
+def origin(scope: Scope, name: str) -> tuple[Scope, str]:
+    """Where a value is defined, looking through conversions and the arguments of functions."""
+    for _ in range(_MOST_COPIES):
+        scope = scope.home(name) or scope
+        graph, caller = scope.graph, scope.caller
+        producer = graph.producers.get(name)
+        if producer and producer.op in CONVERSIONS and producer.inputs:
+            name = producer.inputs[0]
+        elif scope.parent and caller and not scope.outer and name in graph.input_names:
+            passed = dict(zip(graph.input_names, caller.inputs, strict=False))
+            scope, name = scope.parent, passed.get(name, "")
+        else:
+            break
+    return scope, name
 
-    revision: Revision
-    graph: Graph
-    outer: "Scope | None" = None
-    caller: Node | None = None
-    _bodies: dict[Node, list["Scope"]] = field(default_factory=dict)
 
-    def uses(self, name: str) -> Iterator["Use"]:
-        """The nodes of this graph that read a value. A call of a function is no use of it."""
-        for node in self.graph.consumers.get(name, ()):
-            if not self.revision.function_of(node):
-                yield from (
-                    Use(self, node, i) for i, read in enumerate(node.inputs) if read == name
-                )
-
-    def aliases(self, name: str) -> Iterator[tuple["Scope", str]]:
-        """The same value inside a body, and past the end of a branch or function."""
-        for node in self.graph.consumers.get(name, ()):
-            for body in self._bodies_of(node):
-                if node.subgraphs and name not in body.graph.defined:
-                    yield body, name
-                passed = list(zip(node.inputs, body.graph.input_names, strict=False))
-                first = int(node.op == "Loop")  # Its body gets the iteration, not the trip count.
-                yield from ((body, argument) for read, argument in passed[first:] if read == name)
-        if self.outer and self.caller and self.caller.op not in ("Loop", "Scan"):
-            results = zip(self.graph.output_names, self.caller.outputs, strict=False)
-            yield from ((self.outer, output) for result, output in results if result == name)
-
-    def origin(self, name: str) -> tuple["Scope", str]:
-        """Where a value is defined, looking through copies and function arguments."""
-        scope = self
-        for _ in range(_MOST_COPIES):
-            graph, caller = scope.graph, scope.caller
-            producer = graph.producers.get(name)
-            if producer and producer.op in CONVERSIONS and producer.inputs:
-                name = producer.inputs[0]
-            elif scope.outer and name not in graph.defined:
-                scope = scope.outer
-            elif scope.outer and caller and not caller.subgraphs and name in graph.input_names:
-                passed = dict(zip(graph.input_names, caller.inputs, strict=False))
-                scope, name = scope.outer, passed.get(name, "")
-            else:
-                break
-        return scope, name
-
-    def stored(self, name: str) -> Weight | None:
-        """The initializer or Constant behind a value."""
-        scope, name = self.origin(name)
-        producer = scope.graph.producers.get(name)
-        if not producer or producer.op != "Constant":
-            return scope.graph.weights.get(name)
-        value = next(iter(producer.attributes.values()), None)
-        if isinstance(value, int | float | list):
-            return Weight.of(name, np.array(value))
-        return value if isinstance(value, Weight) else None
-
-    def inferred_shape(self, name: str) -> tuple[DeclaredSize, ...] | None:
-        if len(self.revision.graph.nodes) > _MOST_NODES_TO_INFER:
-            return None
-        known = infer_types(self.revision).get(self.graph, {}).get(name)
-        return known.shape if known else None
-
-    def _bodies_of(self, node: Node) -> list["Scope"]:
-        function = self.revision.function_of(node)
-        if not function and not node.subgraphs:
-            return []
-        if node not in self._bodies:
-            graphs = [function.body] if function else node.subgraphs.values()
-            self._bodies[node] = [
-                Scope(self.revision, graph, self, node) for graph in graphs if not self._in(graph)
-            ]
-        return self._bodies[node]
-
-    def _in(self, graph: Graph) -> bool:
-        """A broken model's function may call itself."""
-        return graph is self.graph or bool(self.outer and self.outer._in(graph))
+def inferred_shape(scope: Scope, name: str) -> tuple[DeclaredSize, ...] | None:
+    if len(scope.revision.graph.nodes) > _MOST_NODES_TO_INFER:
+        return None
+    known = infer_types(scope.revision).get(scope.graph, {}).get(name)
+    return known.shape if known else None
 
 
 class Use(NamedTuple):
@@ -125,12 +64,12 @@ class Use(NamedTuple):
 
     def stored_shape(self, slot: int) -> tuple[int, ...]:
         """The shape of another operand, or () unless the model stores it."""
-        weight = self.scope.stored(self.operand(slot))
+        weight = self._stored(slot)
         return weight.shape if weight else ()
 
     def number(self, slot: int) -> float | None:
         """Another operand, if the model stores it as one number."""
-        weight = self.scope.stored(self.operand(slot))
+        weight = self._stored(slot)
         try:
             array: Tensor | None = weight.array if weight and weight.size == 1 else None
         except InspectError:  # The run reports a damaged weight, at its node.
@@ -145,6 +84,10 @@ class Use(NamedTuple):
         value = self.node.attributes.get(attribute)
         return [v for v in value if isinstance(v, int)] if isinstance(value, list) else []
 
+    def _stored(self, slot: int) -> Weight | None:
+        scope, name = origin(self.scope, self.operand(slot))
+        return scope.constant(name)
+
 
 def follow(
     scope: Scope, name: str, state: State, passed: Callable[[Use, State], State | None]
@@ -157,8 +100,29 @@ def follow(
         if (scope, name) in seen:
             continue
         seen.add((scope, name))
-        waiting.extendleft((*alias, state) for alias in scope.aliases(name))
-        for use in scope.uses(name):
+        waiting.extendleft((*alias, state) for alias in _aliases(scope, name))
+        for use in _uses(scope, name):
             yield use, state
             if (after := passed(use, state)) is not None:
                 waiting.extend((scope, output, after) for output in use.node.outputs if output)
+
+
+def _uses(scope: Scope, name: str) -> Iterator[Use]:
+    """The nodes of one graph that read a value. A call of a function is no use of it."""
+    for node in scope.graph.consumers.get(name, ()):
+        if not scope.revision.function_of(node):
+            yield from (Use(scope, node, i) for i, read in enumerate(node.inputs) if read == name)
+
+
+def _aliases(scope: Scope, name: str) -> Iterator[tuple[Scope, str]]:
+    """The same value inside a body, and past the end of a branch or function."""
+    for node in scope.graph.consumers.get(name, ()):
+        for body in scope.bodies(node).values():
+            if body.outer and name not in body.graph.defined:
+                yield body, name
+            passed = list(zip(node.inputs, body.graph.input_names, strict=False))
+            first = int(node.op == "Loop")  # Its body gets the iteration, not the trip count.
+            yield from ((body, argument) for read, argument in passed[first:] if read == name)
+    if scope.parent and scope.caller and scope.caller.op not in ("Loop", "Scan"):
+        results = zip(scope.graph.output_names, scope.caller.outputs, strict=False)
+        yield from ((scope.parent, output) for result, output in results if result == name)

@@ -11,6 +11,7 @@ import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, ValueInfoProto, helper
 
 from onnx_inspect.model.external import DataFiles
+from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 
 _LITERALS = {
@@ -115,6 +116,9 @@ class Graph:
     @cached_property
     def declared(self) -> Mapping[str, ValueInfoProto]:
         return {info.name: info for info in (*self.value_info, *self.inputs, *self.outputs)}
+
+    def declared_type(self, name: str) -> ValueType:
+        return ValueType.of(self.declared[name].type) if name in self.declared else ValueType()
 
     @cached_property
     def producers(self) -> Mapping[str, Node]:

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 import onnx
 
 from onnx_inspect.collector import collector_resting
-from onnx_inspect.findings import Finding, Nesting
+from onnx_inspect.findings import Code, Finding
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import Types, infer_types, skeleton
-from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.model.structure import check_structure, placed_graphs
+from onnx_inspect.model.scope import Scope, nested_scopes
+from onnx_inspect.model.structure import check_structure, invalid
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.call import InvalidNode, worded
 from onnx_inspect.ops.operation import check_form
@@ -37,14 +37,11 @@ def _check_nodes(revision: Revision) -> Iterator[Finding]:
         return
     types = infer_types(revision, trust_declared=False)
     # A function's nodes have no types, nor all their attributes, until it is called.
-    in_main = set(revision.graph.graphs())
     spoiled: set[str] = set()  # What follows from a wrong type is no fault of its own.
-    for graph, path, around in placed_graphs(revision):
-        if graph not in in_main:
-            continue
-        known = (
-            dict(ChainMap(*(dict(types[g]) for g in (graph, *around)))) if around else types[graph]
-        )
+    for scope in nested_scopes(Scope.of(revision)):
+        graph = scope.graph
+        visible = [types[each.graph] for each in scope.chain()]
+        known = dict(ChainMap(*map(dict, visible))) if scope.outer else types[graph]
         for node in graph.order:
             opset = revision.opsets.get(node.domain)
             schema = (
@@ -55,20 +52,16 @@ def _check_nodes(revision: Revision) -> Iterator[Finding]:
             if not spoiled.isdisjoint(node.inputs):
                 spoiled.update(filter(None, node.outputs))
             elif schema and (
-                fault := _check_node(node, schema, known, (graph, *around), path)
-                or _check_bodies(node, known, types, path)
+                fault := _check_node(node, schema, known, scope)
+                or _check_bodies(node, known, types, scope)
             ):
                 spoiled.update(filter(None, node.outputs))
                 yield fault
-        yield from _check_declared(graph, types[graph], spoiled, path)
+        yield from _check_declared(scope, types[graph], spoiled)
 
 
 def _check_node(
-    node: Node,
-    schema: Schema,
-    types: Mapping[str, ValueType],
-    scopes: tuple[Graph, ...],
-    path: tuple[Nesting, ...],
+    node: Node, schema: Schema, types: Mapping[str, ValueType], scope: Scope
 ) -> Finding | None:
     try:
         check_form(node, schema)
@@ -77,16 +70,18 @@ def _check_node(
     except InvalidNode as error:
         names = [node.inputs[suspect.input] for suspect in error.suspects]
         # Of two types that clash, the odd one is likelier a stored value or a Cast than the data.
-        names.sort(key=lambda name: not _is_chosen(name, scopes))
-        causes = tuple(dict.fromkeys(_origin(name, scopes) for name in names))
+        names.sort(key=lambda name: not _is_chosen(name, scope))
+        origins = (maker.label if (maker := scope.producer(name)) else name for name in names)
+        causes = tuple(dict.fromkeys(origins))
         message = worded(error.message, node.inputs)
         fix = "repair-types" if len(names) > 1 else None
-        return finding_at(node, "invalid", message, path=path, causes=causes, fix=fix)
+        code: Code = "operand types" if names else "node form"
+        return invalid(scope, node, code, message, causes=causes, fix=fix)
     return None
 
 
 def _check_bodies(
-    node: Node, known: Mapping[str, ValueType], types: Types, path: tuple[Nesting, ...]
+    node: Node, known: Mapping[str, ValueType], types: Types, scope: Scope
 ) -> Finding | None:
     """Both branches of an If give one type, and a loop carries one type through its body."""
     if not node.subgraphs or node.op not in CONTROL_FLOW:
@@ -112,15 +107,15 @@ def _check_bodies(
                 f"{first} is {dtype_name(one)} and {second} is {dtype_name(other)}, "
                 f"but {node.op} needs one type for both"
             )
-            return finding_at(node, "invalid", message, path=path, fix="repair-types")
+            return invalid(scope, node, "body types", message, fix="repair-types")
     return None
 
 
 def _check_declared(
-    graph: Graph, types: Mapping[str, ValueType], spoiled: set[str], path: tuple[Nesting, ...]
+    scope: Scope, types: Mapping[str, ValueType], spoiled: set[str]
 ) -> Iterator[Finding]:
     """The first value whose element type is not the declared one, which onnxruntime refuses."""
-    wrong = {}
+    graph, wrong = scope.graph, {}
     for name, info in graph.declared.items():
         actual = types.get(name, _UNTYPED).dtype
         if name in graph.weights:
@@ -136,28 +131,18 @@ def _check_declared(
     computed = (name for node in graph.order for name in node.outputs)
     name = next(name for name in (*graph.weights, *computed, *wrong) if name in wrong)
     message = wrong[name] + (f" ({len(wrong) - 1} more like it)" if len(wrong) > 1 else "")
-    if node := graph.producers.get(name):
-        yield finding_at(node, "invalid", message, path=path, fix="repair-types")
-    else:
-        yield Finding("invalid", message, path=path, causes=(name,), fix="repair-types")
+    node = graph.producers.get(name)
+    causes = () if node else (name,)
+    yield invalid(scope, node, "declared type", message, causes=causes, fix="repair-types")
 
 
 def _key(known: ValueType) -> TypeKey:
     return UNKNOWN if known.containers or known.dtype is None else known.dtype
 
 
-def _producer(name: str, scopes: tuple[Graph, ...]) -> Node | None:
-    return next((graph.producers.get(name) for graph in scopes if name in graph.defined), None)
-
-
-def _origin(name: str, scopes: tuple[Graph, ...]) -> str:
-    return node.label if (node := _producer(name, scopes)) else name
-
-
-def _is_chosen(name: str, scopes: tuple[Graph, ...]) -> bool:
-    if node := _producer(name, scopes):
-        return node.op in ("Cast", "Constant", "ConstantOfShape")
-    return any(name in graph.weights for graph in scopes)
+def _is_chosen(name: str, scope: Scope) -> bool:
+    producer = scope.producer(name)
+    return bool(scope.constant(name) or (producer and producer.op in ("Cast", "ConstantOfShape")))
 
 
 def _ask_checker(revision: Revision) -> Iterator[Finding]:

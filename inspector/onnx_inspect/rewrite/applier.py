@@ -19,7 +19,7 @@ from onnx_inspect.rewrite.context import Context, Seen, operator_of
 from onnx_inspect.rewrite.draft import Draft, Scope
 from onnx_inspect.rewrite.patch import Patch
 from onnx_inspect.rewrite.result import Applied, Match, Rewritten
-from onnx_inspect.rewrite.rule import INITIALIZER, Rule
+from onnx_inspect.rewrite.rule import INITIALIZER, SEARCHING, Rule
 from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.text import bytes_text, listed
 
@@ -27,7 +27,7 @@ from onnx_inspect.text import bytes_text, listed
 _MATCHES_PER_SUBJECT = 50
 # Once a pass has added this many bytes, only matches that add no more than a shape are applied.
 _MOST_GROWTH, _SMALL_GROWTH = 16_000_000, 1024
-_PATIENCE_SECONDS = 8.0
+_MOST_SEARCH_STEPS = 100_000
 
 
 @np.errstate(all="ignore")
@@ -38,7 +38,7 @@ def find_matches(revision: Revision, rules: Sequence[Rule]) -> list[Match]:
 
 def find_matches_soon(revision: Revision, rules: Sequence[Rule]) -> list[Match] | None:
     """For a hint or a list, which must not wait for a repair's long search. None if it is long."""
-    with giving_up_after(_PATIENCE_SECONDS):
+    with giving_up_after(_MOST_SEARCH_STEPS, SEARCHING):
         return find_matches(revision, rules)
     return None
 

@@ -124,8 +124,7 @@ class Context:
     def declared(self, name: str) -> ValueType:
         """What the file says of a value, which may be wrong."""
         owner = self._scope.owner(name)
-        info = owner.base.declared.get(name)
-        return owner.types.get(name, ValueType.of(info.type) if info else ValueType())
+        return owner.types.get(name, owner.base.declared_type(name))
 
     def attribute(self, node: Node, name: str) -> Any:
         """An attribute's value, its default in the model's opset, or None."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from onnx import ValueInfoProto
 
 from onnx_inspect.errors import InspectError
+from onnx_inspect.model.cut import cut_out
 from onnx_inspect.model.editing import declaration, renamed_info, with_subgraphs
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.revision import Revision
@@ -43,18 +44,14 @@ def cut(revision: Revision, inputs: Sequence[str] = (), outputs: Sequence[str] =
     if unused := starts.keys() - needed:
         raise InspectError(f"the outputs do not depend on {listed(sorted(unused))}")
     inner = needed - starts.keys()
-    ports = {info.name for info in ends} | starts.keys()
-    graph = replace(
-        graph,
-        nodes=tuple(node for node in graph.nodes if node in kept),
-        inputs=(*starts.values(), *(info for info in graph.inputs if info.name in inner)),
-        outputs=ends,
-        initializers=tuple(weight for weight in graph.initializers if weight.name in inner),
-        value_info=tuple(i for i in graph.value_info if i.name in needed and i.name not in ports),
+    part = cut_out(
+        revision,
+        (node for node in graph.nodes if node in kept),
+        (*starts.values(), *(info for info in graph.inputs if info.name in inner)),
+        (weight for weight in graph.initializers if weight.name in inner),
+        ends,
     )
-    return Rewritten(
-        replace(revision, graph=graph), (Applied(BY_HAND, listed(graph.output_names)),)
-    )
+    return Rewritten(part, (Applied(BY_HAND, listed(part.graph.output_names)),))
 
 
 def fix_dimension(revision: Revision, name: str, size: int) -> Rewritten:

@@ -15,6 +15,8 @@ Effect = Literal["keeps", "lowers", "repairs"]
 
 # Stands for initializers among the operators of a rule.
 INITIALIZER = "<initializer>"
+# The task under which a rule reports each step of a search that may be long.
+SEARCHING = "Searching for a repair"
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx_inspect.findings import Severity
+from onnx_inspect.findings import Code, Reason, Severity
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.call import Dim, Element, Suspect
 from onnx_inspect.ops.traits import (
@@ -16,7 +16,7 @@ from onnx_inspect.ops.traits import (
     SOFTMAXES,
     slot_of,
 )
-from onnx_inspect.tensors.values import Tensor, Value, first_index, is_float, limits_of
+from onnx_inspect.tensors.values import FLOAT16, Tensor, Value, first_index, is_float, limits_of
 from onnx_inspect.text import listed, shape_text
 
 
@@ -35,7 +35,9 @@ def elementwise_operands(node: Node, inputs: Sequence[Value]) -> dict[int, Tenso
     return {slot: value for slot, value in enumerate(used) if isinstance(value, np.ndarray)}
 
 
-def account(node: Node, inputs: Sequence[Value], birth: Birth) -> tuple[str, tuple[Suspect, ...]]:
+def account(
+    node: Node, inputs: Sequence[Value], birth: Birth
+) -> tuple[str, tuple[Suspect, ...], Reason | None]:
     """The first element in words, with the operands that made it, the likeliest culprit first.
 
     With no suspects, the node itself is the cause.
@@ -47,45 +49,45 @@ def account(node: Node, inputs: Sequence[Value], birth: Birth) -> tuple[str, tup
         message += f" ({count:,} of {output.size:,} values)"
     if inputs and isinstance(data := inputs[0], np.ndarray) and not data.size:
         message += f", from {node.op} of the empty '{node.inputs[0]}' {shape_text(data.shape)}"
-        return message, (Dim(0, data.shape.index(0)),)
+        return message, (Dim(0, data.shape.index(0)),), None
     places = _operand_places(node, inputs, output.shape, index)
     values = {slot: float(tensor[at]) for slot, (tensor, at) in places.items()}
-    slots, reason = _culprits(node, values, birth, output[index])
+    slots, why, code = _culprits(node, values, birth, output[index])
     is_exact = node.op in ELEMENTWISE
     shown = listed(
         f"'{node.inputs[slot]}' {'=' if is_exact else 'holding'} {number_text(values[slot])}"
         + ("" if is_exact else _at(places[slot][1]))
         for slot in (values if is_exact else sorted(slots))
     )
-    message += (shown and f", from {node.op} of {shown}") + (reason and f": {reason}")
-    return message, tuple(
+    message += (shown and f", from {node.op} of {shown}") + (why and f": {why}")
+    suspects = tuple(
         Element(slot, int(np.ravel_multi_index(places[slot][1], places[slot][0].shape)))
         for slot in slots
     )
+    return message, suspects, Reason(code) if code else None
 
 
 def _culprits(
     node: Node, values: Mapping[int, float], birth: Birth, result: float
-) -> tuple[list[int], str]:
+) -> tuple[list[int], str, Code | None]:
     """The slots of the operands to blame, the likeliest first, and why if that is not plain."""
     if node.op in SOFTMAXES and values[0] == -np.inf:
         guard = ", and the model then replaces the NaN" * (birth.severity == "warning")
-        return [0], f"the whole row is masked{guard}"
+        return [0], f"the whole row is masked{guard}", "masked row"
     if node.op in ("Div", "Mod") and not values[1]:
-        return [1], ""
+        return [1], "", None
     if unsound := [slot for slot in values if not np.isfinite(values[slot])]:
-        return unsound, ""
+        return unsound, "", None
     if (variance := slot_of(node.op, "variance")) and values[variance] < 0:
-        return [variance], "a variance cannot be negative"
+        return [variance], "a variance cannot be negative", None
     if isinstance(epsilon := node.attributes.get("epsilon"), float) and epsilon <= 0:
-        return [], f"its epsilon is {number_text(epsilon)}"
+        return [], f"its epsilon is {number_text(epsilon)}", None
     slots = [0] if node.op == "Pow" else sorted(values, key=lambda slot: -abs(values[slot]))
     if np.isinf(result) and values and all(values.values()) and node.op not in POLES:
-        return (
-            slots,
-            f"{birth.output.dtype} ends at {number_text(limits_of(birth.output.dtype).max)}",
-        )
-    return slots, ""
+        dtype = birth.output.dtype
+        why = f"{dtype} ends at {number_text(limits_of(dtype).max)}"
+        return slots, why, "past float16" if dtype == FLOAT16 else None
+    return slots, "", None
 
 
 def _operand_places(

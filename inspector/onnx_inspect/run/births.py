@@ -38,10 +38,11 @@ class Births:
                 continue
             output = next(tensor for tensor in tensors_in(value) if not all_finite(tensor))
             if birth := self._judge(step, inputs, name, output, only_moves):
-                message, suspects = account(step.node, inputs, birth)
+                message, suspects, reason = account(step.node, inputs, birth)
                 causes = () if suspects else (step.node.label,)
                 details = {"severity": birth.severity, "path": step.scope.path, "causes": causes}
-                step.findings += (finding_at(step.node, "non-finite", message, **details),)
+                finding = finding_at(step.node, "non-finite", message, reason=reason, **details)
+                step.findings += (finding,)
                 step.suspects = step.suspects or suspects
                 if birth.severity == "fault" and not self._follows_fault():
                     self._first_fault = step

@@ -7,12 +7,23 @@ from dataclasses import replace
 from functools import partial
 from time import perf_counter
 
+import numpy as np
+
 from onnx_inspect.errors import InspectError
-from onnx_inspect.findings import Finding, Kind, Severity
+from onnx_inspect.findings import Finding, Kind, Reason, Severity
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.ops.call import Call, InvalidNode, KernelError, Unsupported, worded
+from onnx_inspect.ops.call import (
+    Call,
+    Dim,
+    Element,
+    InvalidNode,
+    KernelError,
+    Suspect,
+    Unsupported,
+    worded,
+)
 from onnx_inspect.ops.operation import Operation
 from onnx_inspect.progress import tick
 from onnx_inspect.run.births import Births
@@ -93,7 +104,8 @@ class Machine:
         except IterationLimit as limit:
             raise InspectError(f"{step.node.label}: {limit.message}") from None
         except KernelError as error:
-            step.findings = (_finding(step, _kind_of(error), error.message),)
+            finding = _finding(step, _kind_of(error), error.message)
+            step.findings = (replace(finding, reason=self._reason(step, error)),)
             step.suspects = error.suspects
             self.failure = step
             return step
@@ -166,6 +178,23 @@ class Machine:
         if any(name in scope.graph.producers for scope in frame.scopes()):
             raise InvalidNode(f"'{name}' depends on its own value, through a cycle")
         raise InvalidNode(f"nothing defines '{name}'")
+
+    def _reason(self, step: Step, error: KernelError) -> Reason:
+        def number(suspect: Suspect) -> object:
+            cell = step.inputs[suspect.input]
+            match suspect, cell.shape:
+                case Dim(axis=int(axis)), tuple(shape):
+                    return suspect.input, shape[axis : axis + 1 or None]
+                case Element(index=int(index)), tuple():
+                    return suspect.input, np.asarray(self.store.read(cell)).flat[
+                        index : index + 1
+                    ].tobytes()
+            return suspect.input, cell.shape
+
+        if isinstance(error, InvalidNode):
+            return Reason("operand types" if error.suspects else "node form")
+        suspects = error.suspects or tuple(map(Dim, range(len(step.inputs))))
+        return Reason("operands", tuple(number(s) for s in suspects if s.input < len(step.inputs)))
 
     def _execute(self, step: Step) -> None:
         node, frame = step.node, step.frame

@@ -11,9 +11,9 @@ import numpy as np
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.model.build import make_node
+from onnx_inspect.model.cut import empty_model, runnable_part, typed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.runtime.parts import cut_out, typed
 from onnx_inspect.runtime.providers import (
     CPU,
     choose,
@@ -137,7 +137,7 @@ class Runtime:
     @cached_property
     def _probe(self) -> Staged:
         node = make_node("Add", ["x", "x"], ["y"])
-        return self.stage(cut_out([node], typed(_PROBE_FEED), {"": 13}))
+        return self.stage(runnable_part(empty_model({"": 13}), [node], typed(_PROBE_FEED)))
 
     def _connect(self, wanted: str) -> None:
         about = _describe(self._worker, plugins=short_name(wanted) != "cpu")

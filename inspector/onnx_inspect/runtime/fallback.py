@@ -7,10 +7,10 @@ from functools import cache, lru_cache
 
 from onnx import TypeProto
 
+from onnx_inspect.model.cut import empty_model, runnable_part, typed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.call import Dim, KernelError, Unsupported
 from onnx_inspect.runtime.client import Runtime
-from onnx_inspect.runtime.parts import cut_out, typed
 from onnx_inspect.runtime.staging import Staged
 from onnx_inspect.runtime.worker import RuntimeFailure
 from onnx_inspect.tensors.values import Value
@@ -56,4 +56,4 @@ def _staged(
     node: Node, opsets: tuple[tuple[str, int], ...], signature: tuple[tuple[str, bytes], ...]
 ) -> Staged:
     types = {name: TypeProto.FromString(kind) for name, kind in signature}
-    return _runtime().stage(cut_out([node], types, dict(opsets)))
+    return _runtime().stage(runnable_part(empty_model(dict(opsets)), [node], types))

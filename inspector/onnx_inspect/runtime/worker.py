@@ -21,6 +21,7 @@ from onnx import TensorProto, numpy_helper
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
+from onnx_inspect.findings import Reason
 from onnx_inspect.progress import tick
 from onnx_inspect.runtime import wire
 from onnx_inspect.tensors.values import PACKED_BITS, TYPE_CODES, Tensor, Value, read_only_value
@@ -52,6 +53,12 @@ class RuntimeFailure(Exception):
     def __init__(self, how: How, detail: str) -> None:
         self.how, self.detail = how, detail
         super().__init__(f"onnxruntime {how}: {detail}")
+
+    @property
+    def reason(self) -> Reason:
+        """Its first words stay the same in a smaller model with the same fault."""
+        plain = re.sub(r"'[^']*'|\([^)]*\)|\S*[#\d]\S*", "", self.detail)
+        return Reason(self.how, quote=" ".join(re.findall(r"[a-z]+", plain)[:6]))
 
 
 class Worker:

@@ -9,7 +9,6 @@ from onnx_inspect.api.experiments import set_inputs
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs import parsing
 from onnx_inspect.inputs.request import ImageOptions
-from onnx_inspect.model.types import ValueType
 from onnx_inspect_tui.commands.files import as_path
 from onnx_inspect_tui.dialogs import Choice, Field, Form, words_of
 from onnx_inspect_tui.wording import brief
@@ -65,7 +64,7 @@ async def _read_file(workspace: Workspace) -> None:
 
 
 async def _set_one(name: str, workspace: Workspace) -> None:
-    declared = ValueType.of(workspace.state.snapshot.job.revision.graph.declared[name].type)
+    declared = workspace.state.snapshot.job.revision.graph.declared_type(name)
     may_be_image = len(declared.shape or ()) in (3, 4)
     label = "An .npy, .pb or image file, a literal such as [1,2,3], or a shape to generate: 1x128"
     form = Form(f"{name}: {declared}", {label: Field()} | (_IMAGE_FIELDS if may_be_image else {}))

@@ -9,7 +9,6 @@ from onnx_inspect.analysis.compare.outcome import OutputJudge
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.traits import DECIDING
 from onnx_inspect.runtime.client import OPTIMIZED, UNOPTIMIZED, ModelFailure, Runtime
-from onnx_inspect.runtime.parts import exposed
 from onnx_inspect.tensors.difference import difference
 from onnx_inspect.tensors.values import Values
 
@@ -24,7 +23,9 @@ def tipped_outputs(
     if not deciding:
         return {}
     watched = {name for node in deciding for name in (*node.inputs, *node.outputs)}
-    model = runtime.stage(exposed(job.revision, watched))
+    model = runtime.stage(
+        job.revision.exposing(name for name in graph.producers if name in watched)
+    )
     try:
         before = runtime.run(model, job.inputs, UNOPTIMIZED).values
         after = runtime.run(model, job.inputs, OPTIMIZED, disabled).values

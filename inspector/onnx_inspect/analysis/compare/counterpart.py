@@ -10,12 +10,12 @@ from onnx_inspect.analysis.compare.execution import Execution, Reads
 from onnx_inspect.analysis.compare.wording import runtime_finding
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.build import make_node
+from onnx_inspect.model.cut import empty_model, runnable_part, typed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Frame
 from onnx_inspect.runtime.client import OPTIMIZED, ModelFailure, Result, Runtime
-from onnx_inspect.runtime.parts import cut_out, exposed, typed
 from onnx_inspect.runtime.staging import Staged
 from onnx_inspect.tensors.values import Values
 
@@ -48,7 +48,7 @@ class Counterpart:
     def start(self, expose: bool) -> Values | None:
         """Run the whole model. Returns every value of its main graph, where that can be had."""
         runtime, job = self._runtime, self._job
-        for revision in [exposed(job.revision)] * expose + [None]:
+        for revision in [job.revision.exposing(job.revision.graph.producers)] * expose + [None]:
             model = runtime.stage(revision) if revision else self.model
             try:
                 self.result, self.failure = runtime.run(model, job.inputs, profile=True), None
@@ -65,8 +65,8 @@ class Counterpart:
         if not self.failure or self.failure.how != "refuses":
             return True
         revision, feed = self._job.revision, {"x": np.zeros(1, np.float32)}
-        opsets = {"": 13, **revision.opsets}
-        empty = cut_out([make_node("Identity", ["x"], ["y"])], typed(feed), opsets, (), revision)
+        within = empty_model({"": 13, **revision.opsets}, revision)
+        empty = runnable_part(within, [make_node("Identity", ["x"], ["y"])], typed(feed))
         try:
             self._runtime.run(self._runtime.stage(empty), feed)
         except ModelFailure:
@@ -122,14 +122,15 @@ class Counterpart:
             for outer in reversed(list(frame.scopes()))
             for info in outer.graph.inputs
         }
-        types = typed(reads.feed, declared)
+        repeats = any(each.iteration is not None for each in frame.stack())
+        types = typed(reads.feed, declared, exact=not repeats)
         key = (part, *((name, kind.SerializeToString()) for name, kind in types.items()))
         if key not in self._staged:
-            revision = cut_out(nodes, types, frame.opsets, reads.weights, self._job.revision)
+            within = empty_model(frame.opsets, self._job.revision)
+            revision = runnable_part(within, nodes, types, reads.weights)
             self._staged[key] = self._runtime.stage(revision)
         if not (model := self._staged[key]):
             return None
-        repeats = any(each.iteration is not None for each in frame.stack())
         try:
             feed = {name: reads.feed[name] for name in types}
             values = self._runtime.run(model, feed, keep=repeats, task="Comparing").values

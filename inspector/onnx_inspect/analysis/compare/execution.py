@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from onnx_inspect.errors import InspectError
+from onnx_inspect.model.cut import empty_model, runnable_part, typed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.call import Call, KernelError
@@ -18,7 +19,6 @@ from onnx_inspect.run.execute import execute
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Frame
-from onnx_inspect.runtime.parts import cut_out, typed
 from onnx_inspect.tensors.values import Value, is_float
 
 
@@ -79,7 +79,9 @@ class Execution:
     def again(self, changed: Mapping[str, Value], node: Node | None = None) -> dict[str, Value]:
         """The outputs with some values, or the node, changed. Empty if it then fails."""
         job, feed = self.machine.job, self.values | dict(changed)
-        part = cut_out([node or self.node], typed(feed), self.frame.opsets, (), job.revision)
+        part = runnable_part(
+            empty_model(self.frame.opsets, job.revision), [node or self.node], typed(feed)
+        )
         with suppress(InspectError):
             return execute(Job(part, feed, job.options))
         return {}

@@ -9,6 +9,7 @@ import numpy as np
 from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy
 from onnx_inspect.analysis.compare.rounding import is_rare_step
 from onnx_inspect.model.graph import Node
+from onnx_inspect.model.scope import Scope
 from onnx_inspect.numerics.judge import Agreement, Noise, judge
 from onnx_inspect.numerics.policy import Policy, epsilon, precision_of
 from onnx_inspect.ops.traits import QUANTIZING
@@ -115,6 +116,8 @@ class OutputJudge:
         graph = self.job.revision.graph
         if not (node := graph.producers.get(name)):
             return None
-        if node.op == "DequantizeLinear" and (scale := graph.weights.get(node.inputs[1])):
+        if node.op == "DequantizeLinear" and (
+            scale := Scope.of(self.job.revision).constant(node.inputs[1])
+        ):
             return 1.01 * float(scale.array.astype(np.float64).max(initial=0))
         return 1.0 if node.op in QUANTIZING else None

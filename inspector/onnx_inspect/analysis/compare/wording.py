@@ -8,7 +8,6 @@ from onnx_inspect.analysis.compare.execution import Execution
 from onnx_inspect.analysis.compare.report import NodeComparison
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.locate import finding_at
 from onnx_inspect.ops.traits import INTEGER_PRODUCTS
 from onnx_inspect.runtime.worker import RuntimeFailure
 from onnx_inspect.tensors.values import describe
@@ -32,13 +31,15 @@ def runtime_finding(
     failure: RuntimeFailure, node: Node | None, execution: Execution | None = None
 ) -> Finding:
     advice = next((a for sign, a in _ADVICE.items() if re.search(sign, failure.detail)), _REDUCE)
-    if not node:
-        return Finding("runtime", str(failure), advice=advice)
-    if not execution:
-        return finding_at(node, "runtime", str(failure), advice=advice)
-    given = listed(describe(value) for value in execution.inputs if value is not None)
-    message = f"{failure}" + (f" (its inputs: {given})" if given else "")
-    return finding_at(node, "runtime", message, advice=advice, path=execution.frame.path)
+    finding = Finding("runtime", str(failure), advice=advice, reason=failure.reason)
+    if node:
+        finding = replace(finding, node=node.label, op=node.op, node_id=node.id)
+    if not node or not execution:
+        return finding
+    inputs = tuple(describe(value) for value in execution.inputs if value is not None)
+    message = f"{failure}" + (f" (its inputs: {listed(inputs)})" if inputs else "")
+    reason = replace(failure.reason, sizes=inputs)
+    return replace(finding, message=message, path=execution.frame.path, reason=reason)
 
 
 def as_luck(finding: Finding) -> Finding:

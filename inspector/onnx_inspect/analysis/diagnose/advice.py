@@ -6,11 +6,10 @@ from onnx_inspect.analysis.diagnose.case import Case
 from onnx_inspect.analysis.diagnose.causes import ends_of, symbol_of
 from onnx_inspect.analysis.diagnose.leads import Lead
 from onnx_inspect.analysis.diagnose.trail import is_input
-from onnx_inspect.findings import Finding
+from onnx_inspect.findings import Code, Finding
 from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.model.types import ValueType
 from onnx_inspect.remembering import remembered
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import Step, upstream
@@ -21,6 +20,12 @@ _BY_KIND = {
     "unsupported": "export the model without this operator, or supply its kernel with --kernels",
     "overflow": "compute it in a wider type, with a Cast before this node",
 }
+_BY_CODE: dict[Code | None, str] = {
+    "past float16": "keep this node, and those that bring its result back into range, in float32",
+    "masked row": "leave one position of each row unmasked, or mask with a finite number",
+    "stale declaration": "if this shape is as meant, the declaration is stale: correct it or "
+    "remove it",
+}
 _REPAIRS = ("repair-delay", "unbake-dims")
 
 
@@ -28,21 +33,11 @@ def advised(debugger: Debugger, case: Case, feed: Feed | None) -> Finding:
     finding, step = case.finding, case.step
     if not (finding.is_fault or case.trails) or not step:
         return finding
-    advice = [finding.advice or _BY_KIND.get(finding.kind) or _about_numbers(finding)]
+    advice = [finding.advice or _BY_KIND.get(finding.kind) or _BY_CODE.get(finding.code)]
     if feed and feed.generated and finding.kind not in ("invalid", "unsupported"):
         advice.append(_about_guesses(debugger, case, step, feed))
     fix = _fix(debugger, case, step) if finding.kind in ("error", "shape") else finding.fix
     return replace(finding, advice="; ".join(filter(None, advice)) or None, fix=fix)
-
-
-def _about_numbers(finding: Finding) -> str | None:
-    if finding.kind != "non-finite":
-        return None
-    if "float16 ends at" in finding.message:
-        return "keep this node, and those that bring its result back into range, in float32"
-    if "whole row is masked" in finding.message:
-        return "leave one position of each row unmasked, or mask with a finite number"
-    return None
 
 
 def _about_guesses(debugger: Debugger, case: Case, step: Step, feed: Feed) -> str | None:
@@ -60,7 +55,7 @@ def _about_size(debugger: Debugger, guesses: list[Lead]) -> str | None:
     """No other values would help, and a size that the model fixes was no guess."""
     for lead in guesses:
         name, shape = lead.cell.name, lead.cell.shape or ()
-        declared = ValueType.of(debugger.job.revision.graph.declared[name].type).shape
+        declared = debugger.job.revision.graph.declared_type(name).shape
         size = declared[lead.at] if declared else None
         if not isinstance(size, int):
             choice = f"{size} = {shape[lead.at]}" if size else f"the shape {shape_text(shape)}"

@@ -11,7 +11,6 @@ from onnx_inspect.analysis.diagnose.leads import Lead, Site
 from onnx_inspect.analysis.diagnose.sizes import reshape_target, unmatched
 from onnx_inspect.analysis.diagnose.trail import Blame, Origin, Trail, is_input
 from onnx_inspect.findings import Finding
-from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.call import Dim, Element, Suspect
 from onnx_inspect.ops.traits import RECURRENT, role_of
 from onnx_inspect.run.accounts import number_text
@@ -136,8 +135,7 @@ def symbol_of(debugger: Debugger, lead: Lead) -> str | None:
     """The name of the symbolic dimension, if the lead is such an axis of an input."""
     if lead.aspect != "size" or not is_input(debugger, lead.cell):
         return None
-    declared = debugger.job.revision.graph.declared[lead.cell.name]
-    shape = ValueType.of(declared.type).shape or ()
+    shape = debugger.job.revision.graph.declared_type(lead.cell.name).shape or ()
     symbol = shape[lead.at] if lead.at < len(shape) else None
     return symbol if isinstance(symbol, str) else None
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from onnx_inspect.analysis.diagnose.case import Case
 from onnx_inspect.analysis.diagnose.leads import Lead
 from onnx_inspect.analysis.diagnose.trail import copies, is_input
-from onnx_inspect.findings import Severity
+from onnx_inspect.findings import Reason, Severity
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.types import DeclaredSize, ValueType
@@ -33,7 +33,7 @@ class _Contradiction:
     name: str
     declared: Declared
     lead: Lead
-    reason: str = ""
+    remark: str = ""
     severity: Severity = "fault"
     witness: Lead | None = None
 
@@ -49,7 +49,7 @@ def shape_cases(debugger: Debugger) -> list[Case]:
             continue
         chain = copies(found.lead, debugger.read)
         step = chain[-1].cell.step
-        root = (step.node.id if step else chain[-1]) if found.severity == "fault" else found.reason
+        root = (step.node.id if step else chain[-1]) if found.severity == "fault" else found.remark
         if root in roots:
             continue
         roots.add(root)
@@ -118,9 +118,9 @@ def _check(
             wanted = evaluate(formula, sizes) if wanted is None else wanted
             wrong = replace(wrong, severity="warning")
         if wanted not in (None, size):
-            found.append(replace(wrong, reason=f", where {stated} = {wanted}", witness=witness))
+            found.append(replace(wrong, remark=f", where {stated} = {wanted}", witness=witness))
     if found and 0 in shape and is_source(cell):
-        return replace(found[0], reason=", being an empty placeholder", severity="warning")
+        return replace(found[0], remark=", being an empty placeholder", severity="warning")
     return min(found, key=lambda wrong: wrong.severity, default=None)
 
 
@@ -133,12 +133,15 @@ def _case(debugger: Debugger, found: _Contradiction, chain: list[Lead]) -> Case:
     shape = found.lead.cell.shape or ()
     message = (
         f"'{found.name}' is {shape_text(shape)}, but is declared {shape_text(found.declared)}"
-        f"{found.reason}"
+        f"{found.remark}"
     )
     name = lead.cell.name if lead.cell.name in step.node.outputs else found.name
     if lead is not found.lead:
         message += f"; it goes wrong here, in '{name}' {shape_text(lead.cell.shape or ())}"
-    finding = finding_at(step.node, "shape", message, severity=found.severity, path=step.scope.path)
+    reason = Reason("declared shape", (shape, found.declared))
+    finding = finding_at(
+        step.node, "shape", message, severity=found.severity, path=step.scope.path, reason=reason
+    )
     claim: Declared = found.declared
     if lead.aspect == "size" and lead is not found.lead:
         axes = range(len(lead.cell.shape or ()))
@@ -148,8 +151,8 @@ def _case(debugger: Debugger, found: _Contradiction, chain: list[Lead]) -> Case:
     leads = [found.lead, *filter(None, [found.witness])]
     case = Case(finding, step, claim=(name, claim)).traced(debugger, leads)
     if is_input(debugger, source := chain[-1].cell) and case.finding.causes[0] == source.name:
-        advice = "if this shape is as meant, the declaration is stale: correct it or remove it"
-        return replace(case, finding=replace(case.finding, advice=advice))
+        stale = replace(reason, code="stale declaration")
+        return replace(case, finding=replace(case.finding, reason=stale))
     return case
 
 

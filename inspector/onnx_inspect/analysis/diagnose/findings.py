@@ -81,7 +81,7 @@ def investigate(debugger: Debugger) -> list[Case]:
 
 
 def _leads_to(shape: Case, faults: list[Case]) -> bool:
-    is_stale = shape.finding.advice is not None
+    is_stale = shape.finding.code == "stale declaration"
     return not is_stale and any(fault.follows_from(shape) for fault in faults)
 
 

@@ -1,49 +1,18 @@
 """Whether a row of a batch gives the same as it does alone."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from onnx_inspect.findings import Finding
-from onnx_inspect.inputs.layout import Layout, terms_of
 from onnx_inspect.model.locate import finding_at
-from onnx_inspect.model.types import ValueType
 from onnx_inspect.numerics.judge import judge
 from onnx_inspect.numerics.policy import BATCH_ROWS
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.noise import NoiseRuns
 from onnx_inspect.run.tape import Cell, Step
 from onnx_inspect.tensors.values import Tensor, is_float
-
-_BATCH = re.compile(r"batch|^(n|b|bs|bsz)$", re.IGNORECASE)
-# Labels that exporters make up, which say nothing of their axis.
-_MADE_UP = re.compile(r"unk__\d+|s\d+|.*dynamic.*|.*_dim_?0|None", re.IGNORECASE)
-
-
-def batch_axes(layout: Layout) -> dict[str, int]:
-    """The axis of the batch in each input that has it. Only a telling name or none will do."""
-    symbols = [size for axes in layout.axes.values() for size in axes if isinstance(size, str)]
-    leading = [axes[0] for axes in layout.axes.values() if len(axes) > 1]
-    candidates = [s for s in symbols if _BATCH.search(s) and not layout.is_unnamed(s)]
-    candidates += [
-        s
-        for s in leading[:1]
-        if isinstance(s, str) and (_MADE_UP.fullmatch(s) or layout.is_unnamed(s))
-    ]
-    batch = set(candidates[:1])
-    batch |= {symbol for symbol, tie in layout.ties.items() if {*terms_of(tie)} == batch}
-    return {
-        name: axis
-        for name, axes in layout.axes.items()
-        for axis, size in enumerate(axes)
-        if size in batch and axes.index(size) == axis and _is_tensor(layout.inputs[name].type)
-    }
-
-
-def _is_tensor(declared: ValueType) -> bool:
-    return declared.shape is not None and not declared.containers
 
 
 def row_finding(batch: Debugger, axes: Mapping[str, int]) -> Finding | None:

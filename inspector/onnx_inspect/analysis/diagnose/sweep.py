@@ -9,7 +9,7 @@ import numpy as np
 from onnx_inspect.analysis.diagnose.case import Case
 from onnx_inspect.analysis.diagnose.causes import ends_of, symbol_of
 from onnx_inspect.analysis.diagnose.findings import explain, investigate, run_through, sourced
-from onnx_inspect.analysis.diagnose.rows import batch_axes, row_finding
+from onnx_inspect.analysis.diagnose.rows import row_finding
 from onnx_inspect.analysis.diagnose.trail import Blame, Origin
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
@@ -149,7 +149,7 @@ class _Sweeper:
         self.trials: list[Trial] = []
         self._findings: list[Finding] = []
         self._told: set[tuple[str | None, ...]] = set()
-        self._batch = batch_axes(Layout(job.revision))
+        self._batch = Layout(job.revision).sure_batch_axes
         self._headroom: list[tuple[Variation, Mapping[str, int], dict[str, int]]] = []
 
     @property

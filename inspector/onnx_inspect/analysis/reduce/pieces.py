@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from onnx_inspect.analysis.diagnose.causes import symbol_of
 from onnx_inspect.analysis.diagnose.leads import Lead
 from onnx_inspect.analysis.diagnose.trail import follow, is_input
 from onnx_inspect.errors import InspectError
+from onnx_inspect.model.cut import cut_out
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import infer_types
-from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
+from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import DeclaredSize, ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.run.debugger import Debugger
@@ -60,14 +62,14 @@ class Cutter:
                 weights.append(weight)
                 if self._is_overridable(name):
                     inputs[name] = self._declared[name]
-                elif self._revision.ir_version < FREE_INITIALIZERS:
-                    inputs[name] = _tensor_info(name, weight.dtype, weight.shape)
             elif info := self._input(name, cell):
                 inputs[name], values[name] = info, self._debugger.read(cell)
             else:
                 return None
-        graph = replace(graph, inputs=tuple(inputs.values()), initializers=tuple(weights))
-        return Job(self._completed(graph), values, self._debugger.job.options)
+        declared = replace(graph, value_info=tuple(self._declared.values()))
+        within = replace(self._revision, graph=declared, opsets=self._frame.opsets, source=None)
+        cut = partial(cut_out, within, graph.nodes, inputs.values(), weights)
+        return Job(cut(self._outputs(cut(()))), values, self._debugger.job.options)
 
     def _named(self, node: Node) -> Node:
         """A node without a name gets its label, since its index is about to change."""
@@ -121,27 +123,12 @@ class Cutter:
                 return symbol if origin.is_same else None
         return size
 
-    def _completed(self, graph: Graph) -> Revision:
-        """With outputs, the declarations that still apply, and the functions that are called."""
-        whole = self._frame.graph
-        claimed = [self._claim[0]] if self._claim else []
-        results = [
-            name
-            for name in graph.producers
-            if name not in graph.consumers or name in (*whole.output_names, *claimed)
-        ]
-        revision = replace(
-            self._revision, graph=graph, opsets=dict(self._frame.opsets), source=None
-        )
-        revision = replace(revision, functions=revision.called_functions())
-        inferred = infer_types(revision)[graph]
-        inner = [name for name in graph.producers if name not in results]
-        graph = replace(
-            graph,
-            outputs=tuple(self._output(name, inferred) for name in results),
-            value_info=tuple(self._declared[name] for name in inner if name in self._declared),
-        )
-        return replace(revision, graph=graph)
+    def _outputs(self, part: Revision) -> list[ValueInfoProto]:
+        """The values that nothing reads, those that were outputs, and the one in question."""
+        graph, inferred = part.graph, infer_types(part)[part.graph]
+        kept = {*self._frame.graph.output_names, *([self._claim[0]] if self._claim else [])}
+        names = (name for name in graph.producers if name not in graph.consumers or name in kept)
+        return [self._output(name, inferred) for name in names]
 
     def _output(self, name: str, inferred: Mapping[str, ValueType]) -> ValueInfoProto:
         cell, known = self._frame.bindings.get(name), inferred.get(name, ValueType())

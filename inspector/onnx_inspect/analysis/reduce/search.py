@@ -1,8 +1,8 @@
 """The fewest nodes that still show a fault."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import networkx as nx
 
@@ -10,7 +10,7 @@ from onnx_inspect.analysis.diagnose.findings import investigate
 from onnx_inspect.analysis.reduce.crop import cropped
 from onnx_inspect.analysis.reduce.pieces import Cutter
 from onnx_inspect.errors import InspectError
-from onnx_inspect.findings import Finding, Report
+from onnx_inspect.findings import Finding, Reason, Report
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.progress import tick
 from onnx_inspect.run.debugger import Debugger
@@ -26,14 +26,14 @@ _MOST_TRIALS = 300
 
 def smallest(debugger: Debugger, fault: Finding, examine: Examine) -> tuple[Job, Finding]:
     """A small job, and its own form of the fault. The debugger has run the whole model."""
-    judge = _Judge(fault, examine)
+    reproducer = _Reproducer(fault, examine)
     cases = (case for case in investigate(debugger) if case.finding.node_id == fault.node_id)
     claim = next((case.claim for case in cases if case.finding.kind == fault.kind), None)
     for frame, anchor in _places(debugger, fault):
         cutter = Cutter(debugger, frame, claim)
-        if job := _fewest(frame.graph, anchor, fault, cutter, judge):
-            job = cropped(job, judge.shows_alike)
-            return job, judge.found[job]
+        if job := _fewest(frame.graph, anchor, fault, cutter, reproducer):
+            job = cropped(job, reproducer.shows_alike)
+            return job, reproducer.found[job]
     return debugger.job, fault
 
 
@@ -57,7 +57,7 @@ def _places(debugger: Debugger, fault: Finding) -> Iterator[tuple[Frame, Node | 
 
 
 def _fewest(
-    graph: Graph, anchor: Node | None, fault: Finding, cutter: Cutter, judge: "_Judge"
+    graph: Graph, anchor: Node | None, fault: Finding, cutter: Cutter, reproducer: "_Reproducer"
 ) -> Job | None:
     """Grow a piece around the anchor until it shows the fault, and then thin it out."""
     sources = (graph.producers.get(name) for name in (anchor.inputs if anchor else ()))
@@ -69,12 +69,12 @@ def _fewest(
     def shows(nodes: Sequence[Node]) -> bool:
         nonlocal best
         job = cutter.job([*nodes, *causes])
-        is_shown = job is not None and judge.shows(job)
+        is_shown = job is not None and reproducer.shows(job)
         best = job if is_shown else best
         return is_shown
 
     if nodes := next(filter(shows, _surroundings(graph, anchor)), None):
-        _thin_out(nodes, lambda rest: judge.trials < _MOST_TRIALS and shows(rest))
+        _thin_out(nodes, lambda rest: reproducer.trials < _MOST_TRIALS and shows(rest))
     return best
 
 
@@ -108,7 +108,7 @@ def _thin_out(nodes: list[Node], shows: Callable[[list[Node]], bool]) -> None:
         width = (min(width, len(nodes)) + 1) // 2
 
 
-class _Judge:
+class _Reproducer:
     """Says whether the first fault of a job is the one that is being reduced."""
 
     def __init__(self, fault: Finding, examine: Examine) -> None:
@@ -127,10 +127,9 @@ class _Judge:
         return False
 
     def shows_alike(self, job: Job) -> bool:
-        """Cropping can cause an error of its own, so an error must keep its very words."""
-        is_about_sizes = self._fault.kind in ("error", "shape", "invalid", "runtime")
+        """Cropping can cause an error of its own, so an error must keep its very sizes."""
         [last] = self.found.values()
-        return self.shows(job, lambda found: not is_about_sizes or found.message == last.message)
+        return self.shows(job, lambda found: found.reason == last.reason)
 
 
 def _is_same(found: Finding, fault: Finding) -> bool:
@@ -143,6 +142,6 @@ def _is_same(found: Finding, fault: Finding) -> bool:
     return fault.node in (None, found.node)
 
 
-def _gist(finding: Finding) -> list[str]:
-    """The first words of a message, without the names and numbers that change with the model."""
-    return re.findall(r"[a-z]+", re.sub(r"'[^']*'|\([^)]*\)|\S*[#\d]\S*", "", finding.message))[:8]
+def _gist(finding: Finding) -> Reason | None:
+    """Its reason, without the sizes that change with the model."""
+    return finding.reason and replace(finding.reason, sizes=())

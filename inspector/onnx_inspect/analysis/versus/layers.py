@@ -17,6 +17,7 @@ from onnx_inspect.analysis.versus.report import LayerLoss
 from onnx_inspect.analysis.versus.side import Side
 from onnx_inspect.analysis.versus.structure import Structure
 from onnx_inspect.model.graph import Node
+from onnx_inspect.model.scope import Scope
 from onnx_inspect.numerics.channels import lost_channel
 from onnx_inspect.numerics.policy import (
     MODEL,
@@ -40,8 +41,7 @@ class Layers:
 
     def __init__(self, precise: Recording, coarse: Recording, structure: Structure) -> None:
         self._precise, self._coarse, self._structure = precise, coarse, structure
-        revision = coarse.job.revision
-        self._side = Side(revision, revision.graph)
+        self._side = Side(Scope.of(coarse.job.revision))
         self._scales = scales_of(self._side)
         self._kept = set(structure.partners.values())
         self._twins = self._find_twins()

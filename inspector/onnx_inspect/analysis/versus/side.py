@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnx_inspect.model.graph import Graph, Node
-from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import schema_of
 from onnx_inspect.ops.traits import CONVERSIONS
@@ -23,31 +23,21 @@ class Constant(NamedTuple):
 class Side:
     """`nodes` is in running order, and leaves out the Constant nodes, which count as weights."""
 
-    def __init__(self, revision: Revision, graph: Graph, outer: "Side | None" = None) -> None:
-        self.revision, self.graph = revision, graph
-        constants = {name: Constant(name, weight) for name, weight in graph.weights.items()}
-        roots: dict[str, str] = {}
-        self.constants: Mapping[str, Constant] = constants
-        self._roots: Mapping[str, str] = roots
-        if outer:
-            self.constants = ChainMap(constants, outer.constants)  # type: ignore[arg-type]
-            self._roots = ChainMap(roots, outer._roots)  # type: ignore[arg-type]
-        self.nodes: list[Node] = []
-        for node in graph.order:
-            if node.constant and node.outputs:
-                name = node.outputs[0]
-                constants[name] = Constant(name, node.constant)
-                continue
-            self.nodes.append(node)
+    def __init__(self, scope: Scope, outer: "Side | None" = None) -> None:
+        self.scope, self.graph = scope, scope.graph
+        self._roots: ChainMap[str, str] = outer._roots.new_child() if outer else ChainMap()
+        self.nodes = [node for node in self.graph.order if not node.constant]
+        for node in self.nodes:
             if node.op in CONVERSIONS and node.inputs and node.outputs:
-                roots[node.outputs[0]] = self.root(node.inputs[0])
+                self._roots[node.outputs[0]] = self.root(node.inputs[0])
 
     def root(self, name: str) -> str:
         """The value that this one is a copy of, in another type or the same."""
         return self._roots.get(name, name)
 
     def constant(self, name: str) -> Constant | None:
-        return self.constants.get(self.root(name))
+        stored = self.scope.constant(root := self.root(name))
+        return Constant(root, stored) if stored else None
 
     def data(self, node: Node) -> list[str]:
         """The computed values that a node reads."""
@@ -58,12 +48,11 @@ class Side:
 
     def defaults(self, node: Node) -> Mapping[str, Any]:
         """The values of the attributes that it need not set."""
-        schema = schema_of(node, self.revision.opsets)
+        schema = schema_of(node, self.scope.revision.opsets)
         return schema.defaults if schema else {}
 
-    def bodies(self, node: Node) -> Mapping[str, Graph]:
-        function = self.revision.function_of(node)
-        return {**node.subgraphs, "": function.body} if function else node.subgraphs
+    def body(self, scope: Scope) -> "Side":
+        return Side(scope, self if scope.outer else None)
 
 
 def attributes_of(node: Node, defaults: Mapping[str, Any] | None = None) -> dict[str, Hashable]:

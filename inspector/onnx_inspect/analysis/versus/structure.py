@@ -10,6 +10,7 @@ from onnx_inspect.analysis.versus.report import NodeChange, WeightChange
 from onnx_inspect.analysis.versus.side import Constant, Side, attributes_of
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.scope import Scope
 from onnx_inspect.numerics.judge import judge
 from onnx_inspect.numerics.policy import (
     NODE,
@@ -30,7 +31,7 @@ class Structure:
         self.weights_of: dict[int, list[WeightChange]] = {}  # By the first's node id.
         self.partners: dict[int, Node] = {}  # By node id.
         self._compared: set[tuple[Graph, Graph]] = set()
-        main = Alignment(Side(first, first.graph), Side(second, second.graph), inputs)
+        main = Alignment(Side(Scope.of(first)), Side(Scope.of(second)), inputs)
         self.twins: Mapping[str, str] = main.twins
         self._add(main)
 
@@ -60,17 +61,14 @@ class Structure:
         ]
 
     def _add_bodies(self, outer: Alignment, partner: Node, node: Node) -> None:
-        others = outer.second.bodies(node)
-        for name, body in outer.first.bodies(partner).items():
-            if not (other := others.get(name)) or (body, other) in self._compared:
+        others = outer.second.scope.bodies(node)
+        for name, body in outer.first.scope.bodies(partner).items():
+            if not (other := others.get(name)) or (body.graph, other.graph) in self._compared:
                 continue
-            self._compared.add((body, other))
-            inputs = ChainMap(dict(zip(other.input_names, body.input_names, strict=False)))
-            if name:  # A function's body, which has no name, sees nothing outside it.
-                inputs.maps.append(outer.twins)
-            first = Side(outer.first.revision, body, outer.first if name else None)
-            second = Side(outer.second.revision, other, outer.second if name else None)
-            self._add(Alignment(first, second, inputs))
+            self._compared.add((body.graph, other.graph))
+            names = zip(other.graph.input_names, body.graph.input_names, strict=False)
+            inputs = ChainMap(dict(names), *([outer.twins] if body.outer else []))
+            self._add(Alignment(outer.first.body(body), outer.second.body(other), inputs))
 
     def _input_changes(
         self, alignment: Alignment, partner: Node, node: Node, twinned: set[str]

@@ -178,7 +178,7 @@ def _stale_cast_type(node: Node, graph: Graph, known: _Known) -> DType | None:
 
 
 def _declared(graph: Graph, name: str) -> DType | None:
-    kind = ValueType.of(graph.declared[name].type) if name in graph.declared else ValueType()
+    kind = graph.declared_type(name)
     return None if kind.containers else kind.dtype
 
 

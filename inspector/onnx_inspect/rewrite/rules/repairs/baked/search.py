@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from onnx_inspect.model.graph import Graph
-from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.traits import (
     ARRANGING,
     ATTENTION,
@@ -17,6 +16,7 @@ from onnx_inspect.ops.traits import (
     role_of,
 )
 from onnx_inspect.progress import tick
+from onnx_inspect.rewrite.rule import SEARCHING
 from onnx_inspect.rewrite.rules.repairs.baked.readings import (
     LITERAL,
     Pairs,
@@ -116,7 +116,6 @@ class Search:
         def known(key: Key) -> Known | None:
             return story.live.get(key) or self.steps.constants.get(key)
 
-        tick("Following sizes", position, len(self.steps.all))
         if any(truth(known(condition)) == (not taken) for condition, taken in step.guards):
             yield self._after(story, step, position, ())
             return
@@ -125,6 +124,7 @@ class Search:
             self._options(story, step, operands) if only is None else [only.get(step, LITERAL)]
         )
         for reading in options:
+            tick(SEARCHING, position, len(self.steps.all))
             equations = story.equations | reading.equations
             if len(equations) > len(story.equations) and solved(equations) is None:
                 continue
@@ -208,7 +208,7 @@ def _against_outputs(
     main, stale = step.scopes[-1], []
     for (home, name), known in zip(step.outputs, results, strict=False):
         if known and home is main and name in main.output_names:
-            declared = ValueType.of(main.declared[name].type).shape or ()
+            declared = main.declared_type(name).shape or ()
             for axis, (promised, size) in enumerate(zip(declared, known.shape, strict=False)):
                 if isinstance(promised, str) and symbols.get(promised, size) != size:
                     return None

@@ -6,6 +6,7 @@ from functools import partial
 
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.rules.repairs.baked.shapes import Conflict, Known, Operands, results
@@ -31,7 +32,7 @@ class Steps:
     def __init__(self, revision: Revision) -> None:
         self.revision = revision
         self.stored: dict[Key, Weight] = {}
-        self.all = list(self._of_graph((revision.graph,), ()))
+        self.all = list(self._of_graph(Scope.of(revision), ()))
         self.last_read = {
             key: position
             for position, step in enumerate(self.all)
@@ -42,13 +43,11 @@ class Steps:
             weight = self.stored.pop(key := (revision.graph, name))
             self.constants[key] = Known(weight.dtype, self.constants[key].shape)
 
-    def _of_graph(
-        self, scopes: tuple[Graph, ...], guards: tuple[tuple[Key, bool], ...]
-    ) -> Iterator[Step]:
-        graph = scopes[0]
+    def _of_graph(self, scope: Scope, guards: tuple[tuple[Key, bool], ...]) -> Iterator[Step]:
+        graph, scopes = scope.graph, tuple(each.graph for each in scope.chain())
         self.stored |= {(graph, name): weight for name, weight in graph.weights.items()}
         for node in graph.order:
-            inputs, outputs = _keys(scopes, node.inputs), _keys(scopes, node.outputs)
+            inputs, outputs = _keys(scope, node.inputs), _keys(scope, node.outputs)
             if node.constant and outputs:
                 self.stored[outputs[0]] = node.constant
             elif not node.subgraphs:
@@ -58,18 +57,17 @@ class Steps:
                 compute = partial(results, node, opset)
                 yield Step(node, scopes, inputs, outputs, compute, kind, guards)
             elif node.op == "If":
-                for name, branch in node.subgraphs.items():
-                    taken = (inputs[0], name == "then_branch")
-                    yield from self._of_graph((branch, *scopes), (*guards, taken))
-                for name in sorted(node.subgraphs):
-                    branch = node.subgraphs[name]
-                    inputs += _keys((branch, *scopes), branch.output_names)
+                branches = scope.subgraphs(node)
+                for name, branch in branches.items():
+                    yield from self._of_graph(branch, (*guards, (inputs[0], name == "then_branch")))
+                for _, branch in sorted(branches.items()):
+                    inputs += _keys(branch, branch.graph.output_names)
                 yield Step(node, scopes, inputs, outputs, _after_if, "If", guards)
             elif node.op in ("Loop", "Scan") and (body := node.subgraphs.get("body")):
-                inner = (body, *scopes)
+                inner = scope.subgraphs(node)["body"]
                 arguments = _keys(inner, body.input_names)
                 enter, leave = partial(_into_body, node, body), partial(_after_body, node)
-                yield Step(node, inner, inputs, arguments, enter, (node, "into"), guards)
+                yield Step(node, (body, *scopes), inputs, arguments, enter, (node, "into"), guards)
                 yield from self._of_graph(inner, guards)
                 ends = (*inputs, *_keys(inner, body.output_names))
                 yield Step(node, scopes, ends, outputs, leave, (node, "after"), guards)
@@ -85,10 +83,8 @@ def truth(condition: Known | None) -> bool | None:
     return bool(values.pop()) if len(values) == 1 else None
 
 
-def _keys(scopes: tuple[Graph, ...], names: tuple[str, ...]) -> tuple[Key, ...]:
-    return tuple(
-        (next((g for g in scopes if name in g.defined), scopes[0]), name) for name in names
-    )
+def _keys(scope: Scope, names: tuple[str, ...]) -> tuple[Key, ...]:
+    return tuple(((scope.home(name) or scope).graph, name) for name in names)
 
 
 def _after_if(operands: Operands) -> Operands:

@@ -1,4 +1,4 @@
-"""What an input is for, going by its name and type."""
+"""Every guess that rests on a name: what an input is for, and what an axis counts."""
 
 import re
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ Role = Literal[
 ]
 
 # The first that matches the words of a name holds.
-_PATTERNS: dict[Role, str] = {
+_ROLES: dict[Role, str] = {
     "mask": r"masks?\b",
     "rate": r"^(sr|fs)$|\bsampl(e|ing) ?rate\b",
     "scale": r"\b(scales?|temperature|speed|penalty)\b",
@@ -36,6 +36,30 @@ _PATTERNS: dict[Role, str] = {
     "state": r"^(\w+ )?(states?|hidden)( in| \d+)*$|^(init(ial)? )?[hc]s?( in| prev| \d+)*$",
     "audio": r"^(audio|waveforms?|wav|pcm|input values)$",
 }
+# What else the words of a name may say.
+Hint = Literal["encoder", "decoder", "tokens", "past", "cache", "state", "padding", "training"]
+_HINTS: dict[Hint, str] = {
+    "encoder": r"\b(encoder|cross)\b",  # Such a mask or cache does not grow as the decoder goes.
+    "decoder": "decoder",
+    "tokens": "ids",
+    "past": "past",
+    "cache": "cache",
+    "state": r"\b(state|cache)\b",
+    "padding": "padding",
+    "training": "train",
+}
+# The words by which an output differs from the input that it is carried into.
+_CARRY_MARKERS = re.compile(
+    r"\b(key values|past|present|prev|new|next|updated|init|initial|final|in|out|input|output|n)\b"
+)
+
+# The names of dimensions.
+BATCH = re.compile(r"(?i).*batch.*|b|bs|bsz")
+LENGTH = re.compile(r"(?i).*(seq|time|len|frame|step).*|t")
+# Exporters number these one by one, so two of them may well have to be equal.
+NUMBERED = re.compile(r"(unk__|(p2o\.)?DynamicDimension\.|.*_dynamic_axes_)\d+|None")
+# These say nothing of their axis, so they do not speak against its being the batch.
+NEUTRAL = re.compile(r"(?i)n|unk__\d+|s\d+|.*dynamic.*|.*_dim_?0|None")
 
 
 @dataclass(frozen=True)
@@ -49,7 +73,7 @@ class Input:
     def of(cls, info: ValueInfoProto) -> "Input":
         declared = ValueType.of(info.type)
         words = words_of(info.name)
-        matching = (role for role, pattern in _PATTERNS.items() if re.search(pattern, words))
+        matching = (role for role, pattern in _ROLES.items() if re.search(pattern, words))
         role = next((role for role in matching if _suits(role, declared, words)), None)
         return cls(info.name, declared, words, role or "data")
 
@@ -59,15 +83,24 @@ class Input:
         return self.type.dtype == bool and not self.type.containers and set(shape) <= {1}
 
     @property
-    def is_encoder_side(self) -> bool:
-        """Such a mask or cache does not grow as the decoder goes."""
-        return bool(re.search(r"\b(encoder|cross)\b", self.words))
+    def measured(self) -> str:
+        """For lengths, the words of the input that they measure: `audio` for `audio_lengths`."""
+        return re.sub(r" ?(lengths?|lens?)\b.*", "", self.words)
+
+    def says(self, hint: Hint) -> bool:
+        return bool(re.search(_HINTS[hint], self.words))
 
 
 def words_of(name: str) -> str:
     """In lower case and with spaces, as in "past 0 key"."""
     words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name.removesuffix(":0"))
     return " ".join(words).lower()
+
+
+def carry_stem(name: str) -> str:
+    """The same for `present.0.key` and `past_key_values.0.key`, and for `hn` and `h0`."""
+    words = re.sub(r"^([hc])(n| 0)$", r"\1", words_of(name))
+    return " ".join(_CARRY_MARKERS.sub("", words).split())
 
 
 def _suits(role: Role, declared: ValueType, words: str) -> bool:
