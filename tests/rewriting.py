@@ -6,7 +6,7 @@ from onnx import helper, numpy_helper
 
 from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.load import load
-from onnx_inspect.rewrite.applier import apply_all, find_matches
+from onnx_inspect.rewrite.engine.applier import apply_all, find_matches
 from onnx_inspect.rewrite.rules import built_in_rules
 from oracle import assert_same, parse, run_onnxruntime
 

@@ -5,7 +5,7 @@ from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison, 
 from onnx_inspect.analysis.expected.report import ExpectedReport, SavedArray
 from onnx_inspect.analysis.float16 import Float16Risk, Float16Risks
 from onnx_inspect.analysis.overview import InfoReport
-from onnx_inspect.analysis.versus.report import ModelsReport
+from onnx_inspect.analysis.two_models.report import ModelsReport
 from onnx_inspect.api.comparing import compare, providers
 from onnx_inspect.api.diagnosing import RunReport, Trial, diagnose, explain
 from onnx_inspect.api.experiments import (
@@ -49,12 +49,12 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report
 from onnx_inspect.inputs.request import ImageOptions
 from onnx_inspect.ops.registry import user_kernel as kernel
+from onnx_inspect.rewrite.engine.result import Match
+from onnx_inspect.rewrite.engine.rule import rule
+from onnx_inspect.rewrite.engine.splice import Declined
 from onnx_inspect.rewrite.history import Entry
-from onnx_inspect.rewrite.result import Match
-from onnx_inspect.rewrite.rule import rule
-from onnx_inspect.rewrite.splice import Declined
-from onnx_inspect.rewrite.survey import PassList
-from onnx_inspect.rewrite.workbench import RewriteReport
+from onnx_inspect.rewrite.pass_list import PassList
+from onnx_inspect.rewrite.steps import RewriteReport
 from onnx_inspect.run.breakpoints import Breakpoint
 from onnx_inspect.run.debugger import Stop
 from onnx_inspect.session import Session, open

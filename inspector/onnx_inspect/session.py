@@ -9,9 +9,9 @@ from typing import Any
 
 from onnx import ModelProto
 
-from onnx_inspect.collector import collector_resting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
+from onnx_inspect.gc_pause import gc_paused
 from onnx_inspect.inputs.feed import Feed, make_feed
 from onnx_inspect.inputs.request import ImageOptions, InputRequest
 from onnx_inspect.model.graph import Node
@@ -196,7 +196,7 @@ def request_of(
     )
 
 
-@collector_resting()
+@gc_paused()
 def open_session(
     model: PathLike | ModelProto,
     request: InputRequest,

@@ -6,7 +6,7 @@ from onnx import helper
 
 import onnx_inspect
 from onnx_inspect.api.diagnosing import diagnose, explain, node_of_cause
-from onnx_inspect.rewrite import applier
+from onnx_inspect.rewrite.engine import applier
 from onnx_inspect.run.breakpoints import Breakpoint
 from oracle import parse
 from samples import sample

@@ -8,8 +8,8 @@ from onnx import TensorProto, helper
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.load import load
-from onnx_inspect.rewrite.applier import apply_all, find_matches
-from onnx_inspect.rewrite.rule import rule
+from onnx_inspect.rewrite.engine.applier import apply_all, find_matches
+from onnx_inspect.rewrite.engine.rule import rule
 from oracle import parse
 from rewriting import (
     assert_declines,

@@ -7,7 +7,7 @@ import onnx_inspect
 from onnx_inspect.api import rewriting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.types import ValueType
-from onnx_inspect.rewrite.rule import rule
+from onnx_inspect.rewrite.engine.rule import rule
 from oracle import parse
 
 

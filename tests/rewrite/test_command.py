@@ -10,7 +10,7 @@ from samples import sample
 
 NET = "g (float[9] x) => (float[9] y) { a = Identity(x)  [size] b = Abs(a)  y = Neg(b) }"
 RULES = """
-from onnx_inspect.rewrite.rule import rule
+from onnx_inspect.rewrite.engine.rule import rule
 
 @rule("drop-abs", "Abs", summary="Wrongly drop Abs.")
 def drop_abs(node, at):

@@ -6,7 +6,7 @@ import onnx_inspect
 from onnx_inspect import backend
 from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.load import load
-from onnx_inspect.rewrite.versions import convert_opset
+from onnx_inspect.rewrite.rules.whole_model.versions import convert_opset
 from oracle import assert_same, parse, run_onnxruntime
 from rewriting import assert_declines, assert_rewrites, rewritten
 

@@ -8,7 +8,7 @@ import pytest
 from onnx_inspect import backend
 from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.load import load
-from onnx_inspect.rewrite.applier import apply_all
+from onnx_inspect.rewrite.engine.applier import apply_all
 from oracle import assert_same, run_onnxruntime
 from random_graphs import RandomGraph, feed_of
 from rewriting import rules_of

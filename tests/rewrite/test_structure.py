@@ -8,7 +8,7 @@ import onnx_inspect
 from onnx_inspect.api import rewriting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.export import to_proto
-from onnx_inspect.rewrite import versions
+from onnx_inspect.rewrite.rules.whole_model import versions
 from oracle import parse, run_onnxruntime
 from rewriting import assert_declines, assert_same_results, outline
 

@@ -10,8 +10,8 @@ import onnx_inspect
 from onnx_inspect.api import rewriting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.export import to_proto
-from onnx_inspect.rewrite import applier
-from onnx_inspect.rewrite.rule import rule
+from onnx_inspect.rewrite.engine import applier
+from onnx_inspect.rewrite.engine.rule import rule
 from oracle import parse
 from samples import sample
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from onnx import helper
 
 from onnx_inspect.model.load import load
-from onnx_inspect.rewrite.draft import Draft
-from onnx_inspect.rewrite.proof import facts_of
+from onnx_inspect.rewrite.engine.draft import Draft
+from onnx_inspect.rewrite.engine.proof import facts_of
 from onnx_inspect.shapes.facts import Facts
 from onnx_inspect.shapes.likely import LikelyShapes
 from onnx_inspect.shapes.size import evaluate, symbol, symbols_of

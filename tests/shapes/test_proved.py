@@ -1,8 +1,8 @@
 """What is proved of a value must hold when the value is computed."""
 
 from onnx_inspect.model.load import load
-from onnx_inspect.rewrite.draft import Draft
-from onnx_inspect.rewrite.proof import facts_of
+from onnx_inspect.rewrite.engine.draft import Draft
+from onnx_inspect.rewrite.engine.proof import facts_of
 from onnx_inspect.shapes.size import broadcast, is_natural, quotient, unknown
 from oracle import parse
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison
 from onnx_inspect.analysis.expected.report import ExpectedReport
-from onnx_inspect.analysis.versus.report import ModelsReport
+from onnx_inspect.analysis.two_models.report import ModelsReport
 from onnx_inspect.findings import Finding, Nesting
 from onnx_inspect.tensors.values import Value
 from onnx_inspect.text import counted, listed

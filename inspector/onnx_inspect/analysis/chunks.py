@@ -8,8 +8,8 @@ import numpy as np
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report
-from onnx_inspect.inputs.carrying import Pairs, carried, pairs_of
-from onnx_inspect.inputs.layout import Layout, terms_of
+from onnx_inspect.inputs.dimensions import Dimensions, terms_of
+from onnx_inspect.inputs.streaming import Pairs, carried, pairs_of
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.numerics.judge import Agreement, judge
 from onnx_inspect.numerics.policy import CHUNKS
@@ -40,12 +40,12 @@ class ChunkReport(Report):
 
 
 def check_chunks(job: Job, size: int, dim: str | None, chosen: Pairs | None) -> ChunkReport:
-    layout = Layout(job.revision)
-    pairs = pairs_of(layout, chosen)
-    along = dim or layout.sequence
-    axes = _axes_along(layout, along, job.inputs, pairs)
+    dimensions = Dimensions(job.revision)
+    pairs = pairs_of(dimensions, chosen)
+    along = dim or dimensions.sequence
+    axes = _axes_along(dimensions, along, job.inputs, pairs)
     if not isinstance(along, str) or not axes:
-        free = listed(layout.choices) or "none"
+        free = listed(dimensions.choices) or "none"
         raise InspectError(f"say along which dimension to cut the inputs; they have {free}")
     total = next(_shape(job.inputs[name])[axis] for name, axis in axes.items())
     if not 0 < size < total:
@@ -58,8 +58,8 @@ def check_chunks(job: Job, size: int, dim: str | None, chosen: Pairs | None) -> 
         whole = execute(job)
         for number, span in enumerate(spans, 1):
             where = f", in chunk {number} of {len(spans)}"
-            outputs = execute(replace(job, inputs=_cut(layout, job, axes, span, total) | state))
-            state |= carried(layout, pairs, outputs)
+            outputs = execute(replace(job, inputs=_cut(dimensions, job, axes, span, total) | state))
+            state |= carried(dimensions, pairs, outputs)
             for name, value in outputs.items():
                 if name in pairs:  # Only the last state counts, and a cache is large.
                     pieces[name] = [state.get(pairs[name], value)]
@@ -79,14 +79,14 @@ def check_chunks(job: Job, size: int, dim: str | None, chosen: Pairs | None) -> 
 
 
 def _axes_along(
-    layout: Layout, dim: object, inputs: Mapping[str, Value], pairs: Pairs
+    dimensions: Dimensions, dim: object, inputs: Mapping[str, Value], pairs: Pairs
 ) -> dict[str, int]:
     """For each input that is cut, the axis."""
-    followers = (s for s, tie in layout.ties.items() if terms_of(tie) == [dim])
-    same = {dim, *(symbol for symbol in followers if symbol not in layout.formulas)}
+    followers = (s for s, tie in dimensions.ties.items() if terms_of(tie) == [dim])
+    same = {dim, *(symbol for symbol in followers if symbol not in dimensions.formulas)}
     return {
         name: position
-        for name, axes in layout.axes.items()
+        for name, axes in dimensions.axes.items()
         if name not in pairs.values() and len(_shape(inputs[name])) == len(axes)
         for position, axis in reversed(list(enumerate(axes)))
         if isinstance(axis, str) and axis in same
@@ -94,15 +94,15 @@ def _axes_along(
 
 
 def _cut(
-    layout: Layout, job: Job, axes: Mapping[str, int], span: range, total: int
+    dimensions: Dimensions, job: Job, axes: Mapping[str, int], span: range, total: int
 ) -> dict[str, Value]:
     values = dict(job.inputs)
-    for name, input in layout.inputs.items():
+    for name, input in dimensions.inputs.items():
         value = values[name]
         if not isinstance(value, np.ndarray) or input.says("encoder"):
             continue
         # A decoder's mask spans its cache too, which holds the chunks before.
-        spans_cache = input.role == "mask" and layout.past and value.ndim
+        spans_cache = input.role == "mask" and dimensions.past and value.ndim
         if name in axes and not (spans_cache and axes[name] == value.ndim - 1):
             value = value.take(span, axes[name])
         if spans_cache:

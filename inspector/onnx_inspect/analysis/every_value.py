@@ -27,7 +27,7 @@ class EveryValue:
         machine, fresh = self._machine, list[tuple[Step, str, Value]]()
         machine.on_result = lambda *result: fresh.append(result)
         while not machine.finished and not machine.failure:
-            tick(self._task, machine.reached, len(machine.root.plan.nodes))
+            tick(self._task, machine.reached, len(machine.root.schedule.nodes))
             with np.errstate(all="ignore"):
                 machine.advance()
             yield from fresh

@@ -10,12 +10,12 @@ from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.noise import NoiseRuns
 from onnx_inspect.run.tape import Cell, Step, upstream
-from onnx_inspect.tensors.likeness import Lookalikes
+from onnx_inspect.tensors.similarity import SimilarityIndex
 from onnx_inspect.tensors.values import Value
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class RecordedValue:
     """A value under one of its names, in one execution. Inputs have no step."""
 
     name: str
@@ -37,45 +37,49 @@ class Recording:
     def __init__(self, machine: Machine) -> None:
         self.machine, self.job = machine, machine.job
         self.failure = machine.finish()
-        self.places = [Place(name, machine.root.bindings[name]) for name in self.job.inputs]
-        self.places += [
-            Place(name, cell, step)
+        self.recorded_values = [
+            RecordedValue(name, machine.root.bindings[name]) for name in self.job.inputs
+        ]
+        self.recorded_values += [
+            RecordedValue(name, cell, step)
             for step in machine.tape
             for name, cell in zip(step.node.outputs, step.outputs, strict=False)
             if name
         ]
-        self.main = {place.name: place for place in self.places if place.is_main}
+        self.main = {
+            recorded.name: recorded for recorded in self.recorded_values if recorded.is_main
+        }
         for name in self.job.revision.graph.output_names:
             if name not in self.main and (weight := machine.lookup(machine.root, name)):
-                self.main[name] = Place(name, weight)
+                self.main[name] = RecordedValue(name, weight)
 
     @classmethod
     def of(cls, job: Job) -> "Recording":
         return cls(Machine.start(job, {}))
 
-    def read(self, place: Place) -> Value:
-        return self.machine.store.read(place.cell)
+    def read(self, recorded: RecordedValue) -> Value:
+        return self.machine.store.read(recorded.cell)
 
     @cached_property
-    def lookalikes(self) -> Lookalikes[Place]:
-        return Lookalikes(self.values())
+    def similar(self) -> SimilarityIndex[RecordedValue]:
+        return SimilarityIndex(self.values())
 
-    def values(self) -> Iterator[tuple[Place, Value]]:
+    def values(self) -> Iterator[tuple[RecordedValue, Value]]:
         """Those of the main graph, in running order, which recomputes least."""
-        for done, place in enumerate(self.main.values()):
+        for done, recorded in enumerate(self.main.values()):
             tick("Matching values", done, len(self.main))
-            yield place, self.read(place)
+            yield recorded, self.read(recorded)
 
-    def noise(self, places: Iterable[Place]) -> NoiseRuns:
+    def noise(self, recorded_values: Iterable[RecordedValue]) -> NoiseRuns:
         """For those of the values that are in the main graph."""
-        return NoiseRuns(self.job, {p.name: self.read(p) for p in places if p.is_main})
+        return NoiseRuns(self.job, {p.name: self.read(p) for p in recorded_values if p.is_main})
 
     def drawn_by(self, steps: Iterable[Step]) -> set[Cell]:
         """The values that depend on these steps' outputs."""
         drawn = {cell for step in steps for cell in step.outputs}
-        for place in self.places if drawn else ():
-            if not drawn.isdisjoint(_sources(place.cell)):
-                drawn.add(place.cell)
+        for recorded in self.recorded_values if drawn else ():
+            if not drawn.isdisjoint(_sources(recorded.cell)):
+                drawn.add(recorded.cell)
         return drawn
 
 

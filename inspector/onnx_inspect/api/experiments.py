@@ -9,11 +9,11 @@ import numpy as np
 from onnx_inspect.analysis import chunks, float16
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
-from onnx_inspect.inputs.carrying import Pairs, carried, continued, pairs_of
 from onnx_inspect.inputs.convert import Unfit, to_tensor
+from onnx_inspect.inputs.dimensions import Dimensions
 from onnx_inspect.inputs.given import as_path, read_given
-from onnx_inspect.inputs.layout import Layout
 from onnx_inspect.inputs.request import ImageOptions, InputRequest, snapshot
+from onnx_inspect.inputs.streaming import Pairs, carried, continued, pairs_of
 from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.run.debugger import Stop
@@ -89,12 +89,12 @@ def carry(
     and `past_key_values.0.key`. `inputs` are the next run's new values; the others stay, but a
     decoder's mask grows and its positions go on.
     """
-    layout, request, feed = Layout(session.revision), session.request, session.feed
-    pairs = pairs_of(layout, pairs)
-    state = carried(layout, pairs, {name: session.value(name) for name in pairs})
+    dimensions, request, feed = Dimensions(session.revision), session.request, session.feed
+    pairs = pairs_of(dimensions, pairs)
+    state = carried(dimensions, pairs, {name: session.value(name) for name in pairs})
     new = InputRequest(values=inputs or {}, image=request.image)
     changed = state | read_given(session.revision.graph, new).values
-    values = continued(layout, feed.values, changed)
+    values = continued(dimensions, feed.values, changed)
     # What was generated is generated again, the same, so that a report still calls it a guess.
     same = (name for name in feed.generated if values.get(name) is feed.values[name])
     shapes = {name: v.shape for name in same if isinstance(v := values.get(name), np.ndarray)}

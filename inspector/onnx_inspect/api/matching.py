@@ -9,9 +9,9 @@ from onnx import ModelProto
 from onnx_inspect.analysis.expected.check import check
 from onnx_inspect.analysis.expected.report import ExpectedReport
 from onnx_inspect.analysis.expected.saved import read_saved
-from onnx_inspect.analysis.versus.models import compare
-from onnx_inspect.analysis.versus.ports import pair_inputs
-from onnx_inspect.analysis.versus.report import ModelsReport
+from onnx_inspect.analysis.two_models.comparison import compare
+from onnx_inspect.analysis.two_models.inputs_outputs import pair_inputs
+from onnx_inspect.analysis.two_models.report import ModelsReport
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.inputs.feed import Feed, make_feed

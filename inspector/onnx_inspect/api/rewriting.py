@@ -19,16 +19,16 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.save import check_savable, save
 from onnx_inspect.plugins import load_plugins
 from onnx_inspect.rewrite.action import Action, ApplyPass, Edit
-from onnx_inspect.rewrite.address import address_of
-from onnx_inspect.rewrite.cases import CURRENT, Case
-from onnx_inspect.rewrite.check import Checker
+from onnx_inspect.rewrite.check.checker import Checker
+from onnx_inspect.rewrite.check.inputs import CURRENT, Sample
+from onnx_inspect.rewrite.edits.address import address_of
+from onnx_inspect.rewrite.engine.result import Match
+from onnx_inspect.rewrite.engine.rule import Rule
 from onnx_inspect.rewrite.history import Entry
+from onnx_inspect.rewrite.pass_list import PassList, pass_list_of
 from onnx_inspect.rewrite.passes import all_passes, find_pass
 from onnx_inspect.rewrite.recipe import check_text, read_recipe, write_recipe
-from onnx_inspect.rewrite.result import Match
-from onnx_inspect.rewrite.rule import Rule
-from onnx_inspect.rewrite.survey import PassList, survey
-from onnx_inspect.rewrite.workbench import RewriteReport, standing_failures, take_step, take_steps
+from onnx_inspect.rewrite.steps import RewriteReport, standing_failures, take_step, take_steps
 from onnx_inspect.session import Session
 
 
@@ -43,7 +43,7 @@ def list_passes(session: Session, passes: str | Iterable[str] | None = None) -> 
     """Every pass, or the named ones, with the matches and near misses in the current revision."""
     known = all_passes(session.history.rules)
     names = known if passes is None else _names(passes)
-    return survey(session.revision, (find_pass(known, name)[0] for name in names))
+    return pass_list_of(session.revision, (find_pass(known, name)[0] for name in names))
 
 
 def apply_passes(
@@ -243,7 +243,9 @@ def _take(
 
 def _checker(session: Session, runs: bool = True) -> Checker:
     session.check_files()
-    return Checker(Case(CURRENT, session.request, session.feed) if runs else None, session.options)
+    return Checker(
+        Sample(CURRENT, session.request, session.feed) if runs else None, session.options
+    )
 
 
 def _edit(session: Session, edit: str, /, **arguments: Any) -> Entry:

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 
 from onnx_inspect.analysis.expected.report import ExpectedReport, SavedArray
-from onnx_inspect.analysis.versus.report import ModelsReport, NodeChange
+from onnx_inspect.analysis.two_models.report import ModelsReport, NodeChange
 from onnx_inspect.cli.output import Blocks, findings, heading, line, more, notes, table, verdict
 from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.text import counted, listed

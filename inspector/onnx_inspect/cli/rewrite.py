@@ -13,8 +13,8 @@ from onnx_inspect.text import counted, listed
 
 if TYPE_CHECKING:
     from onnx_inspect.rewrite.history import Entry
-    from onnx_inspect.rewrite.survey import PassList
-    from onnx_inspect.rewrite.workbench import RewriteReport
+    from onnx_inspect.rewrite.pass_list import PassList
+    from onnx_inspect.rewrite.steps import RewriteReport
     from onnx_inspect.session import Session
 
 

@@ -9,9 +9,9 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from onnx_inspect.cache import cached_while_alive
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
-from onnx_inspect.remembering import remembered
 from onnx_inspect.shapes.constraints import AtLeast, Batch, Equal
 from onnx_inspect.shapes.facts import Facts
 from onnx_inspect.shapes.likely import LikelyShapes
@@ -35,7 +35,7 @@ class Requirements:
     batches: set[str] = field(default_factory=set)
 
 
-@remembered
+@cached_while_alive
 def requirements_of(
     revision: Revision, inputs: tuple[tuple[str, ValueType], ...], budget: int
 ) -> Requirements:

@@ -9,7 +9,7 @@ from onnx import ValueInfoProto
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.tensors.values import is_float, is_integer
 
-Role = Literal[
+InputRole = Literal[
     "mask",
     "positions",
     "segments",
@@ -24,7 +24,7 @@ Role = Literal[
 ]
 
 # The first that matches the words of a name holds.
-_ROLES: dict[Role, str] = {
+_ROLES: dict[InputRole, str] = {
     "mask": r"masks?\b",
     "rate": r"^(sr|fs)$|\bsampl(e|ing) ?rate\b",
     "scale": r"\b(scales?|temperature|speed|penalty)\b",
@@ -67,7 +67,7 @@ class Input:
     name: str
     type: ValueType
     words: str
-    role: Role
+    role: InputRole
 
     @classmethod
     def of(cls, info: ValueInfoProto) -> "Input":
@@ -103,7 +103,7 @@ def carry_stem(name: str) -> str:
     return " ".join(_CARRY_MARKERS.sub("", words).split())
 
 
-def _suits(role: Role, declared: ValueType, words: str) -> bool:
+def _suits(role: InputRole, declared: ValueType, words: str) -> bool:
     dtype, shape = declared.dtype, declared.shape
     if dtype is None:
         return False

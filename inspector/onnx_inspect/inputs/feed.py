@@ -8,9 +8,9 @@ import numpy as np
 
 from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.convert import Conversion, Unfit
+from onnx_inspect.inputs.dimensions import Dimensions
 from onnx_inspect.inputs.generate import SEQUENCE_ITEMS, Generator
 from onnx_inspect.inputs.given import Given, read_given, refusal, unknown_input
-from onnx_inspect.inputs.layout import Layout
 from onnx_inspect.inputs.memory import check_room
 from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.inputs.sizes import Shape, bind, check_dims, check_sizes, misfit, solve
@@ -52,30 +52,32 @@ def make_feed(revision: Revision, request: InputRequest, earlier: Feed | None = 
     `earlier` is the feed that the same request gave for another form of the model. Its values are
     kept wherever they fit, no file is read again, and names that are now unknown are passed over.
     """
-    graph, layout = revision.graph, Layout(revision)
+    graph, dimensions = revision.graph, Dimensions(revision)
     if earlier is None:
-        check_dims(layout, request.dims)
+        check_dims(dimensions, request.dims)
         given = read_given(graph, request)
         _check_shapes(graph, request.shapes, given.values)
         dims, wanted = request.dims, request.shapes
     else:
         given = _kept(graph, earlier)
-        dims, wanted = {}, _still_fitting(layout, request.shapes, given.values)
+        dims, wanted = {}, _still_fitting(dimensions, request.shapes, given.values)
     if given.values:  # As in onnxruntime, an optional that is left out is empty.
-        optional = (n for n, i in layout.inputs.items() if i.type.containers[:1] == ("optional",))
+        optional = (
+            n for n, i in dimensions.inputs.items() if i.type.containers[:1] == ("optional",)
+        )
         given.values = {name: None for name in optional if name not in wanted} | given.values
     shapes = {n: v.shape for n, v in given.values.items() if isinstance(v, np.ndarray)}
-    bound, warnings = bind(layout, dims, shapes | dict(wanted))
+    bound, warnings = bind(dimensions, dims, shapes | dict(wanted))
     missing = [info for info in graph.required_inputs if info.name not in given.values]
     known = {**(earlier.dims if earlier else {}), **bound}
-    sizes = solve(layout, known) if missing else bound
+    sizes = solve(dimensions, known) if missing else bound
     for info in missing:
-        axes = layout.axes[info.name]
+        axes = dimensions.axes[info.name]
         shapes[info.name] = wanted.get(
             info.name, tuple(sizes[a] if isinstance(a, str) else a for a in axes)
         )
-    check_room({i.name: (shapes[i.name], _width(layout.inputs[i.name].type)) for i in missing})
-    generator = Generator(layout, sizes, shapes, request.seed)
+    check_room({i.name: (shapes[i.name], _width(dimensions.inputs[i.name].type)) for i in missing})
+    generator = Generator(dimensions, sizes, shapes, request.seed)
     for info in missing:
         given.values[info.name], words = generator.value(info.name, info.type)
         given.notes[info.name] = f"generated: {words}"
@@ -85,7 +87,7 @@ def make_feed(revision: Revision, request: InputRequest, earlier: Feed | None = 
     values = {name: read_only_value(given.values[name]) for name in names if name in given.values}
     guessed = {*(info.name for info in missing), *(earlier.generated if earlier else ())}
     generated = tuple(name for name in values if name in guessed)
-    named = {s: sizes[s] for s in layout.symbols if s in sizes and not layout.is_unnamed(s)}
+    named = {s: sizes[s] for s in dimensions.symbols if s in sizes and not dimensions.is_unnamed(s)}
     feed = Feed(values, generated, named, given.notes)
     findings = (*given.findings, *warnings, *_partly_generated(feed, request.carried))
     return replace(feed, findings=tuple(dict.fromkeys(findings)))
@@ -112,9 +114,9 @@ def _check_shapes(graph: Graph, shapes: Mapping[str, Shape], given: Mapping[str,
 
 
 def _still_fitting(
-    layout: Layout, shapes: Mapping[str, Shape], kept: Mapping[str, Value]
+    dimensions: Dimensions, shapes: Mapping[str, Shape], kept: Mapping[str, Value]
 ) -> dict[str, Shape]:
-    open_inputs = {name: input for name, input in layout.inputs.items() if name not in kept}
+    open_inputs = {name: input for name, input in dimensions.inputs.items() if name not in kept}
     return {
         name: shape
         for name, shape in shapes.items()

@@ -14,15 +14,15 @@ from onnx import TensorProto, TypeProto
 
 from onnx_inspect.inputs.conventions import Input
 from onnx_inspect.inputs.convert import map_item
-from onnx_inspect.inputs.layout import Layout
-from onnx_inspect.inputs.operands import (
+from onnx_inspect.inputs.dataflow import (
     indexed_table,
     offset_after,
     offset_after_sums,
     starts_fields,
 )
+from onnx_inspect.inputs.dimensions import Dimensions
 from onnx_inspect.inputs.sizes import Shape
-from onnx_inspect.inputs.tracing import Use, follow, inferred_shape, origin
+from onnx_inspect.inputs.uses import Use, follow, inferred_shape, origin
 from onnx_inspect.model.types import DeclaredSize
 from onnx_inspect.ops.traits import POSITIVE, SAFE_VALUES, slot_of
 from onnx_inspect.tensors.values import DType, Tensor, Value, is_integer
@@ -38,7 +38,7 @@ _WORDS = ("the", "quick", "brown", "fox", "jumps")
 class Generator:
     """`shapes` holds those of all inputs, given ones too."""
 
-    layout: Layout
+    dimensions: Dimensions
     sizes: Mapping[str, int]
     shapes: Mapping[str, Shape]
     seed: int
@@ -46,7 +46,7 @@ class Generator:
     def value(self, name: str, declared: TypeProto) -> tuple[Value, str]:
         """An input's value, and what it holds in words. It does not depend on other values."""
         rng = np.random.default_rng([self.seed, zlib.crc32(name.encode())])
-        draw = _Draw(self, self.layout.inputs[name], self.shapes[name], rng)
+        draw = _Draw(self, self.dimensions.inputs[name], self.shapes[name], rng)
         return _wrapped(declared, draw)
 
     def size(self, axis: DeclaredSize) -> int | None:
@@ -56,7 +56,7 @@ class Generator:
         if stored := use.stored_shape(slot):
             return stored
         scope, name = origin(use.scope, use.operand(slot))
-        if scope is self.layout.scope and name in self.shapes:
+        if scope is self.dimensions.scope and name in self.shapes:
             return self.shapes[name]
         return tuple(map(self.size, inferred_shape(scope, name) or ()))
 
@@ -95,7 +95,7 @@ class _Draw:
 
     @cached_property
     def uses(self) -> list[tuple[Use, int]]:
-        return list(follow(self.generator.layout.scope, self.input.name, 0, offset_after))
+        return list(follow(self.generator.dimensions.scope, self.input.name, 0, offset_after))
 
     @cached_property
     def places(self) -> set[tuple[str, int]]:
@@ -135,7 +135,7 @@ class _Draw:
 
     def _flag(self) -> Drawn:
         trains = self.input.says("training") or ("Dropout", 2) in self.places
-        lacks_cache = self.input.says("cache") and self.generator.layout.past and not self._past
+        lacks_cache = self.input.says("cache") and self.generator.dimensions.past and not self._past
         return (False, "false") if trains or lacks_cache else (True, "true")
 
     def _booleans(self) -> Drawn:
@@ -146,7 +146,7 @@ class _Draw:
 
     @property
     def _past(self) -> int:
-        return self.generator.size(self.generator.layout.past) or 0
+        return self.generator.size(self.generator.dimensions.past) or 0
 
     def _by_role(self) -> Drawn | None:
         for use, _ in self.uses:
@@ -174,11 +174,11 @@ class _Draw:
 
     def _length(self) -> int:
         """Of the input that this one is named after, as `audio` in `audio_lengths`."""
-        layout = self.generator.layout
+        dimensions = self.generator.dimensions
         stem = self.input.measured
-        others = (i for i in layout.inputs.values() if i.role in ("data", "audio"))
+        others = (i for i in dimensions.inputs.values() if i.role in ("data", "audio"))
         namesake = next((i for i in others if stem and i.words.startswith(stem)), None)
-        axis = (layout.length_axis(namesake) if namesake else None) or layout.sequence
+        axis = (dimensions.length_axis(namesake) if namesake else None) or dimensions.sequence
         return self.generator.size(axis) or 1
 
     @cached_property
@@ -241,7 +241,7 @@ class _Draw:
 
     @property
     def _must_be_positive(self) -> bool:
-        uses = list(follow(self.generator.layout.scope, self.input.name, 0, offset_after_sums))
+        uses = list(follow(self.generator.dimensions.scope, self.input.name, 0, offset_after_sums))
         exponents = (use.number(1) for use, _ in uses if use.place == ("Pow", 0))
         has_root = any(power is None or not power.is_integer() for power in exponents)
         is_needed = any(use.place in POSITIVE for use, offset in uses if offset >= 0)

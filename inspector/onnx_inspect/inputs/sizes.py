@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
-from onnx_inspect.inputs.layout import Layout, terms_of
+from onnx_inspect.inputs.dimensions import Dimensions, terms_of
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.shapes.size import Size, evaluate
 from onnx_inspect.text import listed, shape_text
@@ -31,13 +31,13 @@ def misfit(shape: Shape, declared: ValueType) -> str | None:
 
 
 def bind(
-    layout: Layout, dims: Mapping[str, int], shapes: Mapping[str, Shape]
+    dimensions: Dimensions, dims: Mapping[str, int], shapes: Mapping[str, Shape]
 ) -> tuple[dict[str, int], list[Finding]]:
     """The sizes that the user set. Inputs may disagree, as onnxruntime allows, with a warning."""
     bound, binders = dict(dims), dict[str, str]()
     warnings: dict[str, Finding] = {}
     for name, shape in shapes.items():
-        axes = layout.axes.get(name, ())
+        axes = dimensions.axes.get(name, ())
         for symbol, size in zip(axes, shape, strict=True) if len(axes) == len(shape) else ():
             if not isinstance(symbol, str):
                 continue
@@ -52,23 +52,23 @@ def bind(
                     f"{symbol} is {bound[symbol]} in the input '{first}' and {size} in '{name}'"
                 )
                 warnings.setdefault(symbol, _warning(message, first, name))
-    return bound, [*warnings.values(), *_broken_formulas(layout, bound, binders)]
+    return bound, [*warnings.values(), *_broken_formulas(dimensions, bound, binders)]
 
 
-def solve(layout: Layout, bound: Mapping[str, int]) -> dict[str, int]:
+def solve(dimensions: Dimensions, bound: Mapping[str, int]) -> dict[str, int]:
     """Every dimension's size, so that ties hold as far as the bound ones allow."""
     sizes = dict(bound)
     for _ in range(2):  # A mask binds the cache's length, which may itself follow another.
-        for symbol, tie in layout.ties.items():
+        for symbol, tie in dimensions.ties.items():
             if symbol in sizes:
-                sizes |= _terms_for(layout, tie, sizes[symbol], sizes)
-    return {symbol: _size(layout, symbol, sizes) for symbol in layout.symbols}
+                sizes |= _terms_for(dimensions, tie, sizes[symbol], sizes)
+    return {symbol: _size(dimensions, symbol, sizes) for symbol in dimensions.symbols}
 
 
-def check_dims(layout: Layout, dims: Mapping[str, int]) -> None:
+def check_dims(dimensions: Dimensions, dims: Mapping[str, int]) -> None:
     for symbol, size in dims.items():
-        if symbol not in layout.symbols:
-            known = listed(layout.symbols, 12) or "none: their sizes are all fixed"
+        if symbol not in dimensions.symbols:
+            known = listed(dimensions.symbols, 12) or "none: their sizes are all fixed"
             raise InspectError(f"no input has the dimension '{symbol}'; the inputs have {known}")
         check_sizes(f"the size of {symbol}", (size,))
 
@@ -79,23 +79,30 @@ def check_sizes(subject: str, sizes: Shape) -> None:
             raise InspectError(f"{subject} holds {size!r}, which is not a whole number from 0 up")
 
 
-def _size(layout: Layout, symbol: str, sizes: Mapping[str, int]) -> int:
+def _size(dimensions: Dimensions, symbol: str, sizes: Mapping[str, int]) -> int:
     if symbol in sizes:
         return int(sizes[symbol])
-    if (tie := layout.ties.get(symbol)) is not None:
+    if (tie := dimensions.ties.get(symbol)) is not None:
         return max(
-            evaluate(tie, {term: _size(layout, term, sizes) for term in terms_of(tie)}) or 0, 0
+            evaluate(tie, {term: _size(dimensions, term, sizes) for term in terms_of(tie)}) or 0, 0
         )
-    return layout.choices[symbol].default
+    return dimensions.choices[symbol].default
 
 
-def _terms_for(layout: Layout, tie: Size, total: int, sizes: Mapping[str, int]) -> dict[str, int]:
+def _terms_for(
+    dimensions: Dimensions, tie: Size, total: int, sizes: Mapping[str, int]
+) -> dict[str, int]:
     """Sizes for the open terms that give `total`. A cache's length takes up the rest."""
-    unbound = sorted((t for t in terms_of(tie) if t not in sizes), key=lambda t: t == layout.past)
+    unbound = sorted(
+        (t for t in terms_of(tie) if t not in sizes), key=lambda t: t == dimensions.past
+    )
     if not unbound:
         return {}
     *others, last = unbound
-    for guess in ({term: _size(layout, term, sizes) for term in others}, dict.fromkeys(others, 1)):
+    for guess in (
+        {term: _size(dimensions, term, sizes) for term in others},
+        dict.fromkeys(others, 1),
+    ):
         size = _inverse(tie, last, total, {**sizes, **guess})
         if size is not None:
             return {**guess, last: size}
@@ -108,9 +115,9 @@ def _inverse(tie: Size, term: str, total: int, sizes: Mapping[str, int]) -> int 
 
 
 def _broken_formulas(
-    layout: Layout, bound: Mapping[str, int], binders: Mapping[str, str]
+    dimensions: Dimensions, bound: Mapping[str, int], binders: Mapping[str, str]
 ) -> Iterator[Finding]:
-    for symbol, formula in layout.formulas.items():
+    for symbol, formula in dimensions.formulas.items():
         expected = evaluate(formula, bound)
         if symbol in binders and expected not in (None, bound[symbol]):
             name = binders[symbol]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from onnx_inspect.inputs.dimensions import Dimensions
 from onnx_inspect.inputs.feed import Feed, make_feed
-from onnx_inspect.inputs.layout import Layout
 from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.inputs.sizes import bind, solve
 from onnx_inspect.model.revision import Revision
@@ -35,23 +35,25 @@ def variations(
     as a sample rate, are kept; the rest are generated anew.
     """
     feed = feed or make_feed(revision, request)
-    layout = Layout(revision)
-    return [*_other_sizes(layout, request, feed), *_other_flags(layout, request, feed)]
+    dimensions = Dimensions(revision)
+    return [*_other_sizes(dimensions, request, feed), *_other_flags(dimensions, request, feed)]
 
 
-def _other_sizes(layout: Layout, request: InputRequest, feed: Feed) -> Iterator[Variation]:
+def _other_sizes(dimensions: Dimensions, request: InputRequest, feed: Feed) -> Iterator[Variation]:
     shapes = {n: v.shape for n, v in feed.values.items() if isinstance(v, np.ndarray)}
-    solved = solve(layout, {**feed.dims, **bind(layout, {}, shapes)[0]})
-    present = {symbol: solved[symbol] for symbol in layout.choices}
+    solved = solve(dimensions, {**feed.dims, **bind(dimensions, {}, shapes)[0]})
+    present = {symbol: solved[symbol] for symbol in dimensions.choices}
     kept = {
         name: value
         for name, value in feed.values.items()
-        if name not in feed.generated and _suits_any_size(layout, name, value)
+        if name not in feed.generated and _suits_any_size(dimensions, name, value)
     }
     # An input of unknown rank has only guessed axes, so what was given for it cannot be varied.
-    varied = {axis for name, axes in layout.axes.items() if name not in kept for axis in axes}
-    held = {axis for name, axes in layout.axes.items() if name in kept for axis in axes} - varied
-    others = {s: sorted(set(c.others)) for s, c in layout.choices.items() if s not in held}
+    varied = {axis for name, axes in dimensions.axes.items() if name not in kept for axis in axes}
+    held = {
+        axis for name, axes in dimensions.axes.items() if name in kept for axis in axes
+    } - varied
+    others = {s: sorted(set(c.others)) for s, c in dimensions.choices.items() if s not in held}
     changes = [{s: size} for s, sizes in others.items() for size in sizes if size != present[s]]
     smallest = {s: sizes[0] for s, sizes in others.items() if sizes and sizes[0] != present[s]}
     for change in [*changes, smallest] if len(smallest) > 1 else changes:
@@ -59,17 +61,19 @@ def _other_sizes(layout: Layout, request: InputRequest, feed: Feed) -> Iterator[
         yield Variation(change, InputRequest(values=kept, dims=sizes, seed=request.seed))
 
 
-def _suits_any_size(layout: Layout, name: str, value: Value) -> bool:
-    if not (input := layout.inputs.get(name)):
+def _suits_any_size(dimensions: Dimensions, name: str, value: Value) -> bool:
+    if not (input := dimensions.inputs.get(name)):
         return True  # It overrides an initializer.
     if input.type.shape is None:
-        return all(isinstance(axis, int) or layout.is_unnamed(axis) for axis in layout.axes[name])
-    is_fixed = all(isinstance(axis, int) for axis in layout.axes[name])
+        return all(
+            isinstance(axis, int) or dimensions.is_unnamed(axis) for axis in dimensions.axes[name]
+        )
+    is_fixed = all(isinstance(axis, int) for axis in dimensions.axes[name])
     return is_fixed and input.role not in ("lengths", "positions")
 
 
-def _other_flags(layout: Layout, request: InputRequest, feed: Feed) -> Iterator[Variation]:
-    for name, input in layout.inputs.items():
+def _other_flags(dimensions: Dimensions, request: InputRequest, feed: Feed) -> Iterator[Variation]:
+    for name, input in dimensions.inputs.items():
         value = feed.values[name]
         if input.is_flag and isinstance(value, np.ndarray) and value.size == 1:
             flipped = replace(request, values={**request.values, name: np.asarray(~value)})

@@ -16,7 +16,7 @@ from onnx import TensorProto, ValueInfoProto
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.memory import free_memory
-from onnx_inspect.model.impostors import HEAD, placeholder
+from onnx_inspect.model.file_types import HEAD, placeholder
 from onnx_inspect.tensors.values import DTYPES, Tensor, stored_bytes
 from onnx_inspect.text import as_text
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 import onnx
 from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto
 
+from onnx_inspect.cache import cached_while_alive
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.remembering import remembered
 from onnx_inspect.tensors.values import DTYPES
 
 Types = Mapping[Graph, Mapping[str, ValueType]]
@@ -45,7 +45,7 @@ def _stub(weight: Weight) -> TensorProto | None:
     return stub
 
 
-@remembered
+@cached_while_alive
 def _infer(revision: Revision, trust_declared: bool) -> Types:
     main = _prepared(revision.graph, trust_declared)
     fixed = (weight for weight in main.initializers if weight.name not in revision.overridable)

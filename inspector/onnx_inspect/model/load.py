@@ -18,13 +18,13 @@ from google.protobuf import (
 from google.protobuf.message import DecodeError, Message
 from onnx import ModelProto
 
-from onnx_inspect.collector import collector_resting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
+from onnx_inspect.gc_pause import gc_paused
 from onnx_inspect.model import wire
 from onnx_inspect.model.external import external_tensors, map_file
+from onnx_inspect.model.file_types import HEAD, other_file_type
 from onnx_inspect.model.graph import Graph
-from onnx_inspect.model.impostors import HEAD, impostor
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.text import bytes_text
 
@@ -50,7 +50,7 @@ class _Refusal(Exception):
     """What is wrong with the file, as a phrase that follows its name."""
 
 
-@collector_resting()
+@gc_paused()
 def load(model: PathLike | ModelProto) -> Revision:
     try:
         return _from_proto(model) if isinstance(model, ModelProto) else _from_file(Path(model))
@@ -101,7 +101,7 @@ def _from_file(path: Path) -> Revision:
     form = form_of(path)
     limit = MAX_BYTES if form == "protobuf" else MAX_TEXT_BYTES
     with _mapped(path) as data:
-        if what := impostor(data[:HEAD]):
+        if what := other_file_type(data[:HEAD]):
             raise _Refusal(f"is {what}")
         if len(data) > limit:
             raise _Refusal(

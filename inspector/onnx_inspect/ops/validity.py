@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import onnx
 
-from onnx_inspect.collector import collector_resting
+from onnx_inspect.cache import cached_while_alive
 from onnx_inspect.findings import Code, Finding
+from onnx_inspect.gc_pause import gc_paused
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import Types, infer_types, skeleton
 from onnx_inspect.model.revision import Revision
@@ -17,14 +18,13 @@ from onnx_inspect.ops.call import InvalidNode, worded
 from onnx_inspect.ops.operation import check_form
 from onnx_inspect.ops.schema import UNKNOWN, Schema, TypeKey, find_schema
 from onnx_inspect.ops.traits import CONTROL_FLOW
-from onnx_inspect.remembering import remembered
 from onnx_inspect.tensors.values import DTYPES, DType, dtype_name
 
 _UNTYPED = ValueType()
 
 
-@remembered
-@collector_resting()
+@cached_while_alive
+@gc_paused()
 def check_validity(revision: Revision) -> tuple[Finding, ...]:
     """Faults of order, names and types or, if there are none, what onnx's checker objects to."""
     faults = (*check_structure(revision), *_check_nodes(revision))

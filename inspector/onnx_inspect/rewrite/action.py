@@ -9,25 +9,25 @@ from typing import Any
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.rewrite import edits, ports
-from onnx_inspect.rewrite.address import node_at
-from onnx_inspect.rewrite.applier import apply_one
+from onnx_inspect.rewrite.edits import inputs_outputs, nodes
+from onnx_inspect.rewrite.edits.address import node_at
+from onnx_inspect.rewrite.engine.applier import apply_one
+from onnx_inspect.rewrite.engine.result import Match, Rewritten
 from onnx_inspect.rewrite.passes import Pass, find_pass
-from onnx_inspect.rewrite.result import Match, Rewritten
 from onnx_inspect.text import listed
 
 EDITS: Mapping[str, Callable[..., Rewritten]] = {
-    "set-attribute": edits.set_attribute,
-    "set-constant": edits.set_constant,
-    "rename-node": edits.rename_node,
-    "rename-value": edits.rename_value,
-    "bypass": edits.bypass,
-    "delete": edits.delete,
-    "reconnect": edits.reconnect,
-    "mark-output": ports.mark_output,
-    "cut": ports.cut,
-    "fix-dimension": ports.fix_dimension,
-    "set-dimension": ports.set_dimension,
+    "set-attribute": nodes.set_attribute,
+    "set-constant": nodes.set_constant,
+    "rename-node": nodes.rename_node,
+    "rename-value": nodes.rename_value,
+    "bypass": nodes.bypass,
+    "delete": nodes.delete,
+    "reconnect": nodes.reconnect,
+    "mark-output": inputs_outputs.mark_output,
+    "cut": inputs_outputs.cut,
+    "fix-dimension": inputs_outputs.fix_dimension,
+    "set-dimension": inputs_outputs.set_dimension,
 }
 _IS_OF_TYPE: dict[Any, Callable[[Any], bool]] = {
     str: lambda value: isinstance(value, str),

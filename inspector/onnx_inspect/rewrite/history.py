@@ -7,9 +7,9 @@ from typing import Any
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.rewrite.action import Action
-from onnx_inspect.rewrite.result import Applied, Match
-from onnx_inspect.rewrite.rule import Rule
-from onnx_inspect.rewrite.verdict import Check
+from onnx_inspect.rewrite.check.verdict import Check
+from onnx_inspect.rewrite.engine.result import Applied, Match
+from onnx_inspect.rewrite.engine.rule import Rule
 
 
 @dataclass(frozen=True, eq=False)

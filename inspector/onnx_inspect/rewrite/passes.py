@@ -7,12 +7,16 @@ from difflib import get_close_matches
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.rewrite.applier import apply_all
-from onnx_inspect.rewrite.result import Rewritten
-from onnx_inspect.rewrite.rule import Effect, Rule
+from onnx_inspect.rewrite.engine.applier import apply_all
+from onnx_inspect.rewrite.engine.result import Rewritten
+from onnx_inspect.rewrite.engine.rule import Effect, Rule
 from onnx_inspect.rewrite.rules import built_in_rules
-from onnx_inspect.rewrite.structure import freeze_defaults, sort_nodes, unique_names
-from onnx_inspect.rewrite.versions import convert_opset, set_ir_version
+from onnx_inspect.rewrite.rules.whole_model.structure import (
+    freeze_defaults,
+    sort_nodes,
+    unique_names,
+)
+from onnx_inspect.rewrite.rules.whole_model.versions import convert_opset, set_ir_version
 
 SIMPLIFY = "simplify"
 

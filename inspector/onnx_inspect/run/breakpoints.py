@@ -19,7 +19,7 @@ class Breakpoint:
 
     `node` is a name as reports give it, and `pattern` a wildcard such as "/encoder/*". `condition`
     is a NumPy expression over named values, or `y` for the node's first output; it holds if any
-    element is true. `non_finite` is the birth of a NaN or an infinity, a harmless one too.
+    element is true. `non_finite` is the first appearance of a NaN or an infinity, even harmless.
     `node_id` picks one node where names repeat, and follows it through rewrites.
     """
 

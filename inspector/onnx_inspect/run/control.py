@@ -29,7 +29,7 @@ class IterationLimit(KernelError):
 
 
 @dataclass(frozen=True)
-class Descent:
+class NextBody:
     """A body to run next. With `opsets`, it is a function, and sees no outer names."""
 
     name: str
@@ -40,7 +40,7 @@ class Descent:
 
 
 @dataclass(frozen=True)
-class Turn:
+class BodyVisit:
     """The moment at which a node enters its body, or gets control back from it."""
 
     step: Step
@@ -77,156 +77,158 @@ class Turn:
         return graph
 
 
-Outcome = Descent | Sequence[Cell]
-Control = Callable[[Turn], Outcome]
+Outcome = NextBody | Sequence[Cell]
+Control = Callable[[BodyVisit], Outcome]
 
 
-def branch(turn: Turn) -> Outcome:
-    if turn.results is not None:
-        return turn.results
-    name = "then_branch" if scalar(turn.read(turn.step.inputs[0]), 0) else "else_branch"
-    return Descent(name, turn.body(name, 0, len(turn.step.node.outputs)), ())
+def branch(visit: BodyVisit) -> Outcome:
+    if visit.results is not None:
+        return visit.results
+    name = "then_branch" if scalar(visit.read(visit.step.inputs[0]), 0) else "else_branch"
+    return NextBody(name, visit.body(name, 0, len(visit.step.node.outputs)), ())
 
 
-def call_function(body: Graph, opsets: Mapping[str, int], turn: Turn) -> Outcome:
-    node, arguments = turn.step.node, turn.step.inputs
-    if turn.results is not None:
-        return turn.results[: len(node.outputs)]
+def call_function(body: Graph, opsets: Mapping[str, int], visit: BodyVisit) -> Outcome:
+    node, arguments = visit.step.node, visit.step.inputs
+    if visit.results is not None:
+        return visit.results[: len(node.outputs)]
     if len(arguments) > len(body.inputs) or len(node.outputs) > len(body.outputs):
         raise InvalidNode(
             f"the function {node.op} has only {counted(len(body.inputs), 'input')} "
             f"and {counted(len(body.outputs), 'output')}"
         )
     omitted = [OMITTED] * (len(body.inputs) - len(arguments))
-    return Descent(node.op, body, [*arguments, *omitted], opsets=opsets)
+    return NextBody(node.op, body, [*arguments, *omitted], opsets=opsets)
 
 
-def loop(turn: Turn) -> Outcome:
-    node, iteration = turn.step.node, turn.iteration
-    limit, condition, *carried = turn.step.inputs
-    _need_outputs(turn, len(carried))
-    body = turn.body("body", 2 + len(carried), 1 + len(node.outputs))
-    trips = None if limit is OMITTED else scalar(turn.read(limit), 0)
+def loop(visit: BodyVisit) -> Outcome:
+    node, iteration = visit.step.node, visit.iteration
+    limit, condition, *carried = visit.step.inputs
+    _need_outputs(visit, len(carried))
+    body = visit.body("body", 2 + len(carried), 1 + len(node.outputs))
+    trips = None if limit is OMITTED else scalar(visit.read(limit), 0)
     is_conditional = condition is not OMITTED
-    if turn.results is None:
-        go_on = not is_conditional or scalar(turn.read(condition), 1)
+    if visit.results is None:
+        go_on = not is_conditional or scalar(visit.read(condition), 1)
     else:
-        condition, *carried = turn.results[: 1 + len(carried)]
-        go_on = _condition(turn.read(condition))
+        condition, *carried = visit.results[: 1 + len(carried)]
+        go_on = _condition(visit.read(condition))
     within_trips = trips is None or iteration < trips
     if within_trips and not go_on and not is_conditional:
-        turn.call.warn(
+        visit.call.warn(
             "the body's condition is false, but a Loop without a condition input goes on, "
             "as the standard says; onnxruntime stops here"
         )
     if not within_trips or (is_conditional and not go_on):
-        history = turn.history()
+        history = visit.history()
         scanned = range(1 + len(carried), len(body.outputs))
-        return [*carried, *(_stack(turn, body, history, output) for output in scanned)]
-    if iteration >= turn.max_iterations:
+        return [*carried, *(_stack(visit, body, history, output) for output in scanned)]
+    if iteration >= visit.max_iterations:
         is_finite = trips is not None and trips < _ENDLESS
         raise (IterationLimit if is_finite else KernelError)(
             f"the Loop has not ended after {counted(iteration, 'iteration')}, which is the limit; "
             "raise it with --max-iterations",
             Element(0 if is_finite else 1),
         )
-    counter = _made(turn, body, 0, np.int64(iteration))
+    counter = _made(visit, body, 0, np.int64(iteration))
     if condition is OMITTED:
-        condition = _made(turn, body, 1, np.True_)
-    return Descent("body", body, [counter, condition, *carried], iteration)
+        condition = _made(visit, body, 1, np.True_)
+    return NextBody("body", body, [counter, condition, *carried], iteration)
 
 
-def scan(turn: Turn) -> Outcome:
-    node, iteration = turn.step.node, turn.iteration
-    body, states, sequences = _scan_parts(turn, turn.step.inputs)
+def scan(visit: BodyVisit) -> Outcome:
+    node, iteration = visit.step.node, visit.iteration
+    body, states, sequences = _scan_parts(visit, visit.step.inputs)
     scanned = len(body.outputs) - len(states)
     first = len(states)
     axes = [
-        axis_of(axis, turn.read(cell).ndim, Dim(first + i), of=name_of(first + i))
+        axis_of(axis, visit.read(cell).ndim, Dim(first + i), of=name_of(first + i))
         for i, (cell, axis) in enumerate(
-            zip(sequences, _each(turn, "scan_input_axes", len(sequences)), strict=True)
+            zip(sequences, _each(visit, "scan_input_axes", len(sequences)), strict=True)
         )
     ]
-    length = _common_length(turn, sequences, axes, first)
-    if turn.results is not None:
-        states = turn.results[: len(states)]
+    length = _common_length(visit, sequences, axes, first)
+    if visit.results is not None:
+        states = visit.results[: len(states)]
     if iteration < length:
-        backward = _each(turn, "scan_input_directions", len(sequences))
+        backward = _each(visit, "scan_input_directions", len(sequences))
         slices = [
-            turn.derive(cell.name, partial(_slice, axis, ~iteration if back else iteration), cell)
+            visit.derive(cell.name, partial(_slice, axis, ~iteration if back else iteration), cell)
             for cell, axis, back in zip(sequences, axes, backward, strict=True)
         ]
-        return Descent("body", body, [*states, *slices], iteration)
-    history = turn.history()
+        return NextBody("body", body, [*states, *slices], iteration)
+    history = visit.history()
     layout = zip(
         range(len(states), len(node.outputs)),
-        _each(turn, "scan_output_axes", scanned),
-        _each(turn, "scan_output_directions", scanned),
+        _each(visit, "scan_output_axes", scanned),
+        _each(visit, "scan_output_directions", scanned),
         strict=True,
     )
     stacks = [
-        _stack(turn, body, history[::-1] if back else history, output, axis)
+        _stack(visit, body, history[::-1] if back else history, output, axis)
         for output, axis, back in layout
     ]
     return [*states, *stacks]
 
 
-def batched_scan(turn: Turn) -> Outcome:
+def batched_scan(visit: BodyVisit) -> Outcome:
     """Opset 8's Scan, which scans axis 1 for each row of axis 0 in turn."""
-    lengths_cell, *inputs = turn.step.inputs
-    body, states, sequences = _scan_parts(turn, inputs)
+    lengths_cell, *inputs = visit.step.inputs
+    body, states, sequences = _scan_parts(visit, inputs)
     first = 1 + len(states)
-    rows, longest = (_common_length(turn, sequences, [a] * len(sequences), first) for a in (0, 1))
-    lengths = turn.read(lengths_cell)
+    rows, longest = (_common_length(visit, sequences, [a] * len(sequences), first) for a in (0, 1))
+    lengths = visit.read(lengths_cell)
     lengths = np.full(rows, longest) if lengths is None else lengths
     if lengths.shape != (rows,) or not rows or lengths.min() < 1 or lengths.max() > longest:
         raise KernelError(f"each of {rows} rows needs a length from 1 to {longest}", Element(0))
     ends = np.cumsum(lengths)
-    if turn.iteration < ends[-1]:
-        row = int(np.searchsorted(ends, turn.iteration, side="right"))
-        time = turn.iteration - int(ends[row] - lengths[row])
-        if time and turn.results is not None:
-            states = turn.results[: len(states)]
+    if visit.iteration < ends[-1]:
+        row = int(np.searchsorted(ends, visit.iteration, side="right"))
+        time = visit.iteration - int(ends[row] - lengths[row])
+        if time and visit.results is not None:
+            states = visit.results[: len(states)]
         else:
-            states = [turn.derive(cell.name, partial(_slice, 0, row), cell) for cell in states]
+            states = [visit.derive(cell.name, partial(_slice, 0, row), cell) for cell in states]
         times = [
             lengths[row] - 1 - time if back else time
-            for back in _each(turn, "directions", len(sequences))
+            for back in _each(visit, "directions", len(sequences))
         ]
         slices = [
-            turn.derive(cell.name, partial(_slice, 0, row, then=at), cell)
+            visit.derive(cell.name, partial(_slice, 0, row, then=at), cell)
             for cell, at in zip(sequences, times, strict=True)
         ]
-        return Descent("body", body, [*states, *slices], turn.iteration)
-    history = turn.history()
+        return NextBody("body", body, [*states, *slices], visit.iteration)
+    history = visit.history()
     last = [history[end - 1] for end in ends]
-    finals = [_stack(turn, body, last, output) for output in range(len(states))]
-    stacks = [_stack(turn, body, history, o) for o in range(len(states), len(body.outputs))]
+    finals = [_stack(visit, body, last, output) for output in range(len(states))]
+    stacks = [_stack(visit, body, history, o) for o in range(len(states), len(body.outputs))]
     return [
         *finals,
-        *(turn.derive(s.name, partial(_pad_rows, lengths, longest), s) for s in stacks),
+        *(visit.derive(s.name, partial(_pad_rows, lengths, longest), s) for s in stacks),
     ]
 
 
-def sequence_map(turn: Turn) -> Outcome:
-    node, inputs = turn.step.node, turn.step.inputs
-    body = turn.body("body", len(inputs), len(node.outputs))
-    lengths = {i: len(v) for i, cell in enumerate(inputs) if isinstance(v := turn.read(cell), list)}
+def sequence_map(visit: BodyVisit) -> Outcome:
+    node, inputs = visit.step.node, visit.step.inputs
+    body = visit.body("body", len(inputs), len(node.outputs))
+    lengths = {
+        i: len(v) for i, cell in enumerate(inputs) if isinstance(v := visit.read(cell), list)
+    }
     for position, length in lengths.items():
         if length != lengths[0]:
             raise KernelError(
                 f"{{0}} has {counted(lengths[0], 'tensor')} and {name_of(position)} has {length}",
                 Dim(position),
             )
-    if (at := turn.iteration) < lengths[0]:
+    if (at := visit.iteration) < lengths[0]:
         items = [
-            turn.derive(cell.name, lambda values: values[0][at], cell) if i in lengths else cell
+            visit.derive(cell.name, lambda values: values[0][at], cell) if i in lengths else cell
             for i, cell in enumerate(inputs)
         ]
-        return Descent("body", body, items, at)
-    history = turn.history()
+        return NextBody("body", body, items, at)
+    history = visit.history()
     return [
-        turn.derive(name, list, *(results[output] for results in history))
+        visit.derive(name, list, *(results[output] for results in history))
         for output, name in enumerate(node.outputs)
     ]
 
@@ -243,41 +245,45 @@ def _condition(value: Any) -> bool:
     return bool(value.item())
 
 
-def _need_outputs(turn: Turn, carried: int) -> None:
-    if (outputs := len(turn.step.node.outputs)) < carried:
+def _need_outputs(visit: BodyVisit, carried: int) -> None:
+    if (outputs := len(visit.step.node.outputs)) < carried:
         raise InvalidNode(
             f"the node carries {counted(carried, 'value')} and has {counted(outputs, 'output')}; "
             "it needs one for each"
         )
 
 
-def _made(turn: Turn, body: Graph, position: int, value: np.generic) -> Cell:
+def _made(visit: BodyVisit, body: Graph, position: int, value: np.generic) -> Cell:
     """A Loop's counter or condition, with the rank that the body declares."""
     declared = body.required_inputs[position]
     rank = len(declared.type.tensor_type.shape.dim)
-    return Cell(declared.name, np.full([1] * rank, value), turn.step)
+    return Cell(declared.name, np.full([1] * rank, value), visit.step)
 
 
-def _scan_parts(turn: Turn, inputs: Sequence[Cell]) -> tuple[Graph, Sequence[Cell], Sequence[Cell]]:
-    node = turn.step.node
+def _scan_parts(
+    visit: BodyVisit, inputs: Sequence[Cell]
+) -> tuple[Graph, Sequence[Cell], Sequence[Cell]]:
+    node = visit.step.node
     count = node.attributes["num_scan_inputs"]
     if not 0 < count <= len(inputs):
         raise InvalidNode(f"num_scan_inputs is {count} (valid: 1 to {len(inputs)})")
-    _need_outputs(turn, len(inputs) - count)
-    return turn.body("body", len(inputs), len(node.outputs)), inputs[:-count], inputs[-count:]
+    _need_outputs(visit, len(inputs) - count)
+    return visit.body("body", len(inputs), len(node.outputs)), inputs[:-count], inputs[-count:]
 
 
-def _each(turn: Turn, attribute: str, count: int) -> list[int]:
-    values: list[int] = turn.step.node.attributes.get(attribute, [0] * count)
+def _each(visit: BodyVisit, attribute: str, count: int) -> list[int]:
+    values: list[int] = visit.step.node.attributes.get(attribute, [0] * count)
     if len(values) != count:
         raise InvalidNode(f"{attribute} has {counted(len(values), 'value')}, and needs {count}")
     return values
 
 
-def _common_length(turn: Turn, sequences: Sequence[Cell], axes: Sequence[int], first: int) -> int:
+def _common_length(
+    visit: BodyVisit, sequences: Sequence[Cell], axes: Sequence[int], first: int
+) -> int:
     lengths: list[int] = []
     for position, (cell, axis) in enumerate(zip(sequences, axes, strict=True), first):
-        shape = turn.read(cell).shape
+        shape = visit.read(cell).shape
         lengths.append(shape[axis_of(axis, len(shape), Dim(position), of=name_of(position))])
         if lengths[-1] != lengths[0]:
             raise KernelError(
@@ -302,7 +308,7 @@ def _pad_rows(lengths: Tensor, longest: int, values: list[Tensor]) -> Tensor:
 
 
 def _stack(
-    turn: Turn, body: Graph, history: Sequence[Sequence[Cell]], output: int, axis: int = 0
+    visit: BodyVisit, body: Graph, history: Sequence[Sequence[Cell]], output: int, axis: int = 0
 ) -> Cell:
     """One output of every iteration, along a new axis."""
     name = body.output_names[output]
@@ -312,7 +318,7 @@ def _stack(
             raise Unsupported(f"the body never ran, and does not declare the type of '{name}'")
         shape = [size if isinstance(size, int) else 0 for size in declared.shape or ()]
         shape.insert(axis % (len(shape) + 1), 0)
-        return Cell(name, np.empty(shape, declared.dtype), turn.step)
+        return Cell(name, np.empty(shape, declared.dtype), visit.step)
     cells = [results[output] for results in history]
     for iteration, cell in enumerate(cells):
         if cell.description != cells[0].description:
@@ -320,8 +326,8 @@ def _stack(
                 f"cannot stack '{name}': it is {cells[0].description} in the first iteration "
                 f"and {cell.description} in iteration {iteration}"
             )
-    first = turn.read(cells[0])
+    first = visit.read(cells[0])
     if not isinstance(first, np.ndarray):
         raise InvalidNode(f"cannot stack '{name}', which is a {describe(first)}, not a tensor")
     axis = axis_of(axis, first.ndim + 1, of=f"the stack of '{name}' {shape_text(first.shape)}")
-    return turn.derive(name, partial(np.stack, axis=axis), *cells)
+    return visit.derive(name, partial(np.stack, axis=axis), *cells)

@@ -10,21 +10,21 @@ from onnx_inspect.findings import Finding, Nesting, faults_first
 from onnx_inspect.model.graph import Node
 from onnx_inspect.progress import tick
 from onnx_inspect.run.breakpoints import Breakpoint
-from onnx_inspect.run.computing import computing
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.lookahead import Lookahead
 from onnx_inspect.run.machine import Machine
+from onnx_inspect.run.numpy_state import computing
 from onnx_inspect.run.tape import Cell, Frame, FrameKey, Step
 from onnx_inspect.tensors.values import Value
 
-Reason = Literal["start", "step", "breakpoint", "fault", "finished"]
+StopReason = Literal["start", "step", "breakpoint", "fault", "finished"]
 
 
 @dataclass(frozen=True)
 class Stop:
     """Why the run stands still, and at which node: the faulty one, or else the next to run."""
 
-    reason: Reason
+    reason: StopReason
     node: str | None = None
     path: tuple[Nesting, ...] = ()
     finding: Finding | None = None
@@ -60,7 +60,7 @@ class Debugger:
     @property
     def progress(self) -> tuple[int, int]:
         """How many nodes of the main graph lie before the cursor, and how many it has."""
-        step, total = self.current, len(self.machine.root.plan.nodes)
+        step, total = self.current, len(self.machine.root.schedule.nodes)
         while step and step.frame.caller:
             step = step.frame.caller
         return step.index if step else total, total
@@ -166,7 +166,7 @@ class Debugger:
 
     def _may_still_run(self, node: Node) -> bool:
         """Whether a node of the main graph, from the cursor on, has this one inside it."""
-        remaining = self.machine.root.plan.nodes[self.progress[0] :]
+        remaining = self.machine.root.schedule.nodes[self.progress[0] :]
         graphs = (graph for n in remaining for graph in self.job.revision.graphs_under(n))
         return any(inner.id == node.id for graph in graphs for inner in graph.nodes)
 
@@ -203,7 +203,7 @@ class Debugger:
 
     def _next_stop(self, until: Callable[[Step], bool] | None, through_faults: bool) -> Stop:
         machine, tape = self.machine, self.tape
-        total = len(machine.root.plan.nodes)
+        total = len(machine.root.schedule.nodes)
         if until is None and self.stop.reason == "start" and (stop := self._break_here()):
             return stop
         while self.cursor < len(tape) or not machine.finished:
@@ -236,11 +236,14 @@ class Debugger:
         self.stop = self._stop_here("step" if cursor else "start")
         return self.stop
 
-    def _stop_here(self, reason: Reason) -> Stop:
+    def _stop_here(self, reason: StopReason) -> Stop:
         return _stop_at(step, reason) if (step := self.current) else Stop("finished")
 
 
 def _stop_at(
-    step: Step, reason: Reason, finding: Finding | None = None, breakpoint: Breakpoint | None = None
+    step: Step,
+    reason: StopReason,
+    finding: Finding | None = None,
+    breakpoint: Breakpoint | None = None,
 ) -> Stop:
     return Stop(reason, step.node.label, step.scope.path, finding, breakpoint, step.node.id)

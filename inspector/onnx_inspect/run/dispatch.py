@@ -43,13 +43,13 @@ class Delegated:
 
 
 @dataclass(frozen=True)
-class Body:
+class BodyHandler:
     """A node that runs by entering graphs."""
 
-    turn: Control
+    visit: Control
 
 
-Handler = Operation | Delegated | Body
+Handler = Operation | Delegated | BodyHandler
 _SHORT = 256
 
 
@@ -119,17 +119,19 @@ def _dispatch(
 
 def _standard_body(
     node: Node, schema: Schema, opsets: Mapping[str, int], inputs: Sequence[Value]
-) -> Body | None:
+) -> BodyHandler | None:
     """Control flow, or the function that the standard gives as the operator's definition."""
     check_form(node, schema)
     schema.result_types(tuple(map(type_key, inputs)), len(node.outputs))
     opset = opsets.get(node.domain, 1)
     if not node.domain and (control := find_control(node.op, opset)):
-        return Body(control)
+        return BodyHandler(control)
     if proto := schema.function(node, opset, inputs):
         return _calling(Function.of(proto, Builder()), node, opsets)
     return None
 
 
-def _calling(function: Function, node: Node, opsets: Mapping[str, int]) -> Body:
-    return Body(partial(call_function, function.called_by(node), {**opsets, **function.opsets}))
+def _calling(function: Function, node: Node, opsets: Mapping[str, int]) -> BodyHandler:
+    return BodyHandler(
+        partial(call_function, function.called_by(node), {**opsets, **function.opsets})
+    )

@@ -7,7 +7,7 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.run.machine import Machine
-from onnx_inspect.run.tape import Cell, Frame, Plan
+from onnx_inspect.run.tape import Cell, Frame, Schedule
 
 
 class Lookahead:
@@ -48,7 +48,7 @@ class Lookahead:
         for name in last.outputs:
             bindings.pop(name, None)
         nodes = frame.graph.needed_for(last, have=bindings)
-        root = replace(frame, plan=Plan(nodes, ()), bindings=bindings)
+        root = replace(frame, schedule=Schedule(nodes, ()), bindings=bindings)
         machine = Machine(main.job, root, main.store, main.overrides)
         failure = machine.finish("Computing")
         known.update(root.bindings)
@@ -68,7 +68,7 @@ class Lookahead:
                 return found
             holders = [
                 node
-                for node in scope.plan.nodes
+                for node in scope.schedule.nodes
                 if any(_is_among(graph, homes) for graph in revision.graphs_under(node))
             ]
             for node in holders:

@@ -26,13 +26,13 @@ from onnx_inspect.ops.call import (
 )
 from onnx_inspect.ops.operation import Operation
 from onnx_inspect.progress import tick
-from onnx_inspect.run.births import Births
-from onnx_inspect.run.computing import computing
-from onnx_inspect.run.control import Descent, IterationLimit, Turn
-from onnx_inspect.run.dispatch import Body, Delegated, Dispatcher
+from onnx_inspect.run.control import BodyVisit, IterationLimit, NextBody
+from onnx_inspect.run.dispatch import BodyHandler, Delegated, Dispatcher
 from onnx_inspect.run.job import Job
+from onnx_inspect.run.non_finite.detection import NonFiniteDetector
+from onnx_inspect.run.numpy_state import computing
 from onnx_inspect.run.store import Store
-from onnx_inspect.run.tape import OMITTED, Cell, Frame, FrameKey, Plan, Step
+from onnx_inspect.run.tape import OMITTED, Cell, Frame, FrameKey, Schedule, Step
 from onnx_inspect.tensors.values import Value
 
 MAX_DEPTH = 256
@@ -61,9 +61,9 @@ class Machine:
         self.noted: list[Step] = []  # The steps that have findings.
         self.failure: Step | None = None  # The attempt at the next step, if that failed.
         self.frame, self.index = root, 0
-        self._births = Births(self.tape)
+        self._non_finite = NonFiniteDetector(self.tape)
         self._dispatcher = Dispatcher(job.revision, job.options)
-        self._plans: dict[Graph, Plan] = {}
+        self._schedules: dict[Graph, Schedule] = {}
         self._weights: dict[Weight, Cell] = {}
         self._override_arguments(root)
 
@@ -71,13 +71,13 @@ class Machine:
     def start(cls, job: Job, overrides: Overrides, *, recording: bool = True) -> "Machine":
         graph = job.revision.graph
         bindings = {name: Cell(name, value) for name, value in job.inputs.items()}
-        plan = Plan(graph.order, graph.output_names)
-        root = Frame(graph, plan, job.revision.opsets, bindings, (job.options.seed,))
+        schedule = Schedule(graph.order, graph.output_names)
+        root = Frame(graph, schedule, job.revision.opsets, bindings, (job.options.seed,))
         return cls(job, root, Store(job.options.memory, recording=recording), overrides)
 
     @property
     def finished(self) -> bool:
-        return self.frame is self.root and self.index == len(self.root.plan.nodes)
+        return self.frame is self.root and self.index == len(self.root.schedule.nodes)
 
     @property
     def reached(self) -> int:
@@ -89,7 +89,7 @@ class Machine:
 
     def upcoming(self) -> Step:
         """The next step, not yet executed."""
-        frame, nodes = self.frame, self.frame.plan.nodes
+        frame, nodes = self.frame, self.frame.schedule.nodes
         node = frame.caller.node if frame.caller and self.index == len(nodes) else nodes[self.index]
         return Step(len(self.tape), frame, self.index, node)
 
@@ -121,7 +121,7 @@ class Machine:
     def finish(self, task: str = "Running") -> Step | None:
         """Run to the end, through NaN and overflow. Returns the step that failed, if one did."""
         while not self.finished:
-            tick(task, self.reached, len(self.root.plan.nodes))
+            tick(task, self.reached, len(self.root.schedule.nodes))
             if self.advance() is self.failure:
                 break
         return self.failure
@@ -166,7 +166,7 @@ class Machine:
     def redraw(self, step: Step, like: Step) -> list[Value]:
         """The results of a random step, had it drawn what another step did."""
         handler, _ = self._dispatcher.chosen[step.node]
-        assert not isinstance(handler, Body)
+        assert not isinstance(handler, BodyHandler)
         # A draw is seeded by the frame and by the name of the first output.
         names = (like.node.outputs[0], *step.node.outputs[1:])
         call = replace(_call(step.node, step.frame), outputs=names, seed=like.scope.seed)
@@ -211,8 +211,8 @@ class Machine:
             return self._leave(step, frame, step.index, [OMITTED] * len(node.outputs))
         values = [self.store.read(cell) if cell.evicted else cell.value for cell in step.inputs]
         handler, step.engine = self._dispatcher.choose(node, frame.opsets, values)
-        if isinstance(handler, Body):
-            return self._turn(step, step, handler, None)
+        if isinstance(handler, BodyHandler):
+            return self._visit(step, step, handler, None)
         if self.on_inputs:
             values = self.on_inputs(step, values)
         return self._leave(step, frame, step.index, self._compute(step, handler, values))
@@ -236,7 +236,7 @@ class Machine:
         if call.remarks:
             _note(step, call)
         only_moves = isinstance(handler, Operation) and handler.kernel.moves
-        self._births.notice(step, values, outputs, only_moves)
+        self._non_finite.notice(step, values, outputs, only_moves)
         # Only our own kernels are sure to give the same again.
         cells = []
         for output, name in enumerate(step.node.outputs):
@@ -255,14 +255,18 @@ class Machine:
         step.inputs, step.engine = caller.inputs, caller.engine
         frame.results = [self._need(frame, name) for name in frame.graph.output_names]
         handler, _ = self._dispatcher.chosen[step.node]
-        assert isinstance(handler, Body)
-        self._turn(step, caller, handler, frame.results)
+        assert isinstance(handler, BodyHandler)
+        self._visit(step, caller, handler, frame.results)
 
-    def _turn(self, step: Step, caller: Step, body: Body, results: Sequence[Cell] | None) -> None:
+    def _visit(
+        self, step: Step, caller: Step, body: BodyHandler, results: Sequence[Cell] | None
+    ) -> None:
         call = _call(step.node, caller.frame)
-        outcome = body.turn(Turn(step, self.store, call, self.job.options.max_iterations, results))
+        outcome = body.visit(
+            BodyVisit(step, self.store, call, self.job.options.max_iterations, results)
+        )
         _note(step, call)
-        if isinstance(outcome, Descent):
+        if isinstance(outcome, NextBody):
             self._enter(step, caller, outcome, call.seed)
         else:
             for cell in outcome:
@@ -271,18 +275,18 @@ class Machine:
                         self.store.release(source)
             self._leave(step, caller.frame, caller.index, outcome)
 
-    def _enter(self, step: Step, caller: Step, entry: Descent, seed: Sequence[int]) -> None:
+    def _enter(self, step: Step, caller: Step, entry: NextBody, seed: Sequence[int]) -> None:
         graph, home = entry.graph, caller.frame
         if home.depth >= MAX_DEPTH:
             raise InvalidNode(f"calls nest over {MAX_DEPTH} deep: a function calls itself")
-        if graph not in self._plans:
-            self._plans[graph] = Plan(graph.order, graph.output_names)
+        if graph not in self._schedules:
+            self._schedules[graph] = Schedule(graph.order, graph.output_names)
         names = (info.name for info in graph.required_inputs)
         identity = zlib.crc32("".join(caller.node.outputs[:1]).encode())
         self.index = 0
         self.frame = Frame(
             graph,
-            self._plans[graph],
+            self._schedules[graph],
             entry.opsets or home.opsets,
             dict(zip(names, entry.arguments, strict=True)),
             outer=home if entry.opsets is None or caller.node.subgraphs else None,
@@ -311,7 +315,7 @@ class Machine:
                 bindings[name] = cell
             else:
                 store.release(cell)
-        for name in frame.plan.last_reads[index]:
+        for name in frame.schedule.last_reads[index]:
             store.release(bindings.get(name))
         self.frame, self.index = frame, index + 1
 

@@ -55,6 +55,11 @@ class Cell:
         return self.step is not None and self.step.node.op == "Constant"
 
     @property
+    def is_source(self) -> bool:
+        """Whether the value was fed or stored, and not computed."""
+        return self.step is None or self.step.node.op in ("Constant", "ConstantOfShape")
+
+    @property
     def description(self) -> str:
         """Type and shape, without recomputing anything."""
         return self.evicted.description if self.evicted else describe(self.value)
@@ -72,7 +77,7 @@ class Cell:
 OMITTED = Cell("", None)
 
 
-class Plan:
+class Schedule:
     """Nodes in running order, and the names that are read for the last time by each."""
 
     __slots__ = ("last_reads", "nodes")
@@ -92,7 +97,7 @@ class Frame:
     """One execution of a graph: the main graph, a branch, an iteration or a function call."""
 
     graph: Graph
-    plan: Plan
+    schedule: Schedule
     opsets: Mapping[str, int]
     bindings: dict[str, Cell]
     seed: Sequence[int]  # Of its random operators.
@@ -162,7 +167,7 @@ class Step:
 
     @property
     def is_return(self) -> bool:
-        return self.index == len(self.frame.plan.nodes)
+        return self.index == len(self.frame.schedule.nodes)
 
     @property
     def scope(self) -> Frame:

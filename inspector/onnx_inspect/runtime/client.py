@@ -42,7 +42,7 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Result:
+class RuntimeResult:
     values: dict[str, Value]
     timings: list[Timing] = field(default_factory=list)
 
@@ -101,7 +101,7 @@ class Runtime:
         keep: bool = False,
         verbose: bool = False,
         task: str = "Running onnxruntime",
-    ) -> Result:
+    ) -> RuntimeResult:
         """Raises ModelFailure. With `keep`, the model stays loaded for the next run."""
         setup = {
             "model": str(model.path),
@@ -126,7 +126,7 @@ class Runtime:
             for name, op, provider, seconds in answer["timings"]
             if not op.startswith("Memcpy")
         ]
-        return Result(values, timings)
+        return RuntimeResult(values, timings)
 
     @cached_property
     def transformers(self) -> list[str]:

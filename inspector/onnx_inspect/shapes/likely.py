@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from onnx_inspect.cache import cached_while_alive
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import Types, infer_types
@@ -12,7 +13,6 @@ from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import DeclaredSize, ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.progress import tick
-from onnx_inspect.remembering import remembered
 from onnx_inspect.shapes.constraints import Constraint
 from onnx_inspect.shapes.control import after_bodies, carried, first_arguments
 from onnx_inspect.shapes.facts import Facts
@@ -128,7 +128,7 @@ def likely_types(revision: Revision, *, trust_declared: bool = True) -> Types:
     return _likely_types(revision, trust_declared)
 
 
-@remembered
+@cached_while_alive
 def _likely_types(revision: Revision, trust_declared: bool) -> Types:
     types = infer_types(revision, trust_declared=trust_declared)
     inputs = {

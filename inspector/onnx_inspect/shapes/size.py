@@ -31,7 +31,7 @@ class Symbol:
 
 
 @dataclass(frozen=True)
-class Function:
+class Nonlinear:
     """A floor division, a minimum, a maximum or a broadcast, which no polynomial can express."""
 
     name: str
@@ -51,7 +51,7 @@ _FUNCTIONS: dict[str, Callable[..., int | Fraction]] = {
     "max": max,
     "broadcast": lambda *sizes: next((size for size in sizes if size != 1), 1),
 }
-_Factor = Symbol | Function
+_Factor = Symbol | Nonlinear
 _Factors = frozenset[tuple[_Factor, int]]  # Each with its power.
 _Number = int | Fraction
 _CONSTANT: _Factors = frozenset()
@@ -91,9 +91,9 @@ class Formula:
     __rmul__ = __mul__
 
     @cached_property
-    def functions(self) -> frozenset[Function]:
+    def functions(self) -> frozenset[Nonlinear]:
         return frozenset(
-            f for factors, _ in self.terms for f, _ in factors if isinstance(f, Function)
+            f for factors, _ in self.terms for f, _ in factors if isinstance(f, Nonlinear)
         )
 
     @cached_property
@@ -155,7 +155,7 @@ def evaluate(size: Size, sizes: Mapping[Any, int], others: int | None = None) ->
     """Its value, given sizes by the names of symbols. All the others have the size `others`."""
 
     def of_factor(factor: _Factor) -> _Number:
-        if isinstance(factor, Function):
+        if isinstance(factor, Nonlinear):
             return _FUNCTIONS[factor.name](*map(of_size, factor.operands))
         if factor.name in sizes or others is None or factor.signed:
             return sizes[factor.name]
@@ -183,7 +183,7 @@ def is_natural(size: Size) -> bool:
 def fits_32_bits(size: Size) -> bool:
     """Whether it is no more than the length of one axis."""
     factor = _sole_factor(size)
-    if not isinstance(factor, Function) or factor.signed or factor.name == "broadcast":
+    if not isinstance(factor, Nonlinear) or factor.signed or factor.name == "broadcast":
         return factor is not None and not factor.signed
     return factor.name == "min" and any(map(fits_32_bits, factor.operands))
 
@@ -216,7 +216,7 @@ def floor_divide(dividend: Size, divisor: Size) -> Size:
         return exact
     if not isinstance(divisor, int) or divisor <= 0:
         signed = not (is_natural(dividend) and is_natural(divisor))
-        return _applied(Function("floor", (dividend, divisor), signed))
+        return _applied(Nonlinear("floor", (dividend, divisor), signed))
     terms = {factors: int(count) for factors, count in _terms(dividend).items()}
     carry, constant = divmod(terms.pop(_CONSTANT, 0), divisor)
     whole = carry + _size(
@@ -228,10 +228,10 @@ def floor_divide(dividend: Size, divisor: Size) -> Size:
     divisor //= common
     above = _size({factors: count // common for factors, count in rest.items()})
     match _sole_factor(above):
-        case Function("floor", (inner, int(stride))) if stride > 0:
+        case Nonlinear("floor", (inner, int(stride))) if stride > 0:
             return whole + floor_divide(inner + constant // common * stride, stride * divisor)
     above += constant // common
-    return whole + _applied(Function("floor", (above, divisor), not is_natural(above)))
+    return whole + _applied(Nonlinear("floor", (above, divisor), not is_natural(above)))
 
 
 def floor(size: Size, *, upward: bool = False) -> Size:
@@ -243,13 +243,13 @@ def floor(size: Size, *, upward: bool = False) -> Size:
 def minimum(a: Size, b: Size) -> Size:
     if is_natural(a - b) or is_natural(b - a):
         return b if is_natural(a - b) else a
-    return _applied(Function("min", frozenset((a, b)), not (is_natural(a) and is_natural(b))))
+    return _applied(Nonlinear("min", frozenset((a, b)), not (is_natural(a) and is_natural(b))))
 
 
 def maximum(a: Size, b: Size) -> Size:
     if is_natural(a - b) or is_natural(b - a):
         return a if is_natural(a - b) else b
-    return _applied(Function("max", frozenset((a, b)), not (is_natural(a) or is_natural(b))))
+    return _applied(Nonlinear("max", frozenset((a, b)), not (is_natural(a) or is_natural(b))))
 
 
 def broadcast(*shapes: Shape) -> Shape:
@@ -275,9 +275,9 @@ def _slope(size: Size) -> Fraction:
         match [*factors]:
             case [(Symbol(), 1)]:
                 total += count
-            case [(Function("floor", (dividend, int(divisor))), 1)] if divisor:
+            case [(Nonlinear("floor", (dividend, int(divisor))), 1)] if divisor:
                 total += count * _slope(dividend) / divisor
-            case [(Function("min" | "max", operands), 1)]:
+            case [(Nonlinear("min" | "max", operands), 1)]:
                 total += count * max(map(_slope, operands))
     return total
 
@@ -286,9 +286,9 @@ def _broadcast(column: Iterable[Size]) -> Size:
     sizes: set[Size] = set()
     for size in column:
         factor = _sole_factor(size)
-        is_broadcast = isinstance(factor, Function) and factor.name == "broadcast"
+        is_broadcast = isinstance(factor, Nonlinear) and factor.name == "broadcast"
         sizes.update(
-            factor.operands if isinstance(factor, Function) and is_broadcast else {size} - {1}
+            factor.operands if isinstance(factor, Nonlinear) and is_broadcast else {size} - {1}
         )
     if len(sizes) <= 1:
         return next(iter(sizes), 1)
@@ -297,17 +297,17 @@ def _broadcast(column: Iterable[Size]) -> Size:
         return numbers[0]
     if numbers or len(sizes) > _MOST_PARTS:
         return unknown()
-    return _applied(Function("broadcast", frozenset(sizes), signed=False))
+    return _applied(Nonlinear("broadcast", frozenset(sizes), signed=False))
 
 
-def _applied(function: Function) -> Formula:
+def _applied(function: Nonlinear) -> Formula:
     formula = _formula(function)
     return formula if formula.depth <= _MOST_PARTS else unknown(signed=function.signed)
 
 
 def _sole_factor(size: Size) -> _Factor | None:
     match [(*factors, count) for factors, count in _terms(size).items()]:
-        case [((Symbol() | Function() as factor, 1), 1)]:
+        case [((Symbol() | Nonlinear() as factor, 1), 1)]:
             return factor
     return None
 

@@ -5,7 +5,7 @@ from inspect import isawaitable
 
 from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.request import InputRequest
-from onnx_inspect.rewrite.result import Match
+from onnx_inspect.rewrite.engine.result import Match
 from onnx_inspect.run.breakpoints import Breakpoint
 from onnx_inspect_tui.action import Action
 from onnx_inspect_tui.commands import faults, navigation, rewriting, stepping, values

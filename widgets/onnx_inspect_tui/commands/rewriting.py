@@ -6,9 +6,9 @@ from pathlib import Path
 from onnx_inspect.api import rewriting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.save import note_on_leftovers
+from onnx_inspect.rewrite.engine.result import Match
 from onnx_inspect.rewrite.history import Entry
-from onnx_inspect.rewrite.result import Match
-from onnx_inspect.rewrite.workbench import RewriteReport, standing_failures
+from onnx_inspect.rewrite.steps import RewriteReport, standing_failures
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.session import Session
 from onnx_inspect.text import counted, listed

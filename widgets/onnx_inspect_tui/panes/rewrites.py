@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from onnx_inspect.api.rewriting import list_passes
+from onnx_inspect.rewrite.engine.result import Match
 from onnx_inspect.rewrite.history import Entry
-from onnx_inspect.rewrite.result import Match
-from onnx_inspect.rewrite.survey import PassInfo, PassList
+from onnx_inspect.rewrite.pass_list import PassInfo, PassList
 from onnx_inspect.session import Session
 from onnx_inspect.text import counted, listed
 from onnx_inspect_tui.panes.rows import Fetching, Line, heading

@@ -5,7 +5,7 @@ A fusion may round 3 to 2.9999998, which a Floor, a comparison or an ArgMax turn
 
 from collections.abc import Collection
 
-from onnx_inspect.analysis.compare.outcome import OutputJudge
+from onnx_inspect.analysis.compare.output_verdict import OutputCheck
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.traits import DECIDING
 from onnx_inspect.runtime.client import OPTIMIZED, UNOPTIMIZED, ModelFailure, Runtime
@@ -14,10 +14,10 @@ from onnx_inspect.tensors.values import Values
 
 
 def tipped_outputs(
-    runtime: Runtime, judge: OutputJudge, optimized: Values, disabled: Collection[str]
+    runtime: Runtime, check: OutputCheck, optimized: Values, disabled: Collection[str]
 ) -> dict[str, Node]:
     """For each such output, the node whose inputs differ by rounding and whose results by more."""
-    job = judge.job
+    job = check.job
     graph = job.revision.graph
     deciding = {node for node in graph.nodes if node.op in DECIDING}
     if not deciding:
@@ -33,7 +33,7 @@ def tipped_outputs(
         return {}
 
     def only_rounds(name: str) -> bool:
-        return judge.is_slight(name, before.get(name), after.get(name))
+        return check.is_slight(name, before.get(name), after.get(name))
 
     def tips(node: Node) -> bool:
         moved = [n for n in node.inputs if not difference(before.get(n), after.get(n)).is_zero]
@@ -49,5 +49,5 @@ def tipped_outputs(
     return {
         name: tipped[name]
         for name, value in optimized.items()
-        if name in tipped and judge.is_slight(name, value, after.get(name))
+        if name in tipped and check.is_slight(name, value, after.get(name))
     }

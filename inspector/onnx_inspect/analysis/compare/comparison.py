@@ -7,13 +7,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from onnx_inspect.analysis.compare.counterpart import Counterpart
 from onnx_inspect.analysis.compare.lockstep import Lockstep
-from onnx_inspect.analysis.compare.optimizers import DROPOUT_OPTIMIZERS, Search
-from onnx_inspect.analysis.compare.outcome import OutputJudge
+from onnx_inspect.analysis.compare.messages import as_chance, mismatch_finding
+from onnx_inspect.analysis.compare.optimizers import DROPOUT_OPTIMIZERS, OptimizerSearch
+from onnx_inspect.analysis.compare.output_verdict import OutputCheck
 from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy
 from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison, OutputComparison
-from onnx_inspect.analysis.compare.wording import as_luck, mismatch_finding
+from onnx_inspect.analysis.compare.runtime_run import RuntimeRun
 from onnx_inspect.analysis.diagnose.findings import diagnose
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, faults_first
@@ -61,24 +61,24 @@ def compare_job(
     if own.outputs is None:
         return replace(report, notes=("Nothing was compared, since the run in NumPy did not end.",))
     runtime.timeout = timeout or _patience(job, runtime, own.seconds)
-    counterpart = Counterpart(job, runtime)
-    values = counterpart.start(expose=own.fits)
-    placement = _placement(runtime, counterpart)
-    lockstep = Lockstep(job, counterpart, policies, keep_values=own.fits)
-    if counterpart.reads_versions():
+    runtime_run = RuntimeRun(job, runtime)
+    values = runtime_run.start(expose=own.fits)
+    placement = _placement(runtime, runtime_run)
+    lockstep = Lockstep(job, runtime_run, policies, keep_values=own.fits)
+    if runtime_run.reads_versions():
         lockstep.run(values)
-    rows = _with_timings(lockstep.rows, counterpart.result.timings)
+    rows = _with_timings(lockstep.rows, runtime_run.result.timings)
     findings = [
-        *(as_luck(found) if lockstep.is_luck(found) else found for found in own.findings),
-        *_in_running_order([*_mismatches(rows), *counterpart.findings], rows),
+        *(as_chance(found) if lockstep.is_chance(found) else found for found in own.findings),
+        *_in_running_order([*_mismatches(rows), *runtime_run.findings], rows),
     ]
     outputs: list[OutputComparison] = []
     notes = [policies.note, *_notes(rows.values(), own.fits)]
-    if counterpart.runs_optimized():
+    if runtime_run.runs_optimized():
         notes.append("With its optimizations on, as they are by default, onnxruntime does run it.")
-    if not counterpart.failure:
+    if not runtime_run.failure:
         found, outputs, unchecked = _end_to_end(
-            job, runtime, policies, own.outputs, counterpart, lockstep, blame
+            job, runtime, policies, own.outputs, runtime_run, lockstep, blame
         )
         findings += found
         notes += unchecked
@@ -114,12 +114,12 @@ def _patience(job: Job, runtime: Runtime, our_seconds: float) -> float:
     return math.ceil(20 + 20 * our_seconds + loading) * (1 if runtime.provider == CPU else 15)
 
 
-def _placement(runtime: Runtime, counterpart: Counterpart) -> dict[str, int]:
+def _placement(runtime: Runtime, runtime_run: RuntimeRun) -> dict[str, int]:
     """Counts the model's own nodes, or else the pieces that a provider compiled them into."""
-    timings = counterpart.result.timings
+    timings = runtime_run.result.timings
     own = Counter({t.node.id: t.provider for t in timings if t.node}.values())
     placement = own + Counter(t.provider for t in timings if t.provider not in own)
-    if runtime.provider != CPU and not counterpart.failure and not placement[runtime.provider]:
+    if runtime.provider != CPU and not runtime_run.failure and not placement[runtime.provider]:
         name = short_name(runtime.provider)
         raise InspectError(
             f"the provider {name} took no node of this model, so all would run on the CPU: it "
@@ -158,26 +158,28 @@ def _end_to_end(
     runtime: Runtime,
     policies: ProviderPolicy,
     own: Values,
-    counterpart: Counterpart,
+    runtime_run: RuntimeRun,
     lockstep: Lockstep,
     blame: bool,
 ) -> tuple[list[Finding], list[OutputComparison], list[str]]:
-    rows, theirs = lockstep.rows.values(), counterpart.result.values
+    rows, theirs = lockstep.rows.values(), runtime_run.result.values
     apart = {n: difference(v, theirs[n]) for n, v in lockstep.our_outputs.items() if n in theirs}
     only_rounds = all(row.status in ("equal", "rounding") and not row.remark for row in rows)
     seen = {name: d for name, d in apart.items() if only_rounds and math.isfinite(d.absolute)}
     # Noise cannot be measured from a NaN that only our run has.
     base = {**own, **{name: theirs[name] for name in apart if only_rounds and name not in seen}}
-    judge = OutputJudge(job, policies, base, lockstep.precisions, {row.op for row in rows}, seen)
+    check = OutputCheck(job, policies, base, lockstep.precisions, {row.op for row in rows}, seen)
     trains = any(row.op == "Dropout" and row.status == "random" for row in rows)
-    search = Search(runtime, counterpart.model, judge, theirs, DROPOUT_OPTIMIZERS if trains else ())
+    search = OptimizerSearch(
+        runtime, runtime_run.model, check, theirs, DROPOUT_OPTIMIZERS if trains else ()
+    )
     findings = search.findings(blame)
     optimized = {n: difference(v, search.reference.get(n)) for n, v in search.optimized.items()}
     outputs = [
-        OutputComparison(name, apart.get(name), optimized.get(name), judge.noise.measured(name))
+        OutputComparison(name, apart.get(name), optimized.get(name), check.noise.measured(name))
         for name in job.revision.graph.output_names
     ]
-    return findings, outputs, judge.notes(optimized)
+    return findings, outputs, check.notes(optimized)
 
 
 def _notes(rows: Iterable[NodeComparison], fits: bool) -> list[str]:

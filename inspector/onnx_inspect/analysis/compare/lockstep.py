@@ -10,18 +10,18 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from onnx_inspect.analysis.compare.counterpart import Counterpart
-from onnx_inspect.analysis.compare.execution import Execution
+from onnx_inspect.analysis.compare.node_run import NodeRun
+from onnx_inspect.analysis.compare.node_verdict import NodeVerdict, judge_node
 from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy
 from onnx_inspect.analysis.compare.report import NodeComparison
-from onnx_inspect.analysis.compare.verdict import Verdict, judge_node
+from onnx_inspect.analysis.compare.runtime_run import RuntimeRun
 from onnx_inspect.findings import Finding
 from onnx_inspect.numerics.policy import precision_of
 from onnx_inspect.progress import tick
-from onnx_inspect.run.computing import computing
 from onnx_inspect.run.control import find_control
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
+from onnx_inspect.run.numpy_state import computing
 from onnx_inspect.run.tape import Cell, Frame, FrameKey, Step
 from onnx_inspect.tensors.difference import difference
 from onnx_inspect.tensors.values import DType, Value, Values
@@ -29,30 +29,30 @@ from onnx_inspect.tensors.values import DType, Value, Values
 
 class Lockstep:
     def __init__(
-        self, job: Job, counterpart: Counterpart, policies: ProviderPolicy, keep_values: bool
+        self, job: Job, runtime_run: RuntimeRun, policies: ProviderPolicy, keep_values: bool
     ) -> None:
-        self._job, self._counterpart, self._policies = job, counterpart, policies
+        self._job, self._runtime_run, self._policies = job, runtime_run, policies
         self._keep_values = keep_values
         self._forced: dict[tuple[FrameKey, str], Value] = {}
-        self._led = Machine.start(job, self._forced, recording=False)
-        self._free = Machine.start(job, {}, recording=False)
+        self._forced_run = Machine.start(job, self._forced, recording=False)
+        self._own_run = Machine.start(job, {}, recording=False)
         # onnxruntime's values in each open frame of the model's own; None for a node at a time.
         self._theirs: dict[Frame, Values | None] = {}
         self._drawing: set[Step] = set()  # Callers whose bodies drew random numbers.
-        self._verdicts: dict[int, Verdict] = {}
+        self._verdicts: dict[int, NodeVerdict] = {}
         self.rows: dict[int, NodeComparison] = {}
         # By node id, the types that the node and its bodies compute in.
         self.precisions: defaultdict[int, set[DType]] = defaultdict(set)
 
     @computing()
     def run(self, values: Values | None) -> None:
-        led = self._led
-        self._theirs[led.root] = values
-        while not led.finished:
-            reached = led.reached
-            tick("Comparing", reached, len(led.root.plan.nodes))
-            step = led.advance()
-            if step is led.failure:
+        machine = self._forced_run
+        self._theirs[machine.root] = values
+        while not machine.finished:
+            reached = machine.reached
+            tick("Comparing", reached, len(machine.root.schedule.nodes))
+            step = machine.advance()
+            if step is machine.failure:
                 if not self._force(step):
                     break
                 continue
@@ -61,18 +61,18 @@ class Lockstep:
                 self._drawing.update(f.caller for f in step.frame.stack() if f.caller)
             if step.is_return:
                 self._close(step.frame)
-            if led.frame.opened_by is step:
-                self._open(led.frame)
+            if machine.frame.opened_by is step:
+                self._open(machine.frame)
             elif step.scope in self._theirs and any(step.node.outputs):
                 self._settle(step, twin)
-        self._free.finish("Comparing")
+        self._own_run.finish("Comparing")
 
     @property
     def our_outputs(self) -> Values:
         """Of our own run, which took over onnxruntime's random draws."""
-        return self._free.read_all(self._job.revision.graph.output_names)
+        return self._own_run.read_all(self._job.revision.graph.output_names)
 
-    def is_luck(self, finding: Finding) -> bool:
+    def is_chance(self, finding: Finding) -> bool:
         """Whether a NaN of our own run is born only of rounding that onnxruntime does otherwise.
 
         Never so in 16 bits, where onnxruntime's wider arithmetic hides what a GPU would give.
@@ -82,7 +82,7 @@ class Lockstep:
             return False
         return (
             math.isinf(row.inherited.absolute)
-            and all(step.node.id != row.node_id for step in self._led.noted)
+            and all(step.node.id != row.node_id for step in self._forced_run.noted)
             and all(dtype.itemsize > 2 for each in self.precisions.values() for dtype in each)
             and all(other.status in ("equal", "rounding") for other in self.rows.values())
         )
@@ -93,7 +93,7 @@ class Lockstep:
         node = frame.caller.node
         is_own = find_control(node.op, 0) or self._job.revision.function_of(node)
         if is_own and frame.caller.frame in self._theirs:
-            self._theirs[frame] = self._counterpart.of_body(self._led, frame)
+            self._theirs[frame] = self._runtime_run.of_body(self._forced_run, frame)
 
     def _close(self, frame: Frame) -> None:
         """The tape would otherwise hold every value of every iteration."""
@@ -103,20 +103,20 @@ class Lockstep:
 
     def _twin(self, step: Step, reached: int) -> Step | None:
         """The same step of our own run, unless that has taken another way."""
-        free = self._free
+        free = self._own_run
         while not free.failure and not free.finished:
             if free.reached >= reached:
                 ours = free.upcoming()
                 is_same = (ours.index, ours.frame.key) == (step.index, step.frame.key)
                 return free.advance() if is_same else None
-            tick("Comparing", reached, len(free.root.plan.nodes))
+            tick("Comparing", reached, len(free.root.schedule.nodes))
             free.advance()
         return None
 
     def _force(self, step: Step) -> bool:
         """Our kernel refuses onnxruntime's inputs. Go on with its outputs, if there are any."""
         remark = f"NumPy cannot run it on onnxruntime's inputs: {step.findings[0].message}"
-        self._record(step, Verdict("unchecked", remark=remark), {}, {})
+        self._record(step, NodeVerdict("unchecked", remark=remark), {}, {})
         values = self._theirs.get(step.frame) or {}
         forced = {(step.frame.key, name): values.get(name) for name in step.node.outputs if name}
         is_new = not forced.keys() <= self._forced.keys()
@@ -125,13 +125,13 @@ class Lockstep:
 
     def _settle(self, step: Step, twin: Step | None) -> None:
         node = step.node
-        execution = Execution(self._led, step.scope, node)
+        run = NodeRun(self._forced_run, step.scope, node)
         named = [
             (name, cell) for name, cell in zip(node.outputs, step.outputs, strict=True) if name
         ]
-        ours = {name: self._led.store.read(cell) for name, cell in named}
+        ours = {name: self._forced_run.store.read(cell) for name, cell in named}
         values = self._theirs[step.scope]
-        values = self._counterpart.of_node(execution) or {} if values is None else values
+        values = self._runtime_run.of_node(run) or {} if values is None else values
         theirs = {name: values[name] for name in ours if name in values}
         if (precision := precision_of(list(ours.values()))) is not None:
             callers = (frame.caller.node for frame in step.scope.stack() if frame.caller)
@@ -139,31 +139,35 @@ class Lockstep:
                 self.precisions[each.id].add(precision)
         is_random = step.is_random or (step.is_return and step.frame.caller in self._drawing)
         if step.engine != "override":
-            verdict = self._verdict(step, execution, ours, theirs, is_random)
+            verdict = self._verdict(step, run, ours, theirs, is_random)
             cells = zip(node.outputs, twin.outputs if twin else (), strict=False)
             free = {name: cell.value for name, cell in cells if name and not cell.evicted}
             self._record(step, verdict, theirs, {n: (v, ours[n]) for n, v in free.items()})
-        _adopt(self._led, step, theirs)
+        _adopt(self._forced_run, step, theirs)
         if is_random and twin:
-            _adopt(self._free, twin, theirs)
+            _adopt(self._own_run, twin, theirs)
 
     def _verdict(
-        self, step: Step, execution: Execution, ours: Values, theirs: Values, is_random: bool
-    ) -> Verdict:
+        self, step: Step, run: NodeRun, ours: Values, theirs: Values, is_random: bool
+    ) -> NodeVerdict:
         if len(theirs) < len(ours):
-            return Verdict("unchecked", remark="onnxruntime gave no result for it")
+            return NodeVerdict("unchecked", remark="onnxruntime gave no result for it")
         if step.engine == "onnxruntime" and self._policies.provider == "cpu":
-            return Verdict("unchecked", remark="it has no NumPy kernel")
+            return NodeVerdict("unchecked", remark="it has no NumPy kernel")
         if is_random and (
             step.is_return or not any(difference(ours[n], theirs[n]).clash for n in ours)
         ):
-            return Verdict("random", remark="it draws random numbers")
+            return NodeVerdict("random", remark="it draws random numbers")
         if (known := self._verdicts.get(step.node.id)) and known.status == "mismatch":
             return known
-        return judge_node(execution, ours, theirs, self._policies, self._counterpart)
+        return judge_node(run, ours, theirs, self._policies, self._runtime_run)
 
     def _record(
-        self, step: Step, verdict: Verdict, theirs: Values, pairs: Mapping[str, tuple[Value, Value]]
+        self,
+        step: Step,
+        verdict: NodeVerdict,
+        theirs: Values,
+        pairs: Mapping[str, tuple[Value, Value]],
     ) -> None:
         """Keep the node's worst execution. `pairs`: our results on our inputs and on theirs."""
         node = step.node

@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from onnx_inspect.analysis.compare.boundaries import tipped_outputs
-from onnx_inspect.analysis.compare.outcome import OutputJudge
-from onnx_inspect.analysis.compare.wording import runtime_finding
+from onnx_inspect.analysis.compare.messages import runtime_finding
+from onnx_inspect.analysis.compare.output_verdict import OutputCheck
 from onnx_inspect.findings import Finding
 from onnx_inspect.runtime.client import OPTIMIZED, UNOPTIMIZED, ModelFailure, Runtime
 from onnx_inspect.runtime.staging import Staged
@@ -38,10 +38,10 @@ _ACCURACY = "session.qdq_matmulnbits_accuracy_level"
 
 
 @dataclass
-class Search:
+class OptimizerSearch:
     runtime: Runtime
     model: Staged
-    judge: OutputJudge
+    check: OutputCheck
     reference: Values  # The outputs without optimizations.
     spared: Collection[str]  # Off in every run.
     optimized: Values = field(default_factory=dict)
@@ -51,11 +51,11 @@ class Search:
             return []
         # The reference came from a run that exposed every value, which also stops buffer reuse.
         try:
-            plain = self.runtime.run(self.model, self.judge.job.inputs).values
+            plain = self.runtime.run(self.model, self.check.job.inputs).values
         except ModelFailure as failure:
             return [runtime_finding(failure, failure.node)]
         found = []
-        if changed := self.judge.changed(plain, self.reference):
+        if changed := self.check.changed(plain, self.reference):
             message = (
                 f"onnxruntime's '{changed[0]}' changes when the model's inner values are made "
                 f"outputs, or from run to run: {changed[1]}"
@@ -63,8 +63,8 @@ class Search:
             found.append(Finding("runtime", message, advice="check the declared shapes"))
         self.reference = plain
         if self.optimized:
-            self.judge.tipped = tipped_outputs(
-                self.runtime, self.judge, self.optimized, self.spared
+            self.check.tipped = tipped_outputs(
+                self.runtime, self.check, self.optimized, self.spared
             )
         if symptom := self._symptom(OPTIMIZED, ()):
             found.append(
@@ -74,7 +74,7 @@ class Search:
         return found
 
     def _traded_for_speed(self, symptom: str) -> Finding | None:
-        may_apply = self.optimized and "DequantizeLinear" in self.judge.ops
+        may_apply = self.optimized and "DequantizeLinear" in self.check.ops
         if not may_apply or self._symptom(OPTIMIZED, (), {_ACCURACY: "1"}):
             return None
         return Finding(
@@ -95,13 +95,13 @@ class Search:
         off = {*disabled, *self.spared}
         try:
             result = self.runtime.run(
-                self.model, self.judge.job.inputs, level, off, config=config, task=task
+                self.model, self.check.job.inputs, level, off, config=config, task=task
             )
         except ModelFailure as failure:
             return f"with optimizations on, {failure}"
         if is_default:
             self.optimized = result.values
-        if changed := self.judge.changed(result.values, self.reference):
+        if changed := self.check.changed(result.values, self.reference):
             return f"onnxruntime's optimizations change '{changed[0]}': {changed[1]}"
         return None
 

@@ -12,8 +12,8 @@ from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.tensors.values import Value
 
 # From the best to the worst. "unchecked": one of the two sides gave no result of its own.
-Status = Literal["equal", "rounding", "random", "unchecked", "mismatch"]
-Side = Literal["numpy", "onnxruntime"]
+NodeStatus = Literal["equal", "rounding", "random", "unchecked", "mismatch"]
+Executor = Literal["numpy", "onnxruntime"]
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,12 @@ class NodeComparison:
     node_id: int
     node: str
     op: str
-    status: Status
+    status: NodeStatus
     path: tuple[Nesting, ...] = ()
     value: str | None = None
     introduced: Difference | None = None
     inherited: Difference | None = None
-    closer: Side | None = None  # To the result in float64, where they differ noticeably.
+    closer: Executor | None = None  # To the result in float64, where they differ noticeably.
     remark: str | None = None  # Why a large difference is no fault, or what is known of a fault.
     provider: str | None = None  # None for what onnxruntime does not run, such as a Constant.
     seconds: float | None = None  # In onnxruntime, over all executions.

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from onnx_inspect.analysis.diagnose.case import Case
+from onnx_inspect.analysis.diagnose.backtrace.follow import is_input
+from onnx_inspect.analysis.diagnose.backtrace.quantity import Quantity
 from onnx_inspect.analysis.diagnose.causes import ends_of, symbol_of
-from onnx_inspect.analysis.diagnose.leads import Lead
-from onnx_inspect.analysis.diagnose.trail import is_input
+from onnx_inspect.analysis.diagnose.diagnosis import Diagnosis
+from onnx_inspect.cache import cached_while_alive
 from onnx_inspect.findings import Code, Finding
 from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.remembering import remembered
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import Step, upstream
 from onnx_inspect.shell import command
@@ -29,36 +29,36 @@ _BY_CODE: dict[Code | None, str] = {
 _REPAIRS = ("repair-delay", "unbake-dims")
 
 
-def advised(debugger: Debugger, case: Case, feed: Feed | None) -> Finding:
-    finding, step = case.finding, case.step
-    if not (finding.is_fault or case.trails) or not step:
+def advised(debugger: Debugger, diagnosis: Diagnosis, feed: Feed | None) -> Finding:
+    finding, step = diagnosis.finding, diagnosis.step
+    if not (finding.is_fault or diagnosis.backtraces) or not step:
         return finding
     advice = [finding.advice or _BY_KIND.get(finding.kind) or _BY_CODE.get(finding.code)]
     if feed and feed.generated and finding.kind not in ("invalid", "unsupported"):
-        advice.append(_about_guesses(debugger, case, step, feed))
-    fix = _fix(debugger, case, step) if finding.kind in ("error", "shape") else finding.fix
+        advice.append(_about_guesses(debugger, diagnosis, step, feed))
+    fix = _fix(debugger, diagnosis, step) if finding.kind in ("error", "shape") else finding.fix
     return replace(finding, advice="; ".join(filter(None, advice)) or None, fix=fix)
 
 
-def _about_guesses(debugger: Debugger, case: Case, step: Step, feed: Feed) -> str | None:
-    """Of the generated inputs at which the trails end or, where they end short, that feed it."""
-    ends = (origin.lead for origin in ends_of(case.trails))
+def _about_guesses(debugger: Debugger, diagnosis: Diagnosis, step: Step, feed: Feed) -> str | None:
+    """Of the generated inputs at which the backtraces end, or else of those that feed the node."""
+    ends = (origin.quantity for origin in ends_of(diagnosis.backtraces))
     guesses = [e for e in ends if is_input(debugger, e.cell) and e.cell.name in feed.generated]
     names = [guess.cell.name for guess in guesses]
-    if any(e.aspect != "size" or case.finding.kind not in ("error", "shape") for e in guesses):
+    if any(e.aspect != "size" or diagnosis.finding.kind not in ("error", "shape") for e in guesses):
         return feed.caveat(names)
     others = (name for name in _inputs_behind(debugger, step, feed) if name not in names)
     return _about_size(debugger, guesses) or feed.caveat(others)
 
 
-def _about_size(debugger: Debugger, guesses: list[Lead]) -> str | None:
+def _about_size(debugger: Debugger, guesses: list[Quantity]) -> str | None:
     """No other values would help, and a size that the model fixes was no guess."""
-    for lead in guesses:
-        name, shape = lead.cell.name, lead.cell.shape or ()
+    for quantity in guesses:
+        name, shape = quantity.cell.name, quantity.cell.shape or ()
         declared = debugger.job.revision.graph.declared_type(name).shape
-        size = declared[lead.at] if declared else None
+        size = declared[quantity.at] if declared else None
         if not isinstance(size, int):
-            choice = f"{size} = {shape[lead.at]}" if size else f"the shape {shape_text(shape)}"
+            choice = f"{size} = {shape[quantity.at]}" if size else f"the shape {shape_text(shape)}"
             option = command("--dim", f"{size}=N") if size else command("--shape", f"{name}:SHAPE")
             return (
                 f"'{name}' was generated with {choice}; if the model is not meant to take that, "
@@ -74,22 +74,22 @@ def _inputs_behind(debugger: Debugger, step: Step, feed: Feed) -> list[str]:
     return [name for name in feed.generated if name in names]
 
 
-def _fix(debugger: Debugger, case: Case, step: Step) -> str | None:
+def _fix(debugger: Debugger, diagnosis: Diagnosis, step: Step) -> str | None:
     """A repair is named only if it would change a node on the way from the cause to the fault."""
-    origins = (origin for trail in case.trails for origin in trail.origins)
-    if not any(symbol_of(debugger, origin.lead) for origin in origins):
+    origins = (origin for backtrace in diagnosis.backtraces for origin in backtrace.origins)
+    if not any(symbol_of(debugger, origin.quantity) for origin in origins):
         return None
-    steps = {step}.union(*(trail.steps for trail in case.trails))
+    steps = {step}.union(*(backtrace.steps for backtrace in diagnosis.backtraces))
     ids = {other.node.id for other in steps}
     revision = debugger.job.revision
     return next((name for name in _REPAIRS if not ids.isdisjoint(_repaired(revision, name))), None)
 
 
-@remembered
+@cached_while_alive
 def _repaired(revision: Revision, name: str) -> set[int]:
     """The ids of the nodes at which a repair applies."""
     # A run without such a fault need not wait for the rules to load.
-    from onnx_inspect.rewrite.applier import find_matches_soon
+    from onnx_inspect.rewrite.engine.applier import find_matches_soon
     from onnx_inspect.rewrite.rules import built_in_rules
 
     rules = [rule for rule in built_in_rules() if rule.name == name]

@@ -4,19 +4,19 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from onnx_inspect.analysis.diagnose.advice import advised
-from onnx_inspect.analysis.diagnose.case import Case
-from onnx_inspect.analysis.diagnose.causes import leads_of
-from onnx_inspect.analysis.diagnose.declared import shape_cases
-from onnx_inspect.analysis.diagnose.suspicious import output_cases, training_cases
+from onnx_inspect.analysis.diagnose.causes import suspect_quantities
+from onnx_inspect.analysis.diagnose.declared_shapes import diagnose_shapes
+from onnx_inspect.analysis.diagnose.diagnosis import Diagnosis
+from onnx_inspect.analysis.diagnose.suspicious import diagnose_outputs, diagnose_training
 from onnx_inspect.findings import Finding, Report, faults_first
 from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.model.source import source_of
+from onnx_inspect.model.source_lines import source_of
 from onnx_inspect.ops.validity import check_validity
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.job import Job
-from onnx_inspect.run.masks import is_discarded
+from onnx_inspect.run.non_finite.masks import is_discarded
 from onnx_inspect.run.tape import Step
 from onnx_inspect.tensors.finite import all_finite
 
@@ -45,8 +45,10 @@ def explain(debugger: Debugger, feed: Feed | None = None) -> tuple[Finding, ...]
     With the feed, a fault that may come from a generated input says so.
     """
     found = [
-        advised(debugger, case, feed) if case.trails or place < _MOST_TRACED else case.finding
-        for place, case in enumerate(investigate(debugger))
+        advised(debugger, diagnosis, feed)
+        if diagnosis.backtraces or place < _MOST_TRACED
+        else diagnosis.finding
+        for place, diagnosis in enumerate(diagnoses_of(debugger))
     ]
     return faults_first((*sourced(debugger.job.revision, found), *(feed.findings if feed else ())))
 
@@ -59,54 +61,62 @@ def sourced(revision: Revision, found: list[Finding]) -> list[Finding]:
     return [replace(f, source=f.source or sources.get(f.node_id)) for f in found]
 
 
-def investigate(debugger: Debugger) -> list[Case]:
+def diagnoses_of(debugger: Debugger) -> list[Diagnosis]:
     """What breaks the rules comes first, and then what the run met, in the order that it did."""
     static = check_validity(debugger.job.revision)
     met = _met(debugger, {f.node_id for f in static if f.is_fault})
-    shapes = shape_cases(debugger)
-    faults = [case for case in met if case.finding.is_fault]
+    shapes = diagnose_shapes(debugger)
+    faults = [diagnosis for diagnosis in met if diagnosis.finding.is_fault]
 
-    def turn(case: Case) -> int:
+    def turn(diagnosis: Diagnosis) -> int:
         """A wrong shape goes before a fault only if it led to that fault."""
-        number = case.step.number if case.step else 0
-        is_aside = case.finding.kind == "shape" and not _leads_to(case, faults)
+        number = diagnosis.step.number if diagnosis.step else 0
+        is_aside = diagnosis.finding.kind == "shape" and not _leads_to(diagnosis, faults)
         return number + is_aside * (len(debugger.tape) + 1)
 
-    cases = [*sorted([*met, *shapes], key=turn), *training_cases(debugger)]
+    diagnoses = [*sorted([*met, *shapes], key=turn), *diagnose_training(debugger)]
     if debugger.current is None:
-        cases += output_cases(debugger)
-    if any(case.finding.is_fault for case in shapes):  # The checker only says the same again.
+        diagnoses += diagnose_outputs(debugger)
+    if any(
+        diagnosis.finding.is_fault for diagnosis in shapes
+    ):  # The checker only says the same again.
         static = tuple(finding for finding in static if finding.is_fault)
-    return sorted([*map(Case, static), *cases], key=lambda case: not case.finding.is_fault)
+    return sorted(
+        [*map(Diagnosis, static), *diagnoses], key=lambda diagnosis: not diagnosis.finding.is_fault
+    )
 
 
-def _leads_to(shape: Case, faults: list[Case]) -> bool:
+def _leads_to(shape: Diagnosis, faults: list[Diagnosis]) -> bool:
     is_stale = shape.finding.code == "stale declaration"
     return not is_stale and any(fault.follows_from(shape) for fault in faults)
 
 
-def _met(debugger: Debugger, invalid: set[int | None]) -> list[Case]:
+def _met(debugger: Debugger, invalid: set[int | None]) -> list[Diagnosis]:
     """The findings that steps made themselves, once for each node and kind."""
-    cases: dict[tuple[int, str, str], Case] = {}
+    diagnoses: dict[tuple[int, str, str], Diagnosis] = {}
     traced = 0
     for step in debugger.noted:
         for finding in step.findings:
             key = (step.node.id, finding.kind, finding.severity)
             is_known = step.node.id in invalid and finding.kind == "invalid"
-            if key in cases or is_known or _is_harmless(debugger, step, finding):
+            if key in diagnoses or is_known or _is_harmless(debugger, step, finding):
                 continue
-            cases[key] = Case(finding, step)
+            diagnoses[key] = Diagnosis(finding, step)
             if finding.is_fault and (traced < _MOST_TRACED or step is debugger.machine.failure):
                 traced += 1
-                cases[key] = cases[key].traced(debugger, leads_of(debugger, step, finding))
-    return _once_each(cases.values())
+                diagnoses[key] = diagnoses[key].traced(
+                    debugger, suspect_quantities(debugger, step, finding)
+                )
+    return _once_each(diagnoses.values())
 
 
-def _once_each(cases: Iterable[Case]) -> list[Case]:
+def _once_each(diagnoses: Iterable[Diagnosis]) -> list[Diagnosis]:
     """Many nodes can give the very same warning, as when their operator has no kernel here."""
-    groups: dict[object, list[Case]] = {}
-    for place, case in enumerate(cases):
-        groups.setdefault(place if case.finding.is_fault else case.finding.message, []).append(case)
+    groups: dict[object, list[Diagnosis]] = {}
+    for place, diagnosis in enumerate(diagnoses):
+        groups.setdefault(
+            place if diagnosis.finding.is_fault else diagnosis.finding.message, []
+        ).append(diagnosis)
     return [first.and_more(len(others)) for first, *others in groups.values()]
 
 
@@ -119,10 +129,19 @@ def _is_harmless(debugger: Debugger, step: Step, finding: Finding) -> bool:
 
 
 def node_of_cause(debugger: Debugger, finding: Finding, cause: str) -> Node | None:
-    """Names may repeat and weights be shared, so a node on the finding's own trail comes first."""
-    cases = [case for case in investigate(debugger) if case.finding.node_id == finding.node_id]
-    steps = {step for case in cases for trail in case.trails for step in trail.steps}
-    steps.update(case.step for case in cases if case.step)
+    """Names may repeat and weights be shared, so nodes on the finding's backtrace come first."""
+    diagnoses = [
+        diagnosis
+        for diagnosis in diagnoses_of(debugger)
+        if diagnosis.finding.node_id == finding.node_id
+    ]
+    steps = {
+        step
+        for diagnosis in diagnoses
+        for backtrace in diagnosis.backtraces
+        for step in backtrace.steps
+    }
+    steps.update(diagnosis.step for diagnosis in diagnoses if diagnosis.step)
     nodes = [step.node for step in sorted(steps, key=lambda step: step.number)]
     nodes += debugger.job.revision.nodes()
     named = (node for node in nodes if node.label == cause)

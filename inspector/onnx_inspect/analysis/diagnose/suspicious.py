@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx_inspect.analysis.diagnose.case import Case
-from onnx_inspect.analysis.diagnose.leads import Lead, Site
-from onnx_inspect.analysis.diagnose.trail import copies, is_input
+from onnx_inspect.analysis.diagnose.backtrace.follow import copies, is_input
+from onnx_inspect.analysis.diagnose.backtrace.quantity import Quantity, TracedStep
+from onnx_inspect.analysis.diagnose.diagnosis import Diagnosis
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.ops.traits import SHAPE_READERS, SHAPED_LIKE
-from onnx_inspect.run.births import is_source
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import OMITTED, Cell, Step, upstream
 from onnx_inspect.tensors.values import is_float
@@ -23,7 +22,7 @@ _IN_TRAINING = {
 _EXPORT_AGAIN = "put the model in inference mode, as with model.eval(), and export it again"
 
 
-def training_cases(debugger: Debugger) -> Iterator[Case]:
+def diagnose_training(debugger: Debugger) -> Iterator[Diagnosis]:
     """The first Dropout and the first BatchNormalization that trains."""
     training: dict[str, dict[int, Step]] = {}
     for step in debugger.tape[: debugger.cursor]:
@@ -42,7 +41,7 @@ def _trains(debugger: Debugger, step: Step) -> bool:
     return np.any(np.asarray(mode)).item() and np.all(np.asarray(ratio) != 0).item()
 
 
-def output_cases(debugger: Debugger) -> Iterator[Case]:
+def diagnose_outputs(debugger: Debugger) -> Iterator[Diagnosis]:
     """Of a finished run: outputs that are empty or ignore the inputs, where that began."""
     root = debugger.machine.root
     outputs = {n: cell for n in root.graph.output_names if (cell := root.bindings.get(n))}
@@ -57,16 +56,16 @@ def output_cases(debugger: Debugger) -> Iterator[Case]:
             began.setdefault(start, []).append(f"'{name}'")
     for (step, state, reason), names in began.items():
         noun = "the output" if len(names) == 1 else "each of the outputs"
-        case = _warning(step, f"{noun} {listed(names, 3)} {state}: {reason}")
+        diagnosis = _warning(step, f"{noun} {listed(names, 3)} {state}: {reason}")
         shapes = ((cell, cell.shape or ()) for cell in step.outputs)
-        empty = [Lead(cell, "size", shape.index(0)) for cell, shape in shapes if 0 in shape]
-        yield case.traced(debugger, empty[:1])
+        empty = [Quantity(cell, "size", shape.index(0)) for cell, shape in shapes if 0 in shape]
+        yield diagnosis.traced(debugger, empty[:1])
 
 
 def _empty_since(debugger: Debugger, cell: Cell) -> tuple[Step, str, str] | None:
     """An empty input, or a stored placeholder, is empty on purpose."""
-    chain = copies(Lead(cell, "size", (cell.shape or ()).index(0)), debugger.read)
-    first = [lead.cell for lead in chain if lead.aspect == "size"][-1]
+    chain = copies(Quantity(cell, "size", (cell.shape or ()).index(0)), debugger.read)
+    first = [quantity.cell for quantity in chain if quantity.aspect == "size"][-1]
     while first.step and (
         empty := [source for source in first.sources[:1] if 0 in (source.shape or ())]
     ):
@@ -90,7 +89,7 @@ class _Flow:
             is_fed = not self._live.isdisjoint([*step.inputs, *_results(step)])
             for cell in step.outputs if is_fed else ():
                 if cell.step is step and (
-                    reason := self._cut(Site(step, cell, debugger.read, cell.sources))
+                    reason := self._cut(TracedStep(step, cell, debugger.read, cell.sources))
                 ):
                     self._cuts[cell] = reason
                 elif cell is not OMITTED and (cell.step is step or self._is_steered(step)):
@@ -102,10 +101,10 @@ class _Flow:
     def _is_steered(self, step: Step) -> bool:
         return bool(step.node.subgraphs) or any(cell.step is None for cell in step.outputs)
 
-    def _cut(self, site: Site) -> str | None:
+    def _cut(self, traced: TracedStep) -> str | None:
         """Why a node's result does not depend on the live values that it reads."""
-        inputs = site.inputs
-        match site.op:
+        inputs = traced.inputs
+        match traced.op:
             case op if op in SHAPE_READERS | SHAPED_LIKE:
                 return f"it takes only the shape of '{inputs[0].name}'"
             case "CastLike" if inputs[0] not in self._live:
@@ -113,20 +112,20 @@ class _Flow:
             case "Mul" | "MatMul" | "Conv" | "Gemm":
                 fixed = [slot for slot in (0, 1) if inputs[slot] not in self._live]
                 for slot in fixed if self._live.isdisjoint(inputs[2:]) else ():
-                    factor = site.tensor(slot)
+                    factor = traced.tensor(slot)
                     if factor.size and not factor.flat[0] and not factor.any():
                         return f"it multiplies by '{inputs[slot].name}', which is all 0"
             case "Sub" if inputs[0] is inputs[1]:
                 return f"it subtracts '{inputs[0].name}' from itself"
             case "Where" if inputs[0] not in self._live:
-                condition = site.tensor(0)
+                condition = traced.tensor(0)
                 chosen = [inputs[1]] * bool(condition.any()) + [inputs[2]] * (not condition.all())
                 if self._live.isdisjoint(chosen):
                     return f"its condition '{inputs[0].name}' always chooses a constant"
             case "Softmax" | "LogSoftmax" | "ArgMax" | "ArgMin" | "LayerNormalization":
-                axis = site.attribute("axis", 0 if site.op.startswith("Arg") else -1)
-                sizes = site.shape(0)[axis:]
-                if sizes[:1] == (1,) and (site.op.startswith("Arg") or set(sizes) == {1}):
+                axis = traced.attribute("axis", 0 if traced.op.startswith("Arg") else -1)
+                sizes = traced.shape(0)[axis:]
+                if sizes[:1] == (1,) and (traced.op.startswith("Arg") or set(sizes) == {1}):
                     return f"axis {axis} of '{inputs[0].name}' has size 1"
         return None
 
@@ -147,9 +146,9 @@ class _Flow:
         cell, step = output, output.step
         while cell.step:
             step = cell.step
-            if is_source(cell) or not cell.sources:
+            if cell.is_source or not cell.sources:
                 break
-            cell = max(cell.sources, key=lambda c: (not is_source(c), np.prod(c.shape or 0)))
+            cell = max(cell.sources, key=lambda c: (not c.is_source, np.prod(c.shape or 0)))
         return step, state, "it is made from constants alone, as happens to a value that was traced"
 
 
@@ -157,6 +156,6 @@ def _results(step: Step) -> list[Cell]:
     return list(step.frame.results) if step.is_return else []
 
 
-def _warning(step: Step, message: str, advice: str | None = None) -> Case:
+def _warning(step: Step, message: str, advice: str | None = None) -> Diagnosis:
     finding = finding_at(step.node, "suspicious", message, path=step.scope.path)
-    return Case(replace(finding, severity="warning", advice=advice), step)
+    return Diagnosis(replace(finding, severity="warning", advice=advice), step)

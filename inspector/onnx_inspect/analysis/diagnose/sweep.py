@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from onnx_inspect.analysis.diagnose.case import Case
+from onnx_inspect.analysis.diagnose.backtrace.follow import Blame, Origin
+from onnx_inspect.analysis.diagnose.batch_rows import row_finding
 from onnx_inspect.analysis.diagnose.causes import ends_of, symbol_of
-from onnx_inspect.analysis.diagnose.findings import explain, investigate, run_through, sourced
-from onnx_inspect.analysis.diagnose.rows import row_finding
-from onnx_inspect.analysis.diagnose.trail import Blame, Origin
+from onnx_inspect.analysis.diagnose.diagnosis import Diagnosis
+from onnx_inspect.analysis.diagnose.findings import diagnoses_of, explain, run_through, sourced
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
+from onnx_inspect.inputs.dimensions import Dimensions
 from onnx_inspect.inputs.feed import Feed, make_feed
-from onnx_inspect.inputs.layout import Layout
 from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.inputs.variations import Variation, variations
 from onnx_inspect.progress import tick
@@ -88,32 +88,32 @@ def _precedence(finding: Finding) -> int:
 
 
 def _symbols(debugger: Debugger, origins: Sequence[Origin]) -> list[str]:
-    symbols = (symbol_of(debugger, origin.lead) for origin in origins)
+    symbols = (symbol_of(debugger, origin.quantity) for origin in origins)
     return list(dict.fromkeys(filter(None, symbols)))
 
 
 def _at_baked_sizes(debugger: Debugger, others: Sequence[Variation]) -> Iterator[Variation]:
     """If a constant stands where the data has a free size, the model may work at that one."""
-    faults = [case for case in investigate(debugger) if case.finding.is_fault]
+    faults = [diagnosis for diagnosis in diagnoses_of(debugger) if diagnosis.finding.is_fault]
     size = _baked_size(debugger, faults[0]) if faults else None
     if not isinstance(size, int) or not 0 < size <= _LARGEST_BAKED:
         return
-    for symbol in _symbols(debugger, ends_of(faults[0].trails))[:2]:
+    for symbol in _symbols(debugger, ends_of(faults[0].backtraces))[:2]:
         like = [other for other in others if other.changes.keys() == {symbol}]
         if like and all(other.changes[symbol] != size for other in like):
             dims = {**like[0].request.dims, symbol: size}
             yield Variation({symbol: size}, replace(like[0].request, dims=dims))
 
 
-def _baked_size(debugger: Debugger, fault: Case) -> object:
+def _baked_size(debugger: Debugger, fault: Diagnosis) -> object:
     """The number that the model states or, failing that, the size that it declares."""
-    for origin in ends_of(fault.trails):
-        lead, is_stated = origin.lead, origin.blame in (Blame.STATED, Blame.STORED)
+    for origin in ends_of(fault.backtraces):
+        quantity, is_stated = origin.quantity, origin.blame in (Blame.STATED, Blame.STORED)
         # A node that did something of note stands for a size only if it set the size itself.
-        if is_stated and lead.aspect == "size" and (origin.is_same or not origin.act):
-            return (lead.cell.shape or ())[lead.at]
-        if is_stated and lead.aspect == "element" and not origin.act:
-            return np.asarray(debugger.read(lead.cell)).item(lead.at)
+        if is_stated and quantity.aspect == "size" and (origin.is_same or not origin.act):
+            return (quantity.cell.shape or ())[quantity.at]
+        if is_stated and quantity.aspect == "element" and not origin.act:
+            return np.asarray(debugger.read(quantity.cell)).item(quantity.at)
     if not fault.claim or not fault.step:
         return None
     name, declared = fault.claim
@@ -149,7 +149,7 @@ class _Sweeper:
         self.trials: list[Trial] = []
         self._findings: list[Finding] = []
         self._told: set[tuple[str | None, ...]] = set()
-        self._batch = Layout(job.revision).sure_batch_axes
+        self._batch = Dimensions(job.revision).sure_batch_axes
         self._headroom: list[tuple[Variation, Mapping[str, int], dict[str, int]]] = []
 
     @property
@@ -203,8 +203,10 @@ class _Sweeper:
             found += sourced(self.job.revision, [mixing] if mixing else [])
             self._batch = {}
         symbols = {
-            (case.finding.kind, case.finding.node_id): _symbols(debugger, ends_of(case.trails))
-            for case in (investigate(debugger) if fault else ())
+            (diagnosis.finding.kind, diagnosis.finding.node_id): _symbols(
+                debugger, ends_of(diagnosis.backtraces)
+            )
+            for diagnosis in (diagnoses_of(debugger) if fault else ())
         }
         earlier = set(self._told)
         for finding in found:

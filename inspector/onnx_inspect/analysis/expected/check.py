@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from onnx_inspect.analysis.expected.messages import mismatch, unchecked_outputs, warnings
 from onnx_inspect.analysis.expected.pairing import UNRELATED, Pair, Pairing, squeezed
-from onnx_inspect.analysis.expected.report import ExpectedReport, SavedArray, Status
-from onnx_inspect.analysis.expected.wording import mismatch, unchecked_outputs, warnings
-from onnx_inspect.analysis.recording import Place, Recording, ancestry
+from onnx_inspect.analysis.expected.report import ArrayStatus, ExpectedReport, SavedArray
+from onnx_inspect.analysis.recording import RecordedValue, Recording, ancestry
 from onnx_inspect.errors import InspectError
 from onnx_inspect.numerics.policy import (
     MODEL,
@@ -18,7 +18,7 @@ from onnx_inspect.numerics.policy import (
 from onnx_inspect.progress import tick
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Cell
-from onnx_inspect.tensors.likeness import is_telling
+from onnx_inspect.tensors.similarity import is_distinctive
 from onnx_inspect.tensors.values import Value, is_numbers
 from onnx_inspect.text import listed
 
@@ -107,7 +107,7 @@ class _Matching:
                     self.pairs[name] = pair
                     self.agreed.add(name)
                     self.remarks.pop(name, None)
-                    if is_telling(pair.saved):
+                    if is_distinctive(pair.saved):
                         self.cleared |= ancestry([pair.place.cell], self.cleared)
 
     def _agrees(self, name: str, pair: Pair) -> bool:
@@ -154,7 +154,7 @@ class _Matching:
         """In order, where as many arrays as outputs are left with some sizes. Or one of each."""
         names = [name for name in names if name not in self.remarks and not self.alike[name]]
         arrays: defaultdict[tuple[int, ...], list[str]] = defaultdict(list)
-        places: defaultdict[tuple[int, ...], list[Place]] = defaultdict(list)
+        places: defaultdict[tuple[int, ...], list[RecordedValue]] = defaultdict(list)
         for name in names:
             arrays[_sizes(self.saved[name])].append(name)
         for place, value in self.run.values() if names else ():
@@ -174,7 +174,7 @@ class _Matching:
         matched = sorted(self.pairs.items(), key=lambda item: item[1].place.time)
         arrays = []
         for name, pair in matched:
-            status: Status = "agrees" if name in self.agreed else "differs"
+            status: ArrayStatus = "agrees" if name in self.agreed else "differs"
             if status == "differs" and pair.place.cell in drawn and not pair.difference.clash:
                 status = "random"
             node = pair.place.step.node if pair.place.step else None
@@ -215,7 +215,7 @@ class _Matching:
 
 def _is_varied(value: Value) -> bool:
     """Zeros, ones and masks would match some value by chance."""
-    return is_telling(value) or (is_numbers(value) and len(np.unique(value)) > 2)
+    return is_distinctive(value) or (is_numbers(value) and len(np.unique(value)) > 2)
 
 
 def _sizes(value: Value) -> tuple[int, ...]:

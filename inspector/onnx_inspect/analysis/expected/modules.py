@@ -4,9 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 
-from onnx_inspect.analysis.recording import Place, Recording
+from onnx_inspect.analysis.recording import RecordedValue, Recording
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.source import name_scopes
+from onnx_inspect.model.source_lines import name_scopes
 
 # The hook in the docs adds "#2" for a second call, and "[0]" or "[key]" for one of several results.
 _SAVED_NAME = re.compile(r"(.*?)(#\d+)?(\[[^\]]*\])*", re.DOTALL)
@@ -21,13 +21,13 @@ class Modules:
         self._repeated = {match[1] for match in parsed.values() if match[2]}
         known = set(self._paths.values())
         self._of = {node.id: _modules_of(node, known) for node in run.job.revision.nodes()}
-        self._inside: defaultdict[str, list[Place]] = defaultdict(list)
-        for place in run.places:
+        self._inside: defaultdict[str, list[RecordedValue]] = defaultdict(list)
+        for place in run.recorded_values:
             for module in self._of.get(place.step.node.id, ()) if place.step else ():
                 self._inside[module].append(place)
         self._saved_prefix, self._model_prefix = _prefixes(known, self._inside.keys())
 
-    def results(self, name: str) -> list[Place]:
+    def results(self, name: str) -> list[RecordedValue]:
         """The values that leave the module."""
         module = self._module(name)
         inside = self._inside.get(module, [])
@@ -50,7 +50,7 @@ class Modules:
         is_inside = path.startswith(self._saved_prefix)
         return self._model_prefix + path.removeprefix(self._saved_prefix) if is_inside else ""
 
-    def _leaves(self, place: Place, module: str) -> bool:
+    def _leaves(self, place: RecordedValue, module: str) -> bool:
         assert place.step
         graph = place.step.scope.graph
         readers = graph.consumers.get(place.name, ())

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onnx_inspect.analysis.expected.modules import Modules
-from onnx_inspect.analysis.expected.report import How
-from onnx_inspect.analysis.recording import Place, Recording
+from onnx_inspect.analysis.expected.report import MatchedBy
+from onnx_inspect.analysis.recording import RecordedValue, Recording
 from onnx_inspect.numerics.judge import Agreement, Noise, judge
 from onnx_inspect.numerics.policy import (
     Policy,
@@ -17,7 +17,7 @@ from onnx_inspect.numerics.policy import (
 )
 from onnx_inspect.run.tape import Cell
 from onnx_inspect.tensors.difference import Difference
-from onnx_inspect.tensors.likeness import distance
+from onnx_inspect.tensors.similarity import distance
 from onnx_inspect.tensors.values import Tensor, Value, is_numbers
 
 # Values that are farther apart than this say nothing by which is the closer.
@@ -28,8 +28,8 @@ UNRELATED = 0.5
 class Pair:
     """A value of the run, set against a saved array."""
 
-    place: Place
-    how: How
+    place: RecordedValue
+    how: MatchedBy
     saved: Value  # In the value's layout.
     layout: str | None
     agreement: Agreement  # Without noise, and with the model's value first.
@@ -47,8 +47,8 @@ class Pairing:
     def __init__(self, run: Recording, saved: Mapping[str, Value], policy: Policy) -> None:
         self._run, self._saved, self._policy = run, saved, policy
         self.modules = Modules(run, saved)
-        self._named: defaultdict[str, list[Place]] = defaultdict(list)
-        for place in run.places:
+        self._named: defaultdict[str, list[RecordedValue]] = defaultdict(list)
+        for place in run.recorded_values:
             self._named[place.name].append(place)
 
     def by_name(self, name: str) -> list[Pair]:
@@ -57,7 +57,7 @@ class Pairing:
         graph = run.job.revision.graph
         named = [run.main[name]] if name in run.main else self._named.get(name, [])
         if name in graph.weights and not named:
-            named = [Place(name, Cell(name, graph.weights[name].array))]
+            named = [RecordedValue(name, Cell(name, graph.weights[name].array))]
         if name not in (*graph.input_names, *graph.output_names):
             results = self.modules.results(name)
             if pairs := self._pairs(results, "module", saved):
@@ -71,22 +71,22 @@ class Pairing:
         saved = self._saved[name]
         if not is_numbers(saved):
             return []
-        near = (self._run.lookalikes.near(array) for array, _ in _layouts(saved))
+        near = (self._run.similar.near(array) for array, _ in _layouts(saved))
         return self._pairs(dict.fromkeys(p for places in near for p in places), "value", saved)
 
-    def among(self, places: Iterable[Place], how: How, name: str) -> list[Pair]:
+    def among(self, places: Iterable[RecordedValue], how: MatchedBy, name: str) -> list[Pair]:
         return self._pairs(places, how, self._saved[name])
 
-    def judge(self, place: Place, saved: Value, noise: Noise | None = None) -> Agreement:
+    def judge(self, place: RecordedValue, saved: Value, noise: Noise | None = None) -> Agreement:
         is_output = place.is_main and place.name in self._run.job.revision.graph.output_names
         policy = replace(self._policy, by_channel=is_output)
         return judge(saved, self._run.read(place), policy, noise, same_type=False).swapped()
 
-    def _pairs(self, places: Iterable[Place], how: How, saved: Value) -> list[Pair]:
+    def _pairs(self, places: Iterable[RecordedValue], how: MatchedBy, saved: Value) -> list[Pair]:
         pairs = (self._closest_layout(place, how, saved) for place in places)
         return _ranked([pair for pair in pairs if pair])
 
-    def _closest_layout(self, place: Place, how: How, saved: Value) -> Pair | None:
+    def _closest_layout(self, place: RecordedValue, how: MatchedBy, saved: Value) -> Pair | None:
         value = self._run.read(place)
         if not isinstance(value, np.ndarray) or not isinstance(saved, np.ndarray):
             return self._pair(place, how, saved, None) if how == "name" else None
@@ -102,7 +102,7 @@ class Pairing:
                     pairs.append(pair)
         return min(pairs, key=lambda pair: min(pair.distance, UNRELATED), default=None)
 
-    def _pair(self, place: Place, how: How, saved: Value, layout: str | None) -> Pair:
+    def _pair(self, place: RecordedValue, how: MatchedBy, saved: Value, layout: str | None) -> Pair:
         value = self._run.read(place)
         agreement = self.judge(place, saved)
         found = agreement.difference

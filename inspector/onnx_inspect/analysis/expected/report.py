@@ -6,9 +6,9 @@ from typing import Any, Literal
 from onnx_inspect.findings import Report
 from onnx_inspect.tensors.difference import Difference
 
-Status = Literal["agrees", "differs", "random", "unmatched"]
+ArrayStatus = Literal["agrees", "differs", "random", "unmatched"]
 # From the surest to the least sure.
-How = Literal["name", "module", "value", "likeness", "shape"]
+MatchedBy = Literal["name", "module", "value", "likeness", "shape"]
 
 
 @dataclass(frozen=True)
@@ -16,10 +16,10 @@ class SavedArray:
     """One saved array, and the model's value that stands for it. The model's side comes first."""
 
     name: str
-    status: Status
+    status: ArrayStatus
     value: str | None = None
     node: str | None = None
-    matched_by: How | None = None
+    matched_by: MatchedBy | None = None
     layout: str | None = None  # How the array had to be rearranged.
     difference: Difference | None = None
     remark: str | None = None
@@ -36,7 +36,7 @@ class ExpectedReport(Report):
 
     arrays: tuple[SavedArray, ...] = ()
 
-    def having(self, status: Status) -> list[SavedArray]:
+    def having(self, status: ArrayStatus) -> list[SavedArray]:
         return [array for array in self.arrays if array.status == status]
 
     def to_json(self) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import networkx as nx
 
-from onnx_inspect.analysis.diagnose.findings import investigate
+from onnx_inspect.analysis.diagnose.findings import diagnoses_of
 from onnx_inspect.analysis.reduce.crop import cropped
-from onnx_inspect.analysis.reduce.pieces import Cutter
+from onnx_inspect.analysis.reduce.cutter import Cutter
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Reason, Report
 from onnx_inspect.model.graph import Graph, Node
@@ -27,8 +27,14 @@ _MOST_TRIALS = 300
 def smallest(debugger: Debugger, fault: Finding, examine: Examine) -> tuple[Job, Finding]:
     """A small job, and its own form of the fault. The debugger has run the whole model."""
     reproducer = _Reproducer(fault, examine)
-    cases = (case for case in investigate(debugger) if case.finding.node_id == fault.node_id)
-    claim = next((case.claim for case in cases if case.finding.kind == fault.kind), None)
+    diagnoses = (
+        diagnosis
+        for diagnosis in diagnoses_of(debugger)
+        if diagnosis.finding.node_id == fault.node_id
+    )
+    claim = next(
+        (diagnosis.claim for diagnosis in diagnoses if diagnosis.finding.kind == fault.kind), None
+    )
     for frame, anchor in _places(debugger, fault):
         cutter = Cutter(debugger, frame, claim)
         if job := _fewest(frame.graph, anchor, fault, cutter, reproducer):

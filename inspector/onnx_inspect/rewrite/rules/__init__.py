@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from functools import cache
 
-from onnx_inspect.rewrite.rule import Rule
+from onnx_inspect.rewrite.engine.rule import Rule
 
 
 @cache

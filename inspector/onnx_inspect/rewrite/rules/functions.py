@@ -6,10 +6,10 @@ from onnx_inspect.model.editing import renamed_graph, renumbered
 from onnx_inspect.model.function import Function
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.ops.schema import differs_between
-from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.patch import Patch
-from onnx_inspect.rewrite.rule import rule
-from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.rewrite.engine.context import Context
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.rule import rule
+from onnx_inspect.rewrite.engine.splice import Declined
 
 
 @rule(

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.rewrite.context import Context, Operand
-from onnx_inspect.rewrite.forms import (
+from onnx_inspect.rewrite.engine.context import Context, Operand
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.rule import rule
+from onnx_inspect.rewrite.engine.splice import Declined
+from onnx_inspect.rewrite.rules.builders import (
     END,
     cast,
     concat,
@@ -20,9 +23,6 @@ from onnx_inspect.rewrite.forms import (
     squeeze,
     unsqueeze,
 )
-from onnx_inspect.rewrite.patch import Patch
-from onnx_inspect.rewrite.rule import rule
-from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.shapes.size import OPEN_END, Size
 from onnx_inspect.tensors.values import INT64, DType
 

@@ -8,15 +8,15 @@ from functools import reduce
 import numpy as np
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.rewrite.context import Context, Operand
-from onnx_inspect.rewrite.forms import cast, concat, cut, ints, squeeze, unsqueeze
-from onnx_inspect.rewrite.patch import Patch
-from onnx_inspect.rewrite.rule import rule
-from onnx_inspect.rewrite.rules.repairs.baked.plan import Plan, plan_ties
-from onnx_inspect.rewrite.rules.repairs.baked.shapes import Known, Operands
-from onnx_inspect.rewrite.rules.repairs.baked.sizes import Product
-from onnx_inspect.rewrite.rules.repairs.baked.stored import Pattern
-from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.rewrite.engine.context import Context, Operand
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.rule import rule
+from onnx_inspect.rewrite.engine.splice import Declined
+from onnx_inspect.rewrite.rules.builders import cast, concat, cut, ints, squeeze, unsqueeze
+from onnx_inspect.rewrite.rules.repairs.baked.patterns import Pattern
+from onnx_inspect.rewrite.rules.repairs.baked.size_pairs import Product
+from onnx_inspect.rewrite.rules.repairs.baked.ties import Ties, plan_ties
+from onnx_inspect.rewrite.rules.repairs.baked.two_runs import TensorPair, TensorPairs
 from onnx_inspect.tensors.values import INT64, Tensor
 
 
@@ -31,15 +31,15 @@ def unbake_dims(node: Node, at: Context) -> Patch | None:
         raise Declined(reason)
     if node.id not in plan.ties:
         return None
-    reading, operands = plan.ties[node.id]
-    name, operand = node.inputs[reading.input], operands[reading.input]
+    candidate, operands = plan.ties[node.id]
+    name, operand = node.inputs[candidate.input], operands[candidate.input]
     assert operand
-    sizes = {position: _computed(at, node, operands, tie, plan) for position, tie in reading.ties}
+    sizes = {position: _computed(at, node, operands, tie, plan) for position, tie in candidate.ties}
     inputs: list[Operand] = list(node.inputs)
-    if reading.pattern:
-        inputs[reading.input] = _resized(at, name, reading.pattern, sizes)
+    if candidate.pattern:
+        inputs[candidate.input] = _resized(at, name, candidate.pattern, sizes)
     else:
-        inputs[reading.input] = _spliced(at, name, operand, sizes)
+        inputs[candidate.input] = _spliced(at, name, operand, sizes)
     for dim, size in plan.traced.items():
         at.was_right_at(dim, size)
     at.doubt(*plan.doubts)
@@ -50,7 +50,7 @@ def unbake_dims(node: Node, at: Context) -> Patch | None:
     return at.replace(node, *at.copy(node, *inputs))
 
 
-def _computed(at: Context, node: Node, operands: Operands, tie: Product, plan: Plan) -> str:
+def _computed(at: Context, node: Node, operands: TensorPairs, tie: Product, plan: Ties) -> str:
     """A size as a vector of one element, read from the node's own data where that has it."""
 
     def axis_of(name: str, axis: int) -> str:
@@ -63,7 +63,7 @@ def _computed(at: Context, node: Node, operands: Operands, tie: Product, plan: P
     return size if tie.coefficient == 1 else at.op("Mul", size, ints([tie.coefficient]))
 
 
-def _spliced(at: Context, name: str, known: Known, sizes: dict[int, str]) -> Operand:
+def _spliced(at: Context, name: str, known: TensorPair, sizes: dict[int, str]) -> Operand:
     """An integer tensor with other values at some positions."""
     tied = {i: s if known.dtype == INT64 else cast(at, s, known.dtype) for i, s in sizes.items()}
     if not known.shape:

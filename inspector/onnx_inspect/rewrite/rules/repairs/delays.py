@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.traits import SHAPE_READERS
-from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.forms import (
+from onnx_inspect.rewrite.engine.context import Context
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.rule import rule
+from onnx_inspect.rewrite.engine.splice import Declined
+from onnx_inspect.rewrite.rules.builders import (
     END,
     concat,
     cut,
@@ -15,9 +18,6 @@ from onnx_inspect.rewrite.forms import (
     rank_of,
     slice_bounds,
 )
-from onnx_inspect.rewrite.patch import Patch
-from onnx_inspect.rewrite.rule import rule
-from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.shapes.size import OPEN_END, Size
 from onnx_inspect.text import counted
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.rewrite.context import Context, Operand
-from onnx_inspect.rewrite.forms import cast
-from onnx_inspect.rewrite.patch import Patch
-from onnx_inspect.rewrite.rule import INITIALIZER, Rule, rule
+from onnx_inspect.rewrite.engine.context import Context, Operand
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.rule import INITIALIZER, Rule, rule
+from onnx_inspect.rewrite.engine.splice import Declined
+from onnx_inspect.rewrite.rules.builders import cast
 from onnx_inspect.rewrite.rules.repairs.type_choice import need_convertible
 from onnx_inspect.rewrite.rules.repairs.type_plan import Mend, plan_types
-from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.tensors.values import DTYPES, TYPE_CODES, DType, is_float
 
 

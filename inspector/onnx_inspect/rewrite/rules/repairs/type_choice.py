@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.rewrite.engine.splice import Declined
 from onnx_inspect.tensors.values import FLOAT32, DType, dtype_name, is_float, is_integer
 from onnx_inspect.text import listed
 

@@ -4,6 +4,7 @@ from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from onnx_inspect.cache import cached_while_alive
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
@@ -12,9 +13,8 @@ from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import TENSOR_TYPES, formal_at, schema_of
 from onnx_inspect.ops.traits import CONTROL_FLOW, OVERFLOWING, WRAPPING
 from onnx_inspect.progress import tick
-from onnx_inspect.remembering import remembered
+from onnx_inspect.rewrite.engine.splice import Declined
 from onnx_inspect.rewrite.rules.repairs.type_choice import Firmness, Typed, choose, need_convertible
-from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.tensors.values import DTYPES, FLOAT32, DType, is_float
 
 
@@ -31,7 +31,7 @@ class Mend:
 _Known = ChainMap[str, Typed | None]
 
 
-@remembered
+@cached_while_alive
 def plan_types(revision: Revision) -> Mapping[int, Mend]:
     """What to do at each node, by its id."""
     planner, graph = _Planner(revision), revision.graph

@@ -4,10 +4,10 @@ import ml_dtypes
 import numpy as np
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.patch import Patch
-from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
-from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.rewrite.engine.context import Context
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.splice import Declined
+from onnx_inspect.rewrite.rules.simplify.common import simplifies
 from onnx_inspect.tensors.values import (
     DTYPES,
     TYPE_CODES,

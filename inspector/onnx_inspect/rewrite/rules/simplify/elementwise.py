@@ -1,10 +1,10 @@
-"""Stretches of elementwise nodes, which do not care how their tensor is laid out."""
+"""Chains of elementwise nodes, which do not care how their tensor is laid out."""
 
 from dataclasses import dataclass
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.traits import ELEMENTWISE
-from onnx_inspect.rewrite.context import Context
+from onnx_inspect.rewrite.engine.context import Context
 
 # A CastLike need not have the shape of its second input.
 _ELEMENTWISE = ELEMENTWISE - {"CastLike"}
@@ -13,7 +13,7 @@ _MOST_NODES = 16
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Chain:
     """Nodes in running order, which read only scalars and the output of `start`."""
 
     start: Node
@@ -27,8 +27,8 @@ class Stretch:
         return names[self.nodes[-1].outputs[0]]
 
 
-def stretch_before(end: Node, at: Context, *starts: str) -> Stretch | None:
-    """The stretch from one of the operators `starts` to `end`, if nothing else reads from it."""
+def chain_before(end: Node, at: Context, *starts: str) -> Chain | None:
+    """The chain from one of the operators `starts` to `end`, if nothing else reads from it."""
     nodes: dict[str, Node] = {}
     found: dict[str, Node] = {}
 
@@ -56,4 +56,4 @@ def stretch_before(end: Node, at: Context, *starts: str) -> Stretch | None:
         if not inside.issuperset(reader.id for reader in at.readers(name)):
             return None
     (start,) = found.values()
-    return Stretch(start, tuple(nodes.values()))
+    return Chain(start, tuple(nodes.values()))

@@ -11,10 +11,10 @@ from onnx_inspect.ops.operation import Operation
 from onnx_inspect.ops.registry import built_in_kernel
 from onnx_inspect.ops.schema import find_schema
 from onnx_inspect.ops.traits import SHAPE_READERS
-from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.patch import Patch
-from onnx_inspect.rewrite.rules.simplify.patterns import MAX_GROWTH, simplifies
-from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.rewrite.engine.context import Context
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.splice import Declined
+from onnx_inspect.rewrite.rules.simplify.common import MAX_GROWTH, simplifies
 from onnx_inspect.shapes.elements import SIZE_OPS
 from onnx_inspect.shapes.facts import Facts
 from onnx_inspect.tensors.values import Tensor, is_float

@@ -6,16 +6,16 @@ from itertools import groupby
 import numpy as np
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.rewrite.context import Context, Operand
-from onnx_inspect.rewrite.forms import ints
-from onnx_inspect.rewrite.patch import Patch
-from onnx_inspect.rewrite.rules.simplify.elementwise import stretch_before
-from onnx_inspect.rewrite.rules.simplify.patterns import (
+from onnx_inspect.rewrite.engine.context import Context, Operand
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.splice import Declined
+from onnx_inspect.rewrite.rules.builders import ints
+from onnx_inspect.rewrite.rules.simplify.common import (
     needing,
     require_sole_use,
     simplifies,
 )
-from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.rewrite.rules.simplify.elementwise import chain_before
 from onnx_inspect.shapes.facts import numbers
 from onnx_inspect.shapes.operands import Unproved
 from onnx_inspect.shapes.rules.slicing import cuts
@@ -30,8 +30,8 @@ _Cut = tuple[int, ...]  # Start, end and step.
 )
 def merge_transposes(node: Node, at: Context) -> Patch | None:
     source, first = node.inputs[0], at.producer(node.inputs[0], "Transpose")
-    if not first and (stretch := stretch_before(node, at, "Transpose")):
-        first, source = stretch.start, stretch.rebuilt(at)
+    if not first and (chain := chain_before(node, at, "Transpose")):
+        first, source = chain.start, chain.rebuilt(at)
     elif first:
         source = first.inputs[0]
     with needing("the order of its axes"):

@@ -6,16 +6,16 @@ import numpy as np
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.rewrite.context import Context, Operand
-from onnx_inspect.rewrite.patch import Patch
-from onnx_inspect.rewrite.rules.simplify.patterns import (
+from onnx_inspect.rewrite.engine.context import Context, Operand
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.splice import Declined
+from onnx_inspect.rewrite.rules.simplify.common import (
     MAX_GROWTH,
     needing,
     require_sole_use,
     simplifies,
     with_constant,
 )
-from onnx_inspect.rewrite.splice import Declined
 from onnx_inspect.shapes.size import broadcast
 from onnx_inspect.tensors.values import Tensor, dtype_name, is_float, limits_of
 

@@ -5,10 +5,10 @@ from itertools import islice
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.traits import ARRANGING, BROADCASTING, VIEWS
-from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.patch import Patch
-from onnx_inspect.rewrite.rules.simplify.patterns import needing, simplifies, with_constant
-from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.rewrite.engine.context import Context
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.splice import Declined
+from onnx_inspect.rewrite.rules.simplify.common import needing, simplifies, with_constant
 from onnx_inspect.shapes.operands import Unproved
 from onnx_inspect.shapes.rules.slicing import cuts
 from onnx_inspect.shapes.size import broadcast

@@ -2,16 +2,16 @@
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.traits import REDUCTIONS, VIEWS
-from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.forms import ints
-from onnx_inspect.rewrite.patch import Patch
-from onnx_inspect.rewrite.rules.simplify.elementwise import stretch_before
-from onnx_inspect.rewrite.rules.simplify.patterns import (
+from onnx_inspect.rewrite.engine.context import Context
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.splice import Declined
+from onnx_inspect.rewrite.rules.builders import ints
+from onnx_inspect.rewrite.rules.simplify.common import (
     needing,
     require_sole_use,
     simplifies,
 )
-from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.rewrite.rules.simplify.elementwise import chain_before
 from onnx_inspect.shapes.operands import Unproved
 
 
@@ -53,9 +53,9 @@ def merge_reshapes(node: Node, at: Context) -> Patch | None:
 
 @simplifies("merge-reshapes", "Reshape")
 def merge_reshapes_around_elementwise(node: Node, at: Context) -> Patch | None:
-    if not _ignores_input_shape(node, at) or not (stretch := stretch_before(node, at, *VIEWS)):
+    if not _ignores_input_shape(node, at) or not (chain := chain_before(node, at, *VIEWS)):
         return None
-    return at.replace(node, *at.copy(node, stretch.rebuilt(at), node.inputs[1]))
+    return at.replace(node, *at.copy(node, chain.rebuilt(at), node.inputs[1]))
 
 
 @simplifies(

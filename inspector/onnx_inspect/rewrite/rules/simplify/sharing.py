@@ -8,11 +8,11 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import schema_of
 from onnx_inspect.ops.traits import COMMUTATIVE, RANDOM
-from onnx_inspect.rewrite.context import Context, Subject
-from onnx_inspect.rewrite.patch import Patch
-from onnx_inspect.rewrite.rule import weight_rule
-from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
-from onnx_inspect.rewrite.splice import Declined
+from onnx_inspect.rewrite.engine.context import Context, Subject
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.rule import weight_rule
+from onnx_inspect.rewrite.engine.splice import Declined
+from onnx_inspect.rewrite.rules.simplify.common import simplifies
 from onnx_inspect.shapes.elements import SIZE_OPS
 
 # Large weights are read in full only where this many of their elements agree.

@@ -7,10 +7,10 @@ from itertools import takewhile
 import numpy as np
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.rewrite.context import Context, Operand
-from onnx_inspect.rewrite.forms import ints
-from onnx_inspect.rewrite.patch import Patch
-from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
+from onnx_inspect.rewrite.engine.context import Context, Operand
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.rules.builders import ints
+from onnx_inspect.rewrite.rules.simplify.common import simplifies
 from onnx_inspect.shapes.elements import SIZE_OPS
 from onnx_inspect.shapes.facts import numbers
 from onnx_inspect.shapes.size import Size

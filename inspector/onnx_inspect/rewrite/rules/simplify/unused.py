@@ -2,10 +2,10 @@
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.rewrite.context import Context
-from onnx_inspect.rewrite.patch import Patch
-from onnx_inspect.rewrite.rule import weight_rule
-from onnx_inspect.rewrite.rules.simplify.patterns import simplifies
+from onnx_inspect.rewrite.engine.context import Context
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.rule import weight_rule
+from onnx_inspect.rewrite.rules.simplify.common import simplifies
 
 
 @simplifies(

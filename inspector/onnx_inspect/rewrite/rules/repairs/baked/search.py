@@ -1,4 +1,4 @@
-"""One walk over a model that keeps alive every story of its constants that still fits."""
+"""One walk over a model that keeps every hypothesis about its constants that still fits."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -16,40 +16,48 @@ from onnx_inspect.ops.traits import (
     role_of,
 )
 from onnx_inspect.progress import tick
-from onnx_inspect.rewrite.rule import SEARCHING
-from onnx_inspect.rewrite.rules.repairs.baked.readings import (
+from onnx_inspect.rewrite.engine.rule import SEARCHING
+from onnx_inspect.rewrite.rules.repairs.baked.candidates import (
     LITERAL,
+    Candidate,
     Pairs,
-    Reading,
-    readings,
+    candidates,
     resizings,
 )
-from onnx_inspect.rewrite.rules.repairs.baked.shapes import Conflict, Known, Operands
-from onnx_inspect.rewrite.rules.repairs.baked.sizes import Equation, Size, factored, fixed, solved
-from onnx_inspect.rewrite.rules.repairs.baked.steps import Key, Step, Steps, truth
-from onnx_inspect.rewrite.rules.repairs.baked.stored import pattern_of
+from onnx_inspect.rewrite.rules.repairs.baked.flat_graph import FlatGraph, FlatNode, Key, truth
+from onnx_inspect.rewrite.rules.repairs.baked.patterns import pattern_of
+from onnx_inspect.rewrite.rules.repairs.baked.size_pairs import (
+    Equation,
+    SizePair,
+    factored,
+    fixed,
+    solved,
+)
+from onnx_inspect.rewrite.rules.repairs.baked.two_runs import Conflict, TensorPair, TensorPairs
 
-_MOST_STORIES = 200
+_MOST_HYPOTHESES = 200
 _MOVERS = ARRANGING - {"Concat", "Expand", "Tile"} | {"Cast"}
 _LAYERS = (PRODUCTS | NORMALIZATIONS) - SOFTMAXES - ATTENTION - {"Einsum"}
 
 
 @dataclass(frozen=True)
-class Story:
-    """One reading of each step so far, and what follows from that.
+class Hypothesis:
+    """One candidate of each step so far, and what follows from that.
 
-    `sources` tells where each varying size is first seen. `rivals` holds, by step, the readings
-    of stories that were as good as this one and came to the same.
+    `sources` tells where each varying size is first seen. `rivals` holds, by step, the candidates
+    of hypotheses that were as good as this one and came to the same.
     """
 
-    live: Mapping[Key, Known]
-    sources: Mapping[Size, tuple[Key, int]]
-    chosen: Mapping[Step, tuple[Reading, Operands]] = field(default_factory=dict)
-    rivals: Mapping[Step, Reading] = field(default_factory=dict)
+    live: Mapping[Key, TensorPair]
+    sources: Mapping[SizePair, tuple[Key, int]]
+    chosen: Mapping[FlatNode, tuple[Candidate, TensorPairs]] = field(default_factory=dict)
+    rivals: Mapping[FlatNode, Candidate] = field(default_factory=dict)
     equations: frozenset[Equation] = frozenset()
-    conflicts: tuple[Step, ...] = ()
-    stale: tuple[tuple[str, int, Size], ...] = ()  # Output axes that vary, but are declared fixed.
-    oddness: int = 0
+    conflicts: tuple[FlatNode, ...] = ()
+    stale: tuple[
+        tuple[str, int, SizePair], ...
+    ] = ()  # Output axes that vary, but are declared fixed.
+    penalty: int = 0
     joined: Pairs = frozenset()
 
     @property
@@ -59,97 +67,104 @@ class Story:
     @property
     def cost(self) -> tuple[int, int]:
         # Exporters often declare traced sizes, and hiding a size in another axis would suit those.
-        return self.oddness, len({name for name, _, _ in self.stale})
+        return self.penalty, len({name for name, _, _ in self.stale})
 
-    def reading(self, step: Step) -> Reading:
+    def candidate(self, step: FlatNode) -> Candidate:
         return self.chosen[step][0] if step in self.chosen else LITERAL
 
-    def beside(self, other: "Story") -> "Story":
-        """With the readings of an equally good story as rivals."""
+    def beside(self, other: "Hypothesis") -> "Hypothesis":
+        """With the candidates of an equally good hypothesis as rivals."""
         steps = {*self.chosen, *other.chosen}
         differing = {
-            s: other.reading(s) for s in steps if other.reading(s).ties != self.reading(s).ties
+            s: other.candidate(s)
+            for s in steps
+            if other.candidate(s).ties != self.candidate(s).ties
         }
         return replace(self, rivals={**other.rivals, **self.rivals, **differing})
 
 
-class Search:
-    """`operands` are those that each step had in the latest story."""
+class TieSearch:
+    """`operands` are those that each step had in the latest hypothesis."""
 
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, steps: FlatGraph) -> None:
         self.steps = steps
-        self.operands: dict[Step, Operands] = {}
-        self._results: dict[tuple[Hashable, Operands], Operands | None] = {}
+        self.operands: dict[FlatNode, TensorPairs] = {}
+        self._results: dict[tuple[Hashable, TensorPairs], TensorPairs | None] = {}
         self._pattern = cache(lambda key: pattern_of(steps.stored[key].array))
 
     def best(
         self,
-        inputs: Mapping[Key, Known],
-        symbols: Mapping[str, Size],
-        only: Mapping[Step, Reading] | None = None,
-    ) -> Story:
+        inputs: Mapping[Key, TensorPair],
+        symbols: Mapping[str, SizePair],
+        only: Mapping[FlatNode, Candidate] | None = None,
+    ) -> Hypothesis:
         """With `only`, those steps are read so and all others literally."""
-        stories = [_seeing(Story(inputs, {}), inputs)]
+        hypotheses = [_seeing(Hypothesis(inputs, {}), inputs)]
         for position, step in enumerate(self.steps.all):
-            tried = [[*self._continued(story, step, position, symbols, only)] for story in stories]
+            tried = [
+                [*self._continued(hypothesis, step, position, symbols, only)]
+                for hypothesis in hypotheses
+            ]
             fitting = [after for afters in tried for after in afters if after]
             if not fitting:
-                fitting = [self._after(story, step, position, ()) for story in stories]
+                fitting = [self._after(hypothesis, step, position, ()) for hypothesis in hypotheses]
                 if not all(tried):
                     fitting = [replace(s, conflicts=(*s.conflicts, step)) for s in fitting]
-            stories = _pruned(fitting)
-        best, *others = stories
+            hypotheses = _pruned(fitting)
+        best, *others = hypotheses
         for other in others:
             best = best.beside(other) if other.cost == best.cost else best
         return best
 
     def _continued(
         self,
-        story: Story,
-        step: Step,
+        hypothesis: Hypothesis,
+        step: FlatNode,
         position: int,
-        symbols: Mapping[str, Size],
-        only: Mapping[Step, Reading] | None,
-    ) -> Iterator[Story | None]:
+        symbols: Mapping[str, SizePair],
+        only: Mapping[FlatNode, Candidate] | None,
+    ) -> Iterator[Hypothesis | None]:
         """None where it loses sight of the shapes, which is no way to escape a conflict."""
 
-        def known(key: Key) -> Known | None:
-            return story.live.get(key) or self.steps.constants.get(key)
+        def known(key: Key) -> TensorPair | None:
+            return hypothesis.live.get(key) or self.steps.constants.get(key)
 
         if any(truth(known(condition)) == (not taken) for condition, taken in step.guards):
-            yield self._after(story, step, position, ())
+            yield self._after(hypothesis, step, position, ())
             return
         operands = self.operands[step] = tuple(map(known, step.inputs))
         options = (
-            self._options(story, step, operands) if only is None else [only.get(step, LITERAL)]
+            self._options(hypothesis, step, operands) if only is None else [only.get(step, LITERAL)]
         )
-        for reading in options:
+        for candidate in options:
             tick(SEARCHING, position, len(self.steps.all))
-            equations = story.equations | reading.equations
-            if len(equations) > len(story.equations) and solved(equations) is None:
+            equations = hypothesis.equations | candidate.equations
+            if len(equations) > len(hypothesis.equations) and solved(equations) is None:
                 continue
-            results = self._computed(step, reading.applied(operands))
+            results = self._computed(step, candidate.applied(operands))
             if results is None or (stale := _against_outputs(step, results, symbols)) is None:
                 continue
             if not any(results):
-                yield from [] if reading.ties else [None]
+                yield from [] if candidate.ties else [None]
                 continue
             yield replace(
-                self._after(story, step, position, results),
-                chosen={**story.chosen, step: (reading, operands)}
-                if reading.ties
-                else story.chosen,
+                self._after(hypothesis, step, position, results),
+                chosen={**hypothesis.chosen, step: (candidate, operands)}
+                if candidate.ties
+                else hypothesis.chosen,
                 equations=equations,
-                stale=(*story.stale, *stale),
-                oddness=story.oddness + reading.oddness_after(story.joined),
-                joined=reading.joined_after(story.joined),
+                stale=(*hypothesis.stale, *stale),
+                penalty=hypothesis.penalty + candidate.penalty_after(hypothesis.joined),
+                joined=candidate.joined_after(hypothesis.joined),
             )
 
-    def _options(self, story: Story, step: Step, operands: Operands) -> Iterator[Reading]:
+    def _options(
+        self, hypothesis: Hypothesis, step: FlatNode, operands: TensorPairs
+    ) -> Iterator[Candidate]:
         factors = tuple(
-            size for size, ((home, _), _) in story.sources.items() if home in step.scopes
+            size for size, ((home, _), _) in hypothesis.sources.items() if home in step.scopes
         )
-        yield from readings(step.node, operands, factors)
+        yield from candidates(step.node, operands, factors)
         for position, key in enumerate(step.inputs):
             if not (weight := self.steps.stored.get(key)) or not _may_resize(step, position):
                 continue
@@ -161,7 +176,7 @@ class Search:
             if is_striking or self._computed(step, operands) is None:
                 yield from resizings(position, weight.shape, pattern, factors)
 
-    def _computed(self, step: Step, operands: Operands) -> Operands | None:
+    def _computed(self, step: FlatNode, operands: TensorPairs) -> TensorPairs | None:
         """None at a conflict."""
         if (key := (step.kind, operands)) not in self._results:
             try:
@@ -170,14 +185,18 @@ class Search:
                 self._results[key] = None
         return self._results[key]
 
-    def _after(self, story: Story, step: Step, position: int, results: Operands) -> Story:
+    def _after(
+        self, hypothesis: Hypothesis, step: FlatNode, position: int, results: TensorPairs
+    ) -> Hypothesis:
         made = {key: known for key, known in zip(step.outputs, results, strict=False) if known}
         last_read = self.steps.last_read
-        live = {k: v for k, v in {**story.live, **made}.items() if last_read.get(k, -1) > position}
-        return _seeing(replace(story, live=live), made)
+        live = {
+            k: v for k, v in {**hypothesis.live, **made}.items() if last_read.get(k, -1) > position
+        }
+        return _seeing(replace(hypothesis, live=live), made)
 
 
-def _may_resize(step: Step, position: int) -> bool:
+def _may_resize(step: FlatNode, position: int) -> bool:
     """Not the weights of a layer, which have the sizes that they have whatever they hold."""
     op, role = step.node.op, role_of(step.node.op, position)
     if op in _LAYERS:
@@ -185,8 +204,8 @@ def _may_resize(step: Step, position: int) -> bool:
     return role not in SETTINGS and op != "Reshape"
 
 
-def _seeing(story: Story, values: Mapping[Key, Known]) -> Story:
-    sources = story.sources
+def _seeing(hypothesis: Hypothesis, values: Mapping[Key, TensorPair]) -> Hypothesis:
+    sources = hypothesis.sources
     for key, known in values.items():
         for axis, size in enumerate(known.shape):
             if size.is_fixed or min(size) < 2:
@@ -194,7 +213,7 @@ def _seeing(story: Story, values: Mapping[Key, Known]) -> Story:
             visible = [s for s, ((home, _), _) in sources.items() if _sees(key, home)]
             if not factored(size, visible):
                 sources = {**sources, size: (key, axis)}
-    return story if sources is story.sources else replace(story, sources=sources)
+    return hypothesis if sources is hypothesis.sources else replace(hypothesis, sources=sources)
 
 
 def _sees(key: Key, home: Graph) -> bool:
@@ -202,8 +221,8 @@ def _sees(key: Key, home: Graph) -> bool:
 
 
 def _against_outputs(
-    step: Step, results: Operands, symbols: Mapping[str, Size]
-) -> list[tuple[str, int, Size]] | None:
+    step: FlatNode, results: TensorPairs, symbols: Mapping[str, SizePair]
+) -> list[tuple[str, int, SizePair]] | None:
     """The stale axes among the model's outputs, or None if one contradicts its declaration."""
     main, stale = step.scopes[-1], []
     for (home, name), known in zip(step.outputs, results, strict=False):
@@ -217,17 +236,19 @@ def _against_outputs(
     return stale
 
 
-def _pruned(stories: Sequence[Story]) -> list[Story]:
-    """Of stories that have come to the same, one that assumes more must be less odd to stay."""
-    if len(stories) == 1:
-        return list(stories)
-    groups: defaultdict[Hashable, list[Story]] = defaultdict(list)
-    for story in sorted(stories, key=lambda story: (story.cost, len(story.equations))):
-        group = groups[frozenset(story.live.items())]
-        better = next((i for i, s in enumerate(group) if s.equations <= story.equations), None)
+def _pruned(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
+    """Of two that have come to the same, the one that assumes more stays only if it costs less."""
+    if len(hypotheses) == 1:
+        return list(hypotheses)
+    groups: defaultdict[Hashable, list[Hypothesis]] = defaultdict(list)
+    for hypothesis in sorted(
+        hypotheses, key=lambda hypothesis: (hypothesis.cost, len(hypothesis.equations))
+    ):
+        group = groups[frozenset(hypothesis.live.items())]
+        better = next((i for i, s in enumerate(group) if s.equations <= hypothesis.equations), None)
         if better is None:
-            group.append(story)
-        elif group[better].cost == story.cost:
-            group[better] = group[better].beside(story)
-    kept = (story for group in groups.values() for story in group)
-    return sorted(kept, key=lambda story: story.cost)[:_MOST_STORIES]
+            group.append(hypothesis)
+        elif group[better].cost == hypothesis.cost:
+            group[better] = group[better].beside(hypothesis)
+    kept = (hypothesis for group in groups.values() for hypothesis in group)
+    return sorted(kept, key=lambda hypothesis: hypothesis.cost)[:_MOST_HYPOTHESES]

@@ -1,0 +1,256 @@
+"""Comparing two models: their structure, then their outputs, then where those part."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from onnx_inspect.analysis.recording import Recording
+from onnx_inspect.analysis.two_models import inputs_outputs
+from onnx_inspect.analysis.two_models.diff import ModelDiff
+from onnx_inspect.analysis.two_models.divergence import Divergence
+from onnx_inspect.analysis.two_models.layer_losses import LayerLosses, worth_keeping
+from onnx_inspect.analysis.two_models.paired_run import PairedRun
+from onnx_inspect.analysis.two_models.quantization import precisions_of
+from onnx_inspect.analysis.two_models.report import LayerLoss, ModelsReport, OutputPair
+from onnx_inspect.errors import InspectError
+from onnx_inspect.findings import Finding, faults_first, in_brief
+from onnx_inspect.model.graph import Node
+from onnx_inspect.numerics.judge import judge
+from onnx_inspect.numerics.policy import (
+    LOWER_PRECISION,
+    MODEL,
+    Precision,
+    Tolerance,
+)
+from onnx_inspect.run.job import Job
+from onnx_inspect.run.tape import Step
+from onnx_inspect.tensors.difference import difference
+from onnx_inspect.text import counted, listed
+
+
+def compare(
+    first: Job, second: Job, inputs: Mapping[str, str], tolerance: Tolerance
+) -> ModelsReport:
+    """`inputs` gives, for the second model's inputs, those of the first with the same values."""
+    ours, theirs = first.revision.graph, second.revision.graph
+    diff = ModelDiff(first.revision, second.revision, inputs)
+    outputs = inputs_outputs.pair_outputs(ours, theirs, diff.twins)
+    if not outputs:
+        raise InspectError(
+            f"the models have no output in common: the first gives "
+            f"{listed(map(repr, ours.output_names), 4) or 'none'}, and the second "
+            f"{listed(map(repr, theirs.output_names), 4) or 'none'}"
+        )
+    required = [[info.name for info in graph.required_inputs] for graph in (ours, theirs)]
+    warnings = (
+        *inputs_outputs.unpaired("input", required[0], required[1], inputs),
+        *inputs_outputs.unpaired("output", ours.output_names, theirs.output_names, outputs),
+    )
+    notes = (*inputs_outputs.renamed("inputs", inputs), *inputs_outputs.renamed("outputs", outputs))
+    if (before := first.revision.opsets.get("")) != (after := second.revision.opsets.get("")):
+        notes += (f"the opset was {before}, and is {after}",)
+    report = _Runs(first, second, diff, inputs, outputs, tolerance).report()
+    if report.faults:
+        notes += tuple(inputs_outputs.swapped(outputs, diff.twins))
+    return replace(
+        report,
+        findings=faults_first((*report.findings, *warnings)),
+        same_nodes=diff.same,
+        nodes=tuple(diff.changes),
+        weights=tuple(diff.weights.values()),
+        notes=(*report.notes, *notes),
+    )
+
+
+class _Runs:
+    def __init__(
+        self,
+        first: Job,
+        second: Job,
+        diff: ModelDiff,
+        inputs: Mapping[str, str],
+        outputs: Mapping[str, str],
+        tolerance: Tolerance,
+    ) -> None:
+        self.diff, self.tolerance = diff, tolerance
+        self.inputs, self.outputs = inputs, outputs
+        self.first = Recording.of(first)
+        self.paired = PairedRun(self.first, second, diff.partners)
+        self.second = Recording(self.paired.machine)
+        ours, theirs = precisions_of(first.revision), precisions_of(second.revision)
+        self.precision: Precision | None = max(
+            ours ^ theirs, key=lambda each: LOWER_PRECISION[each].shares, default=None
+        )
+        self.is_first_coarse = self.precision in ours
+        self.policy = tolerance.instead_of(
+            LOWER_PRECISION[self.precision] if self.precision else MODEL
+        )
+        precise, names = (
+            (self.second, outputs) if self.is_first_coarse else (self.first, outputs.values())
+        )
+        self.noise = precise.noise(precise.main[name] for name in names if name in precise.main)
+        self.blank: list[str] = []
+
+    def report(self) -> ModelsReport:
+        if failure := self._failure():
+            return ModelsReport((failure,))
+        random = self._random_outputs()
+        pairs = [self._judged(name, name in random) for name in self.outputs]
+        report = self._rank(pairs) if self.precision else self._locate(pairs)
+        drawn = [pair.name for pair in pairs if pair.status == "random"]
+        unchecked = {
+            "the models draw random numbers in different nodes": drawn,
+            "both models give nothing, or only NaN, on these inputs": self.blank,
+        }
+        warnings = (
+            Finding("suspicious", f"{listed(map(repr, names), 4)} went unchecked: {why}", "warning")
+            for why, names in unchecked.items()
+            if names
+        )
+        return replace(report, findings=(*report.findings, *warnings))
+
+    def _failure(self) -> Finding | None:
+        """A model that fails differs from one that runs. Other failures leave the values open."""
+        runs = {"first": self.first, "second": self.second}
+        failed = {which: run.failure.findings[0] for which, run in runs.items() if run.failure}
+        if len(failed) == 2 or any(finding.kind == "unsupported" for finding in failed.values()):
+            reasons = (f"the {w} fails at {in_brief(f)}" for w, f in failed.items())
+            message = f"the models' values cannot be compared; {'; '.join(reasons)}"
+            kind = next(iter(failed.values())).kind
+            return Finding(kind, message, "warning", advice="onnx-inspect run explains why")
+        for which, finding in failed.items():
+            return replace(
+                finding,
+                kind="mismatch",
+                message=f"only the {which} model fails on these inputs: {finding.message}",
+                advice=f"onnx-inspect run on the {which} model explains why",
+                node_id=finding.node_id if which == "first" else None,
+            )
+        for which, run in runs.items():
+            if lacking := [n for n in run.job.revision.graph.output_names if n not in run.main]:
+                raise InspectError(f"nothing defines the {which} model's output '{lacking[0]}'")
+        return None
+
+    def _random_outputs(self) -> set[str]:
+        """If only one model draws where the other does not, that is a true difference."""
+        drawing = [step for step in self.second.machine.tape if step.is_random]
+        followed = {step: self.paired.partner_steps.get(step) for step in drawing}
+        same: dict[Step, Step] = {s: c for s, c in followed.items() if c and c.node.op == s.node.op}
+        theirs = [step for step in drawing if step not in same or not same[step].is_random]
+        ours = {step for step in self.first.machine.tape if step.is_random} - set(same.values())
+        drawn, drawn_first = self.second.drawn_by(theirs), self.first.drawn_by(ours)
+        return {
+            name
+            for name, twin in self.outputs.items()
+            if self.second.main[name].cell in drawn and self.first.main[twin].cell in drawn_first
+        }
+
+    def _judged(self, name: str, is_random: bool = False, floor: bool = False) -> OutputPair:
+        """The noise floor counts only with `floor`."""
+        twin = self.outputs[name]
+        first, second = (
+            self.first.read(self.first.main[twin]),
+            self.second.read(self.second.main[name]),
+        )
+        if is_random and not (apart := difference(first, second, same_type=False)).clash:
+            return OutputPair(twin, name, "equal" if apart.is_zero else "random", apart)
+        policy = self.policy if floor else replace(self.policy, allows_floor=False)
+        if self.is_first_coarse:
+            found = judge(second, first, policy, self.noise.of(name), same_type=False).swapped()
+        else:
+            found = judge(first, second, policy, self.noise.of(twin), same_type=False)
+        if found.status == "unchecked" and isinstance(first, np.ndarray):
+            self.blank.append(twin)
+        pair = OutputPair(
+            twin, name, "equal", found.difference, found.noise, found.lost, found.small
+        )
+        if found.status == "rounding":
+            return replace(pair, status="tolerated" if self.tolerance.is_given else "rounding")
+        return replace(pair, status="differs") if found.differs else pair
+
+    def _locate(self, pairs: list[OutputPair]) -> ModelsReport:
+        if not (differing := _differing(pairs)):
+            return ModelsReport((), outputs=tuple(pairs))
+        divergence = Divergence(self.first, self.second.job, self.diff)
+        seen = divergence.first({pair.other: pair.name for pair in differing})
+        # A quantized model's noise floor is so high that it would excuse a wrong weight.
+        if self.policy.allows_floor and not (seen and seen.is_gross):
+            pairs = [self._judged(p.other, floor=True) if p in differing else p for p in pairs]
+            if not (differing := _differing(pairs)):
+                return ModelsReport((), outputs=tuple(pairs))
+            seen = divergence.first({pair.other: pair.name for pair in differing})
+        consequence = _consequence(differing)
+        found = divergence.finding(seen, consequence) if seen else Finding("mismatch", consequence)
+        return ModelsReport((found,), outputs=tuple(pairs))
+
+    def _rank(self, pairs: list[OutputPair]) -> ModelsReport:
+        precise, coarse, diff = self.first, self.second, self.diff
+        if self.is_first_coarse:
+            precise, coarse = coarse, precise
+            inputs = {first: second for second, first in self.inputs.items()}
+            diff = ModelDiff(precise.job.revision, coarse.job.revision, inputs)
+        by_channel = {pair.difference.size for pair in pairs if pair.lost}
+        with np.errstate(all="ignore"):
+            layers = LayerLosses(precise, coarse, diff).ranked(by_channel)
+        nodes = {node.label: node for node in precise.job.revision.graph.nodes}
+        worst = [nodes[layer.node] for layer in worth_keeping(layers)]
+        notes = []
+        if nameless := sum(not node.name for node in worst):
+            notes.append(
+                f"{counted(nameless, 'node')} to keep in float32 cannot be listed without a name; "
+                "name the nodes before converting the model"
+            )
+        differing = _differing(pairs)
+        return ModelsReport(
+            (self._loss(differing, layers, nodes, diff),) if differing else (),
+            outputs=tuple(pairs),
+            precision=self.precision,
+            layers=tuple(layers),
+            keep_float32=tuple(node.name for node in worst if node.name),
+            notes=tuple(notes),
+        )
+
+    def _loss(
+        self,
+        differing: list[OutputPair],
+        layers: list[LayerLoss],
+        nodes: Mapping[str, Node],
+        diff: ModelDiff,
+    ) -> Finding:
+        message = _consequence(differing)
+        if not differing[0].lost:
+            message += f": {differing[0].small or differing[0].difference}"
+        if not layers:
+            return Finding("mismatch", message)
+        worst, node = layers[0], nodes[layers[0].node]
+        amount = "it overflows" if np.isinf(worst.error) else f"{worst.error:.1%} of its value"
+        advice = "keep the worst layers in float32, or accept the loss with --rtol"
+        if harmed := [w for w in diff.weights_of.get(node.id, ()) if not w.retyped]:
+            amount += f"; '{harmed[0].name}' {harmed[0].message}"
+            advice = (
+                "this weight is more than rounded; if it is too large for the type, fold or "
+                "rescale it before converting (onnx-inspect rewrite folds BatchNormalization)"
+            )
+        return Finding(
+            "mismatch",
+            message,
+            node=worst.node,
+            op=worst.op,
+            causes=tuple(layer.node for layer in layers[:3]),
+            explanation=f"this node loses most in {self.precision}: {amount}",
+            advice=advice,
+            node_id=None if self.is_first_coarse else node.id,
+        )
+
+
+def _differing(pairs: list[OutputPair]) -> list[OutputPair]:
+    return sorted((p for p in pairs if p.status == "differs"), key=lambda pair: not pair.lost)
+
+
+def _consequence(differing: list[OutputPair]) -> str:
+    if lost := differing[0].lost:
+        return f"in the output '{differing[0].name}', {lost}"
+    if len(differing) == 1:
+        return f"the output '{differing[0].name}' differs"
+    return f"the outputs {listed((repr(pair.name) for pair in differing), 3)} differ"

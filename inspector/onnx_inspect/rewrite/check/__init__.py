@@ -1,0 +1,1 @@
+"""The check of each step: a valid graph, and the same results."""

@@ -1,0 +1,1 @@
+"""Showing nodes to rules, and turning their answers into the next revision."""

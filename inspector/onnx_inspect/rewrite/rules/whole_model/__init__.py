@@ -1,0 +1,1 @@
+"""Passes that change a whole model at once."""
