@@ -8,9 +8,9 @@ import pytest
 
 from onnx_inspect import InspectError, kernel
 from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy
-from onnx_inspect.cli.compare import describe
 from onnx_inspect.numerics.judge import judge
 from onnx_inspect.numerics.policy import Tolerance
+from onnx_inspect.present.compare import describe_comparison
 from onnx_inspect.runtime.client import Runtime
 from onnx_inspect.runtime.providers import short_name
 from onnx_inspect.tensors.values import FLOAT32
@@ -42,7 +42,9 @@ def test_a_difference_is_found_and_the_nodes_on_the_cpu_are_named(compared, webg
     report = compared(text, on=webgpu, kernels=[kernel("Tanh")(lambda x: np.sin(x))])
     assert [(fault.kind, fault.node) for fault in report.faults] == [("mismatch", "squash")]
     assert report.placement == {WEBGPU: 1, "CPUExecutionProvider": 1}
-    assert any("Left on the CPU: 1 Det (volume)" in str(block) for block in describe(report))
+    assert any(
+        "Left on the CPU: 1 Det (volume)" in str(block) for block in describe_comparison(report)
+    )
 
 
 def test_a_long_float16_sum_is_allowed_for(compared, webgpu):

@@ -9,8 +9,8 @@ import onnx_inspect
 from dice import Dice
 from onnx_inspect.api.matching import compare_models
 from onnx_inspect.cli import main
-from onnx_inspect.cli.matching import describe_models
 from onnx_inspect.errors import InspectError
+from onnx_inspect.present.two_models import describe_models
 from oracle import parse
 from rewriting import rewritten
 from samples import sample

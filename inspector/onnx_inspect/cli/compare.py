@@ -1,6 +1,5 @@
 """`onnx-inspect compare`."""
 
-from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,15 +7,9 @@ import click
 
 from onnx_inspect.cli.options import PATH, Opener, json_option, session_options
 from onnx_inspect.errors import InspectError
-from onnx_inspect.ops.traits import CONTROL_FLOW
-from onnx_inspect.text import counted, listed
 
 if TYPE_CHECKING:
-    from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison, OutputComparison
-    from onnx_inspect.cli.output import Blocks
-    from onnx_inspect.tensors.difference import Difference
-
-_ROWS = 4
+    from onnx_inspect.analysis.compare.report import CompareReport
 
 
 @click.command("compare")
@@ -53,8 +46,9 @@ def command(
     """Compare NumPy with onnxruntime, node by node, or MODEL with an OTHER model."""
     from onnx_inspect.api.comparing import compare
     from onnx_inspect.api.matching import compare_models
-    from onnx_inspect.cli.matching import describe_models
     from onnx_inspect.cli.output import answer
+    from onnx_inspect.present.compare import describe_comparison
+    from onnx_inspect.present.two_models import describe_models
 
     if other:
         if provider or provider_options or runtime_python or expected or timeout:
@@ -79,7 +73,7 @@ def command(
             timeout=timeout,
         )
 
-    return answer(work, describe, as_json)
+    return answer(work, describe_comparison, as_json)
 
 
 def parse_provider_options(texts: tuple[str, ...]) -> dict[str, str]:
@@ -90,79 +84,3 @@ def parse_provider_options(texts: tuple[str, ...]) -> dict[str, str]:
             raise InspectError(f"the provider option '{text}' is not of the form KEY=VALUE")
         options[key.strip()] = value.strip()
     return options
-
-
-def describe(report: "CompareReport") -> "Blocks":
-    from onnx_inspect.cli.matching import describe_expected
-    from onnx_inspect.cli.output import findings, notes, verdict
-
-    checked = sum(row.introduced is not None for row in report.nodes.values())
-    clean = f"onnxruntime {report.runtime} agrees with NumPy at {counted(checked, 'node')}"
-    source = "" if report.expected else "; the source framework was not checked (see --expected)"
-    if all(finding.kind != "optimizer" for finding in report.findings):
-        clean += ", and no optimizer was found at fault"
-    yield verdict(report, clean + source)
-    yield from findings(report.findings)
-    if report.expected:
-        yield from describe_expected(report.expected)
-    yield from _errors(report)
-    yield from _placement(report)
-    yield from notes(report.notes)
-
-
-def _errors(report: "CompareReport") -> "Blocks":
-    from onnx_inspect.cli.output import heading, more, table
-
-    if report.outputs:
-        yield from heading("Outputs, as a share of their scale")
-        outputs = sorted(report.outputs, key=_largest_share, reverse=True)
-        yield table(
-            (
-                (o.name, _share(o.unoptimized), _share(o.optimized), _share(o.noise))
-                for o in outputs[:_ROWS]
-            ),
-            ("output", "against NumPy", "when optimized", "noise floor"),
-        )
-        yield from more(len(outputs) - _ROWS)
-    if ranked := report.ranked[:_ROWS]:
-        yield from heading("Nodes that introduce the most error")
-        yield table(map(_node_row, ranked), ("node", "op", "introduced", "inherited", ""))
-
-
-def _largest_share(output: "OutputComparison") -> float:
-    return max((d.relative for d in (output.unoptimized, output.optimized) if d), default=0.0)
-
-
-def _node_row(row: "NodeComparison") -> tuple[str, ...]:
-    said = row.status if row.status == "mismatch" else row.remark or row.status
-    return row.node, row.op, _share(row.introduced), _share(row.inherited), said
-
-
-def _share(found: "Difference | None") -> str:
-    if found is None:
-        return "-"
-    if found.clash:
-        return "shape or type"
-    if found.discrete and found.differing:
-        return f"{found.differing:,} of {found.size:,}"
-    return f"{found.relative:.2g}"
-
-
-def _placement(report: "CompareReport") -> "Blocks":
-    from onnx_inspect.cli.output import heading, line
-    from onnx_inspect.runtime.providers import CPU
-
-    if not report.placement:
-        return
-    places = (f"{counted(count, 'node')} on {name}" for name, count in report.placement.items())
-    yield from heading(f"Ran {listed(places)}")
-    if left := report.left_on_cpu:
-        ops = Counter(row.op for row in left).most_common()
-        names = listed((row.node for row in left), 3)
-        yield line(f"  Left on the CPU: {listed((f'{n} {op}' for op, n in ops), 6)} ({names})")
-    plain = (row for row in report.nodes.values() if row.op not in CONTROL_FLOW)
-    timed = sorted(plain, key=lambda row: -(row.seconds or 0))
-    if slowest := [f"{row.node} {row.seconds * 1e3:,.2f} ms" for row in timed[:2] if row.seconds]:
-        # A GPU works on after the call that onnxruntime times has returned.
-        title = "Slowest" if report.provider == CPU else "Slowest to launch"
-        yield line(f"  {title}: {listed(slowest)}")

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from onnx_inspect.cli import run
 from onnx_inspect.cli.options import PATH, Opener, session_options
 
 
@@ -41,10 +40,11 @@ def command(opener: Opener, rules: tuple[Path, ...]) -> int:
 def _run_instead(opener: Opener) -> int:
     from onnx_inspect.api.diagnosing import RunReport, diagnose
     from onnx_inspect.cli.output import answer
+    from onnx_inspect.present.run import describe_run
 
     def work() -> RunReport:
         session = opener()
         print("onnx-inspect: no terminal, so doing what `run` does", file=sys.stderr)
         return diagnose(session)
 
-    return answer(work, run.describe, as_json=False)
+    return answer(work, describe_run, as_json=False)

@@ -16,11 +16,9 @@ if TYPE_CHECKING:
     from onnx_inspect.analysis.chunks import ChunkReport
     from onnx_inspect.analysis.float16 import Float16Risks
     from onnx_inspect.api.diagnosing import RunReport
-    from onnx_inspect.cli.output import Blocks
+    from onnx_inspect.present.blocks import Blocks
     from onnx_inspect.session import Session
 
-
-_MOST_RISKS = 12
 
 _OPTIONS = [
     click.option(
@@ -152,40 +150,17 @@ experiment_options = bundled(_OPTIONS, Experiments, "experiments")
 
 def describe_experiments(tried: Tried) -> "Blocks":
     """The lines that follow the run's own report."""
-    from onnx_inspect.cli.output import line
+    from onnx_inspect.present.blocks import Line
+    from onnx_inspect.present.experiments import describe_chunks, describe_float16
 
     if tried.replaced:
-        yield line(f"Replaced: {listed(tried.replaced)}")
+        yield Line(f"Replaced: {listed(tried.replaced)}")
     if tried.pairs:
         carried = listed((f"{output} into {input}" for output, input in tried.pairs.items()), 2)
-        yield line(f"This is run {tried.runs}, after carrying {carried}")
-    if (chunks := tried.chunks) and chunks.differences:
-        outcome = "differ from" if chunks.faults else "equal"
-        largest = max(found.relative for found in chunks.differences.values())
-        yield line(
-            f"{counted(len(chunks.lengths), 'chunk')} along {chunks.dim} {outcome} the whole "
-            f"(largest difference: {largest:.2g} of an output's scale)"
-        )
+        yield Line(f"This is run {tried.runs}, after carrying {carried}")
+    if tried.chunks:
+        yield from describe_chunks(tried.chunks)
     for file, count in tried.saved.items():
-        yield line(f"Saved {counted(count, 'value')} to {file}")
+        yield Line(f"Saved {counted(count, 'value')} to {file}")
     if tried.float16:
-        yield from _describe_float16(tried.float16)
-
-
-def _describe_float16(found: "Float16Risks") -> "Blocks":
-    from onnx_inspect.cli.output import heading, more, table
-
-    overflowing = sum(risk.fate == "overflows" for risk in found.risks)
-    extent = f" before {found.stopped_at} failed" if found.stopped_at else ""
-    yield from heading(
-        f"In float16, {overflowing:,} would overflow and {len(found.risks) - overflowing:,} would "
-        f"vanish, of {counted(found.checked, 'float32 tensor')}{extent}"
-    )
-    # Where a risk begins is what to mend, so those come first if there is no room for all.
-    shown = sorted(found.risks, key=lambda risk: risk.inherited)[:_MOST_RISKS]
-    if shown:
-        yield table(
-            (risk.name, risk.op or "", risk.fate + " (inherited)" * risk.inherited, str(risk))
-            for risk in shown
-        )
-    yield from more(len(found.risks) - len(shown))
+        yield from describe_float16(tried.float16)

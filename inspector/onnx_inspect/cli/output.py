@@ -1,25 +1,35 @@
-"""Printing reports and progress. All text from a model passes through `line`."""
+"""Printing reports and progress. All text from a model passes through `_text`."""
 
 import json
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TypeVar
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Table as Grid
 from rich.text import Text
 
 from onnx_inspect.files import is_same_file
-from onnx_inspect.findings import Finding, Report
+from onnx_inspect.findings import Report
+from onnx_inspect.present.blocks import Block, Blocks, Findings, Heading, Line, Style, Table
 from onnx_inspect.progress import watching
-from onnx_inspect.text import counted, printable
+from onnx_inspect.text import printable
 
 R = TypeVar("R", bound=Report)
-Blocks = Iterable[RenderableType]
+_COLOURS: dict[Style, str] = {
+    "": "",
+    "bold": "bold",
+    "muted": "dim",
+    "good": "bold green",
+    "warning": "bold yellow",
+    "fault": "bold red",
+    "added": "green",
+    "removed": "red",
+}
 
 _STDOUT = Path("/dev/stdout")
 _MOST_FINDINGS = 5
@@ -52,56 +62,45 @@ def _print(report: R, describe: Callable[[R], Blocks], as_json: bool) -> None:
         console = Console(highlight=False, width=None if sys.stdout.isatty() else 120)
         with console.capture() as captured:
             for block in describe(report):
-                console.print(block, soft_wrap=isinstance(block, Text))
+                for part in _rendered(block):
+                    console.print(part, soft_wrap=isinstance(part, Text))
         # Tables pad their cells, which wraps badly once pasted into a bug report.
         print("\n".join(row.rstrip(" ") for row in captured.get().splitlines()))
 
 
-def line(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
+def _rendered(block: Block) -> Iterator[RenderableType]:
+    match block:
+        case Line(text, style, indent):
+            yield _text(" " * indent + text, style)
+        case Heading(text):
+            yield from (_text(""), _text(text, "bold"))
+        case Table():
+            yield from [_grid(block)] if block.brief else []
+            yield from _more(block.left_out, indent="  ")
+        case Findings(findings):
+            for finding in findings[:_MOST_FINDINGS]:
+                yield from (
+                    _text(""),
+                    _text(finding.title, "fault" if finding.is_fault else "warning"),
+                )
+                yield from (_text(f"  {detail}") for detail in finding.details)
+            yield from _more(len(findings) - _MOST_FINDINGS)
 
 
-def heading(title: str) -> Blocks:
-    yield line("")
-    yield line(title, "bold")
+def _text(words: str, style: Style = "") -> Text:
+    return Text(printable(words), _COLOURS[style], overflow="fold")
 
 
-def more(count: int) -> Blocks:
-    """Under a table that leaves out this many rows."""
-    if count > 0:
-        yield line(f"  \N{HORIZONTAL ELLIPSIS} and {count:,} more; --json has all", "dim")
-
-
-def notes(texts: Iterable[str]) -> Blocks:
-    return (line(f"Note: {text}", "dim") for text in texts)
-
-
-def verdict(report: Report, clean: str) -> Text:
-    """The first line of a report; `clean` is what it says when there is no fault."""
-    faults, warnings = len(report.faults), len(report.findings) - len(report.faults)
-    also = f" ({counted(warnings, 'warning')})" if warnings else ""
-    if faults:
-        return line(f"FAULT: {counted(faults, 'fault')} found{also}", "bold red")
-    return line(f"OK: {clean}{also}", "bold green")
-
-
-def table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> RenderableType:
-    grid = Table(*header, box=None, show_header=bool(header), pad_edge=False)
-    for row in rows:
-        grid.add_row(*(Text(printable(cell), overflow="fold") for cell in row))
+def _grid(table: Table) -> RenderableType:
+    grid = Grid(*table.header, box=None, show_header=bool(table.header), pad_edge=False)
+    for row in table.brief:
+        grid.add_row(*(_text(cell, row.style) for cell in row.cells))
     return Padding(grid, (0, 0, 0, 2), expand=False)
 
 
-def findings(found: Sequence[Finding]) -> Blocks:
-    for finding in found[:_MOST_FINDINGS]:
-        yield line("")
-        yield line(finding.title, "bold red" if finding.is_fault else "bold yellow")
-        for detail in finding.details:
-            yield line(f"  {detail}")
-    if len(found) > _MOST_FINDINGS:
-        yield line(
-            f"\N{HORIZONTAL ELLIPSIS} and {len(found) - _MOST_FINDINGS} more; --json has all"
-        )
+def _more(count: int, indent: str = "") -> Iterator[Text]:
+    if count > 0:
+        yield _text(f"{indent}\N{HORIZONTAL ELLIPSIS} and {count:,} more; --json has all", "muted")
 
 
 @contextmanager
@@ -117,7 +116,7 @@ def _progress() -> Iterator[None]:
             nonlocal shown
             if time.monotonic() - shown > _REDRAW_SECONDS:
                 shown = time.monotonic()
-                status.update(line(f"{task} {done:,}/{total:,}" if total else task))
+                status.update(_text(f"{task} {done:,}/{total:,}" if total else task))
 
         with watching(show):
             yield

@@ -8,12 +8,9 @@ import click
 from onnx_inspect.cli import compare
 from onnx_inspect.cli.options import PATH, Opener, json_option, overwrite_option, session_options
 from onnx_inspect.cli.run import sweep_option
-from onnx_inspect.shell import command as shell_command
-from onnx_inspect.text import counted
 
 if TYPE_CHECKING:
     from onnx_inspect.api.reducing import ReduceReport
-    from onnx_inspect.cli.output import Blocks
 
 _FROM_COMPARE = ("provider", "provider_options", "runtime_python", "rtol", "atol", "timeout")
 
@@ -37,6 +34,7 @@ def command(
 ) -> int:
     """Write the smallest model and inputs that show the same fault."""
     from onnx_inspect.cli.output import answer
+    from onnx_inspect.present.reduce import describe_reduction
 
     given = {name: value for name, value in others.items() if value is not None}
 
@@ -48,18 +46,5 @@ def command(
 
     flags = [f"--{name.replace('_', '-')}={given[name]}" for name in _FROM_COMPARE if name in given]
     flags += [f"--provider-option={option}" for option in provider_options]
-    answer(work, lambda report: _describe(report, flags), as_json)
+    answer(work, lambda report: describe_reduction(report, flags), as_json)
     return 0  # The fault is what was asked for.
-
-
-def _describe(report: "ReduceReport", compare_flags: list[str]) -> "Blocks":
-    from onnx_inspect.cli.output import findings, line
-
-    sizes = f"{counted(report.original_nodes, 'node')} to {report.nodes:,}"
-    yield line(f"OK: reduced {sizes}, in {report.folder}", "bold green")
-    yield from findings(report.findings)
-    model, inputs = report.folder / "model.onnx", report.folder / "inputs.npz"
-    flags = compare_flags if report.shown_by == "compare" else []
-    again = shell_command("onnx-inspect", report.shown_by, model, "--inputs", inputs, *flags)
-    yield line("")
-    yield line(f"See it with: {again}")

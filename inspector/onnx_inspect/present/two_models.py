@@ -1,0 +1,93 @@
+"""The comparison of two models."""
+
+import json
+from collections import Counter
+
+from onnx_inspect.analysis.two_models.report import ModelsReport, NodeChange, OutputPair
+from onnx_inspect.present.blocks import (
+    Blocks,
+    Findings,
+    Heading,
+    Line,
+    Row,
+    Style,
+    notes,
+    table,
+    verdict,
+)
+from onnx_inspect.present.differences import amount_of
+from onnx_inspect.text import counted, listed
+
+_ROWS = 5
+
+
+def describe_models(report: ModelsReport) -> Blocks:
+    statuses = {output.status for output in report.outputs}
+    clean = "the outputs that were compared agree"
+    if not statuses:
+        clean = "only structure and weights were compared, and no value"
+    elif statuses == {"equal"}:
+        clean = "the outputs that both models have are equal"
+    elif report.precision and "rounding" in statuses:
+        clean = f"the outputs agree as far as rounding to {report.precision} allows"
+    yield verdict(report, clean)
+    yield Findings(report.findings)
+    if report.outputs:
+        yield Heading("Outputs")
+        outputs = sorted(report.outputs, key=lambda output: output.status != "differs")
+        yield table(map(_output_row, outputs), most=_ROWS)
+    yield from _structure(report)
+    yield from _layers(report)
+    yield from notes(report.notes)
+
+
+def _output_row(output: OutputPair) -> Row:
+    amount = amount_of(output.difference)
+    if output.small:
+        amount = f" in {counted(output.small.differing, 'small element')}{amount_of(output.small)}"
+    style: Style = "fault" if output.status == "differs" else ""
+    return Row((output.name, output.status + amount), style, output.name)
+
+
+def _structure(report: ModelsReport) -> Blocks:
+    counts = Counter(change.change for change in report.nodes)
+    tally = [f"{report.same_nodes:,} the same", *(f"{n:,} {word}" for word, n in counts.items())]
+    yield Heading(f"Nodes: {listed(tally)}")
+    changed = [change for change in report.nodes if change.change == "changed"]
+    shown = [] if report.precision else changed[:_ROWS]
+    rows = [
+        Row(("changed", f"{c.op} {c.node}: {'; '.join(c.details)}"), subject=c.node_id)
+        for c in shown
+    ]
+    if len(changed) > len(shown):
+        rows.append(Row(("changed", _summary(changed[len(shown) :]))))
+    for word in ("removed", "added"):
+        if group := [change for change in report.nodes if change.change == word]:
+            rows.append(Row((word, _summary(group))))
+    if rows:
+        yield table(rows)
+    yield Line(f"Weights: {counted(len(report.weights), 'differs', 'differ')}", "bold")
+    if report.weights and not report.precision:
+        yield table((Row((w.name, w.message), subject=w.name) for w in report.weights), most=_ROWS)
+
+
+def _summary(changes: list[NodeChange]) -> str:
+    if len(changes) <= 3:
+        return listed(f"{change.op} {change.node or change.other}" for change in changes)
+    ops = Counter(change.op for change in changes).most_common()
+    return listed((f"{count:,} {op}" for op, count in ops), 6)
+
+
+def _layers(report: ModelsReport) -> Blocks:
+    if not report.layers:
+        return
+    yield Heading(f"Layers that lose most in {report.precision}, each on exact inputs")
+    rows = (
+        Row((x.node, x.op, f"{x.error:.2%}", f"{x.decibels:.1f} dB"), subject=x.node)
+        for x in report.layers
+    )
+    yield table(rows, ("node", "op", "error", "signal to noise"), _ROWS)
+    if report.keep_float32:
+        argument = "nodes_to_exclude" if report.precision == "integers" else "node_block_list"
+        yield Line("Keep in float32:", "bold")
+        yield Line(f"{argument}={json.dumps(report.keep_float32, ensure_ascii=False)}", indent=2)
