@@ -1,5 +1,6 @@
 """Large elements hide no wrong one, and rounding alone is never a difference."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onnx_inspect.numerics.judge import Noise, judge, reach
-from onnx_inspect.numerics.policy import CHUNKS, MODEL, NODE, OPTIMIZERS, REWRITE, Tolerance
+from onnx_inspect.numerics.policy import (
+    BATCH_ROWS,
+    CHUNKS,
+    MODEL,
+    NODE,
+    OPTIMIZERS,
+    REWRITE,
+    Tolerance,
+)
 from onnx_inspect.tensors.difference import Difference
+from samples import ROOT
 
 seeds = st.integers(0, 2**32 - 1)
 policies = st.sampled_from([NODE, REWRITE, CHUNKS, MODEL, OPTIMIZERS])
@@ -94,3 +104,12 @@ def test_nothing_to_compare_is_unchecked(blank):
 def test_small_items_of_sequences_and_maps_count():
     assert judge([{"a": 1e7, "b": 1.0}], [{"b": 2.0, "a": 1e7}], MODEL).differs
     assert judge([np.float32([1e7, 1])], [np.float32([1e7, 2])], MODEL).small.differing == 1
+
+
+def test_the_manual_prints_the_policies():
+    rows = re.findall(
+        r"^\| [^|]+((?: \| [\d.e-]+){4}) \|", (ROOT / "docs/agreement.md").read_text(), re.M
+    )
+    printed = [list(map(float, row.split("|")[1:])) for row in rows]
+    policies = [NODE, OPTIMIZERS, MODEL, REWRITE, CHUNKS, BATCH_ROWS]
+    np.testing.assert_allclose(printed, [policy.shares for policy in policies], rtol=0.05)

@@ -65,3 +65,10 @@ def recurrent(x: Operands) -> Shape:
         if role_of(x.node.op, slot) == "state" and state.shape:
             x.equal(batch, state.shape[batch_axis])
     raise Unproved  # onnx knows the shapes.
+
+
+@shape_rule("Det")
+def determinant(x: Operands) -> Shape:
+    *batch, rows, columns = x.shape(0)
+    x.equal(rows, columns)
+    return tuple(batch)
