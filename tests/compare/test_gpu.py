@@ -1,4 +1,4 @@
-"""The GPU path, on WebGPU. Mesa's software Vulkan driver is enough: see docs/gpu.md."""
+"""The GPU path, on WebGPU. Mesa's software Vulkan driver is enough: see docs/comparing.md."""
 
 import os
 

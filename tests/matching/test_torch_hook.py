@@ -1,12 +1,7 @@
-"""The hook that docs/expected.md gives, taken from that page."""
+"""The hook that docs/comparing.md gives, taken from that page."""
 
 import contextlib
-import importlib.util
-import os
-import re
-import subprocess
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,12 +11,6 @@ import onnx_inspect
 from dice import Dice
 from onnx_inspect.api.matching import check_expected
 from oracle import parse
-from samples import ROOT
-
-HOOK = re.search(r"```python\n(.*?)```", (ROOT / "docs/expected.md").read_text("utf-8"), re.S)[1]
-TORCH_PYTHON = os.environ.get("TORCH_PYTHON") or (
-    importlib.util.find_spec("torch") and sys.executable
-)
 
 
 class Tensor(np.ndarray):
@@ -53,10 +42,10 @@ class Module:
 
 
 @pytest.mark.parametrize(("factor", "faults"), [(1, []), (1.01, ["/pair/Cos"])])
-def test_what_the_hook_saves_finds_its_values(tmp_path, monkeypatch, factor, faults):
+def test_what_the_hook_saves_finds_its_values(hook, tmp_path, monkeypatch, factor, faults):
     torch = SimpleNamespace(Tensor=Tensor, bfloat16=object, no_grad=contextlib.nullcontext)
     monkeypatch.setitem(sys.modules, "torch", torch)
-    exec(HOOK, page := {})
+    exec(hook, page := {})
     act = Module(lambda x: np.tanh(x, out=x))
     pair = Module(lambda x: (np.sin(x), {"even": np.cos(x) * factor, "unused": None}))
 
@@ -78,11 +67,9 @@ def test_what_the_hook_saves_finds_its_values(tmp_path, monkeypatch, factor, fau
 
 
 @pytest.fixture(scope="module")
-def exports(tmp_path_factory):
-    if not TORCH_PYTHON:
-        pytest.skip("needs torch and onnxscript, here or in the interpreter TORCH_PYTHON")
-    folder, script = tmp_path_factory.mktemp("torch"), Path(__file__).with_name("torch_export.py")
-    subprocess.run([TORCH_PYTHON, script, folder], input=HOOK.encode(), check=True)
+def exports(tmp_path_factory, with_torch):
+    folder = tmp_path_factory.mktemp("torch")
+    with_torch("torch_export.py", folder)
     return folder
 
 

@@ -1,30 +1,31 @@
-"""The table of actions, and the manual's copy of it."""
+"""The table of actions, and what the manual and the help say of it."""
 
+import re
 from collections import Counter
 
+import onnx_inspect
 from onnx_inspect_tui.actions import GROUPS
 from onnx_inspect_tui.panes.graph import MARKS
-from samples import ROOT
+from onnx_inspect_tui.panes.help import HelpPane
+from onnx_inspect_tui.state import State
+from samples import ROOT, SAMPLES
 
 MANUAL = (ROOT / "docs" / "screen.md").read_text(encoding="utf-8")
 
 
-def key_tables():
-    lines = []
-    for group, actions in GROUPS.items():
-        lines += ["", f"### {group}", "", "| key | action |", "|---|---|"]
-        for action in actions:
-            keys = " ".join(f"`{key}`" for key in action.key_names) or "in `:`"
-            lines.append(f"| {keys} | {action.title} |")
-    return "\n".join(lines) + "\n"
+def test_the_keys_in_the_manual_exist():
+    cells = re.findall(r"^\| (`.*?) \|", MANUAL, re.M)
+    named = {key for cell in cells for key in re.findall(r"`(.+?)`", cell)}
+    keys = {key for group in GROUPS.values() for action in group for key in action.key_names}
+    assert named
+    assert named <= keys
 
 
-def test_the_manual_ends_with_every_key():
-    assert MANUAL[MANUAL.index("\n### ") :] == key_tables()
-
-
-def test_the_manual_has_every_mark():
-    assert [mark for mark, words in MARKS.items() if f"| `{mark}` | {words} |" not in MANUAL] == []
+def test_the_help_has_every_action_and_mark():
+    pane = HelpPane(State(onnx_inspect.open(SAMPLES / "conv_net.onnx")), GROUPS)
+    text = "\n".join(str(line.text) for line in pane.write())
+    titles = [action.title for group in GROUPS.values() for action in group]
+    assert [words for words in [*titles, *MARKS.values()] if words not in text] == []
 
 
 def test_no_key_has_two_meanings_in_one_pane():
