@@ -78,11 +78,11 @@ class Terminal:
 
     @property
     def selected(self):
-        return self.state.place.node.label
+        return self.state.location.node.label
 
     @property
     def rows(self):
-        return [row.scope or row.heading or row.node.label for row in self.state.outline.rows]
+        return [row.prefix or row.heading or row.node.label for row in self.state.outline.rows]
 
 
 @asynccontextmanager

@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from onnx_inspect import shell
 from onnx_inspect.cli import cli
-from onnx_inspect_tui.wording import with_keys
+from onnx_inspect_tui.key_advice import with_keys
 
 NAMES = ["x;echo hi;", "a b", "it's", "$(echo hi)", "`echo hi`", "a\\", "a\\'b", "*", "é\n\x1b'"]
 

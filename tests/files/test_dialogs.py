@@ -19,4 +19,4 @@ async def test_reduce_names_the_files_that_it_would_replace(tmp_path):
         assert model.read_text() == "mine"
         for answers in (["yes"], []):  # Its own result takes no asking.
             await terminal.answer(":", "reproduction", str(tmp_path), *answers)
-            assert "Wrote a reproduction" in terminal.text
+            assert "OK: reduced" in terminal.text

@@ -71,7 +71,7 @@ async def test_a_nan_stops_the_run_and_a_replaced_value_lets_it_go_on():
         await terminal.answer("v", "abs(_)")
         await terminal.press("c")
         assert shown(terminal) == ("y", [4, 6])
-        assert not terminal.state.ledger.findings
+        assert not terminal.state.findings.merged
         await terminal.press("V", "c")
         assert terminal.status.endswith("stopped: non-finite")
 

@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
+from onnx_inspect.api import overview
 from onnx_inspect.session import Session
-from onnx_inspect_tui import survey
 from onnx_inspect_tui.panes.graph import GraphPane
 from onnx_inspect_tui.panes.node import NodePane
 from onnx_inspect_tui.tensor import pictures
@@ -60,7 +60,7 @@ def broken(*arguments, **options):
         (NodePane, "write", ["down"]),
         (GraphPane, "line", ["z"]),
         (pictures, "heatmap", ["c", "2"]),
-        (survey, "check_validity", ["u"]),
+        (overview, "check_validity", ["u"]),
     ],
 )
 async def test_a_bug_leaves_the_debugger_open_and_its_history_whole(owner, name, keys, monkeypatch):

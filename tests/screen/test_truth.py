@@ -7,9 +7,11 @@ import onnx
 import pytest
 
 import onnx_inspect
+from onnx_inspect.api import overview
 from onnx_inspect.api.diagnosing import diagnose
-from onnx_inspect_tui import plots, survey
-from onnx_inspect_tui.wording import number, with_keys
+from onnx_inspect_tui import plots
+from onnx_inspect_tui.formatting import number
+from onnx_inspect_tui.key_advice import with_keys
 from oracle import parse
 from samples import sample
 from terminal import opened
@@ -85,7 +87,7 @@ async def test_saved_values_take_a_tolerance(tmp_path):
         await terminal.answer("X", "saved", str(saved))
         assert "1 fault found" in terminal.text
         await terminal.press("X", *"saved", "enter", *str(saved), "tab", *"0.1", "enter")
-        assert "No fault" in terminal.text
+        assert "OK: the saved values" in terminal.text
 
 
 async def test_a_finding_is_copied_whole():
@@ -103,7 +105,7 @@ async def test_a_long_op_is_not_cut_for_the_sake_of_long_names():
 
 
 async def test_a_huge_graph_still_gets_its_types(monkeypatch):
-    monkeypatch.setattr(survey, "MOST_SYMBOLIC", 1)
+    monkeypatch.setattr(overview, "MOST_SYMBOLIC", 1)
     async with opened(parse(ROOT)) as terminal:
         assert "f32[n]" in next(line for line in terminal.lines if "▶" in line)
 

@@ -30,7 +30,7 @@ async def test_step_compare_rewrite_and_export(tmp_path):
         assert terminal.status.endswith("finished")
 
         await press("x")
-        assert "No fault" in terminal.text
+        assert "OK: onnxruntime" in terminal.text
         await press("r", "enter")
         simplified = session.revision
         assert "revision 1*" in terminal.status
@@ -61,7 +61,7 @@ async def test_a_fault_leads_to_its_cause_and_one_key_mends_it(tmp_path):
             assert terminal.selected == cause
         await terminal.press("f")
         assert terminal.status.endswith("finished")
-        assert not terminal.state.ledger.findings
+        assert not terminal.state.findings.merged
         await terminal.answer("E", "")
     feed = {"input_ids": np.zeros((3, 5), np.int64)}
     assert run_onnxruntime(tmp_path / "model.rewritten.onnx", feed)[0].shape == (3, 5, 16)
@@ -70,7 +70,7 @@ async def test_a_fault_leads_to_its_cause_and_one_key_mends_it(tmp_path):
 async def test_a_mismatch_on_the_chosen_provider_leads_to_its_node():
     async with opened(sample("runtime_mismatch")) as terminal:
         await terminal.press("X", *"cpu", "enter")
-        fault, state = terminal.state.ledger.findings[0], terminal.state
+        fault, state = terminal.state.findings.merged[0], terminal.state
         assert fault.kind == "mismatch"
         await terminal.press("enter", "D")
         assert (terminal.selected, state.shown.note) == (fault.node, "theirs")
@@ -152,7 +152,8 @@ async def test_one_match_is_applied_alone_and_the_history_leads_back():
         await terminal.press("r", "right")
         assert "- c = Identity(b)" in terminal.text
         await terminal.click("second  remove-identity", times=2)
-        assert "4 nodes to 3; equal" in terminal.text
+        assert "1 match; equal" in terminal.text
+        assert "4 to 3 nodes" in terminal.text
         assert terminal.rows == ["x", "first", "neg", "abs", "y"]
         await terminal.click("0 original", times=2)
         assert "second" in terminal.rows
@@ -173,7 +174,7 @@ async def test_a_sweep_offers_the_size_that_fails_and_it_is_reduced(tmp_path):
         [negate] h = Neg(x) [pick] y = Gather(h, at) }""")
     async with opened(model, dims={"n": 4}) as terminal:
         await terminal.answer(":", "sweep")
-        await terminal.click("n=1: error", times=2)
+        await terminal.click("fails  n=1", times=2)
         assert terminal.status.endswith("stopped: error")
         await terminal.answer(":", "reduce", str(tmp_path / "small"))
     assert [node.name for node in onnx.load(tmp_path / "small/model.onnx").graph.node] == ["pick"]

@@ -19,7 +19,7 @@ from onnx_inspect_tui.panes.rows import FAR
 from onnx_inspect_tui.panes.tensor import MODES
 
 _MAIN = ("graph", "node", "run")
-_NODE, _TENSOR, _BENCH, _COMPARE = ("node",), ("tensor",), ("rewrites",), ("compare",)
+_NODE, _TENSOR, _REWRITES, _COMPARE = ("node",), ("tensor",), ("rewrites",), ("compare",)
 _REPORTS = ("findings", "overview", "compare", "results", "help")
 
 GROUPS = {
@@ -105,9 +105,9 @@ GROUPS = {
         Action("r", "Passes and history", general.toggle_rewrites, {"rewrite": _MAIN}),
         Action("g", "Go to the match in the graph", rewriting.go_to_match, only_in="rewrites"),
         Action("e", "Edit by hand", editing.edit, {"edit": _NODE}),
-        Action("u", "Undo", rewriting.undo, {"undo": _BENCH}),
-        Action("U ctrl+r", "Redo", rewriting.redo, {"redo": _BENCH}),
-        Action("E", "Export the model", rewriting.export, {"export": _BENCH}),
+        Action("u", "Undo", rewriting.undo, {"undo": _REWRITES}),
+        Action("U ctrl+r", "Redo", rewriting.redo, {"redo": _REWRITES}),
+        Action("E", "Export the model", rewriting.export, {"export": _REWRITES}),
         Action("", "Save the history as a recipe", rewriting.save_recipe),
         Action("", "Replay a recipe", rewriting.replay_recipe),
         Action("", "Add passes from a Python file", rewriting.load_passes),
@@ -116,7 +116,9 @@ GROUPS = {
         Action("up k", "Up", partial(general.move, -1)),
         Action("down j", "Down", partial(general.move, 1)),
         Action("left h", "Left, or fold", partial(general.move_across, -1)),
-        Action("right l", "Right, or unfold", partial(general.move_across, 1), {"matches": _BENCH}),
+        Action(
+            "right l", "Right, or unfold", partial(general.move_across, 1), {"matches": _REWRITES}
+        ),
         Action("pageup", "Page up", partial(general.turn_page, -1)),
         Action("pagedown", "Page down", partial(general.turn_page, 1)),
         Action("home", "To the top", partial(general.move, -FAR)),
@@ -125,13 +127,13 @@ GROUPS = {
             "enter",
             "Open or apply; compute a value that has not run",
             general.enter,
-            {"open": _REPORTS, "apply": _BENCH, "open or remove": ("run",)},
+            {"open": _REPORTS, "apply": _REWRITES, "open or remove": ("run",)},
         ),
         Action(
             "escape",
             "Close, or cancel long work",
             general.leave,
-            {"close": _REPORTS + _BENCH, "back": _TENSOR},
+            {"close": _REPORTS + _REWRITES, "back": _TENSOR},
         ),
         Action("tab", "Next pane", partial(general.next_pane, 1), {"pane": _MAIN}),
         Action("shift+tab", "Previous pane", partial(general.next_pane, -1)),

@@ -14,9 +14,9 @@ from onnx_inspect_tui.action import Action
 from onnx_inspect_tui.actions import GROUPS
 from onnx_inspect_tui.bugs import Bug, reporting_bugs
 from onnx_inspect_tui.dialogs import Dismissed
+from onnx_inspect_tui.key_advice import with_keys
 from onnx_inspect_tui.keyboard import CLICK
 from onnx_inspect_tui.style import DARK, LIGHT
-from onnx_inspect_tui.wording import with_keys
 from onnx_inspect_tui.workspace import Workspace
 
 
@@ -58,8 +58,8 @@ class Inspector(App[None], inherit_bindings=False):
         """Wait until every key so far has had its full effect."""
         workspace = self.workspace
         await workspace.keyboard.idle.wait()
-        if survey := workspace.surveyor.task:
-            await asyncio.wait([survey])
+        if analysis := workspace.static_analysis.task:
+            await asyncio.wait([analysis])
         while drawing := workspace.tensor.drawing:
             await asyncio.wait([drawing])
 

@@ -8,8 +8,8 @@ from rich.text import Text
 
 from onnx_inspect.tensors.statistics import extremes, shrink
 from onnx_inspect.tensors.values import Tensor
+from onnx_inspect_tui.formatting import number
 from onnx_inspect_tui.style import styled
-from onnx_inspect_tui.wording import number
 
 _LABEL_WIDTH = 9
 _figure_lock = threading.Lock()  # plotext has one figure for all threads.

@@ -4,25 +4,26 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+from onnx_inspect.api.snapshot import NodeRun, Snapshot
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.inference import Types
+from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.types import ValueType
-from onnx_inspect.model.weight import Weight
-from onnx_inspect.run.breakpoints import Breakpoint
+from onnx_inspect.present.blocks import ValueAt
+from onnx_inspect.public import Breakpoint
 from onnx_inspect_tui.comparison import Comparison
-from onnx_inspect_tui.graph.atlas import Atlas, Body
+from onnx_inspect_tui.findings_by_source import FindingsBySource
+from onnx_inspect_tui.formatting import short_type, weight_text
+from onnx_inspect_tui.graph.index import GraphIndex
+from onnx_inspect_tui.graph.latest_run import latest_run
 from onnx_inspect_tui.graph.outline import Folds, Outline
-from onnx_inspect_tui.graph.visits import execution_of
-from onnx_inspect_tui.ledger import Ledger
-from onnx_inspect_tui.probe import Probe, Shown, weight_text
-from onnx_inspect_tui.snapshot import Execution, Snapshot
-from onnx_inspect_tui.wording import short_type
+from onnx_inspect_tui.node_values import NodeValues, ShownValue
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     """A node and, if one was chosen, the input or output of it that is open."""
 
     node: Node
@@ -32,31 +33,31 @@ class Place:
 class State:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.outline = Outline(Atlas(snapshot.job.revision), Folds())
-        self.place: Place | None = None
-        self.earlier: list[Place] = []
-        self.later: list[Place] = []
-        self.probe = Probe({}, Shown(absent=""))
-        self.asked: Shown | None = None  # A value on demand, shown until the place changes.
+        self.outline = Outline(GraphIndex(snapshot.job.revision), Folds())
+        self.location: Location | None = None
+        self.earlier: list[Location] = []
+        self.later: list[Location] = []
+        self.node_values = NodeValues({}, ShownValue(absent=""))
+        self.asked: ShownValue | None = None  # A value on demand, shown until the location changes.
         self.watches: dict[str, str] = {}
         self.types: Types = {}
-        self.ledger = Ledger(fed=snapshot.feed.findings)
+        self.findings = FindingsBySource(fed=snapshot.feed.findings)
         self.comparison: Comparison | None = None
-        self.at_cause: tuple[Finding, int] | None = None  # Which one, until the place changes.
+        self.at_cause: tuple[Finding, int] | None = None  # Which one, until the location changes.
         self.runtime_choice: dict[str, Any] = {}
         self.follow()
 
     @property
-    def atlas(self) -> Atlas:
-        return self.outline.atlas
+    def graph_index(self) -> GraphIndex:
+        return self.outline.graph_index
 
     @property
-    def shown(self) -> Shown:
+    def shown(self) -> ShownValue:
         try:
             self.snapshot.job.revision.check_files()
         except InspectError:  # The value may be a view of the very file.
-            return Shown(absent="The data file has changed. L reloads the model.")
-        return self.asked or self.probe.shown
+            return ShownValue(absent="The data file has changed. L reloads the model.")
+        return self.asked or self.node_values.shown
 
     def breakpoints_at(self, node: Node) -> list[Breakpoint]:
         return [
@@ -65,64 +66,79 @@ class State:
             if point.node_id == node.id or (point.node_id is None and point.node == node.label)
         ]
 
-    def execution(self, node: Node) -> Execution | None:
-        return execution_of(self.snapshot, self.atlas, node)
+    def node_run(self, node: Node) -> NodeRun | None:
+        return latest_run(self.snapshot, self.graph_index, node)
 
-    def expected(self, body: Body, name: str) -> str:
-        """What is known of a value without running: its inferred or its declared type."""
-        if isinstance(source := body.source(name), Weight):
-            return weight_text(source)
-        for scope in body.scopes():
-            if found := self.types.get(scope.graph, {}).get(name):
-                return _type_text(found)
-            if name in scope.graph.declared:
-                return _type_text(scope.graph.declared_type(name))
-        return ""
+    def expected(self, scope: Scope, name: str) -> str:
+        """What is known of a value without running: a constant, or its likely or declared type."""
+        if constant := scope.constant(name):
+            return weight_text(constant)
+        home = scope.home(name) or scope
+        known = self.types.get(home.graph, {}).get(name) or scope.declared(name)
+        return _type_text(known)
 
-    def adopt(self, snapshot: Snapshot, atlas: Atlas | None) -> None:
-        """Take up a new snapshot and, if the model has changed, its atlas."""
+    def locate(self, subject: object) -> Location | None:
+        """Where the subject of a report's row is in the graph, if it is."""
+        graph_index, main = self.graph_index, self.graph_index.main
+        match subject:
+            case int(node_id) if node_id in graph_index.nodes:
+                return Location(graph_index.nodes[node_id])
+            case ValueAt(node_id, name) if node_id in graph_index.nodes:
+                return Location(graph_index.nodes[node_id], name)
+            case str(name) if node := main.inputs.get(name) or main.outputs.get(name):
+                return Location(node)
+            case str(name) | ValueAt(name=name) if found := graph_index.named(name):
+                return Location(*found)
+        return None
+
+    def adopt(self, snapshot: Snapshot, graph_index: GraphIndex | None) -> None:
+        """Take up a new snapshot and, if the model has changed, its index."""
         before, self.snapshot = self.snapshot, snapshot
         if snapshot.job is not before.job:
             self.comparison = None
-            self.ledger = Ledger(invalid=self.ledger.invalid, fed=snapshot.feed.findings)
+            self.findings = FindingsBySource(
+                invalid=self.findings.invalid, fed=snapshot.feed.findings
+            )
         elif snapshot.replaced:  # A comparison is of the model as it is.
-            self.comparison, self.ledger = None, replace(self.ledger, compared=())
-        is_undone = snapshot.cursor < before.cursor or snapshot.executions is not before.executions
-        if is_undone or snapshot.findings != self.ledger.raised:
-            self.ledger = replace(self.ledger, raised=snapshot.findings, explained=None)
-        if atlas:
-            self._change_model(atlas)
+            self.comparison, self.findings = None, replace(self.findings, compared=())
+        is_undone = snapshot.cursor < before.cursor or snapshot.node_runs is not before.node_runs
+        if is_undone or snapshot.findings != self.findings.raised:
+            self.findings = replace(self.findings, raised=snapshot.findings, explained=None)
+        if graph_index:
+            self._change_model(graph_index)
         for level in snapshot.stack:
-            self.atlas.enter(level.caller, level.name, level.graph)
+            self.graph_index.enter(level.caller, level.name, level.graph)
 
     def fold(self, folds: Folds) -> None:
-        self.outline = Outline(self.atlas, folds)
+        self.outline = Outline(self.graph_index, folds)
 
-    def select(self, place: Place) -> None:
-        self.place, self.asked, self.at_cause = place, None, None
+    def select(self, location: Location) -> None:
+        self.location, self.asked, self.at_cause = location, None, None
 
-    def reveal(self, place: Place) -> None:
-        if not self.outline.shows(place.node):
-            self.fold(self.outline.revealing(place.node))
-        self.select(place)
+    def reveal(self, location: Location) -> None:
+        if not self.outline.shows(location.node):
+            self.fold(self.outline.revealing(location.node))
+        self.select(location)
 
-    def visit(self, place: Place) -> None:
-        """Go to a place, and remember the way back."""
-        if self.place and self.place != place:
-            self.earlier.append(self.place)
+    def visit(self, location: Location) -> None:
+        """Go to a location, and remember the way back."""
+        if self.location and self.location != location:
+            self.earlier.append(self.location)
             self.later.clear()
-        self.reveal(place)
+        self.reveal(location)
 
     def follow(self) -> None:
         """Select the node at which the run stands or, at its end, the last row."""
         rows, snapshot = self.outline.rows, self.snapshot
-        node = None if snapshot.stop.node_id is None else self.atlas.nodes[snapshot.stop.node_id]
+        node = (
+            None if snapshot.stop.node_id is None else self.graph_index.nodes[snapshot.stop.node_id]
+        )
         if node and snapshot.stop.reason == "start":
             node = self.next_shown(node)
         if node:
-            self.reveal(Place(node))
+            self.reveal(Location(node))
         elif rows:
-            self.select(Place(rows[-1].node))
+            self.select(Location(rows[-1].node))
 
     def next_shown(self, node: Node) -> Node:
         """The node itself or, for a folded constant, the next that is not one."""
@@ -130,30 +146,30 @@ class State:
             return node
         return _next_shown(self.outline, node)
 
-    def _change_model(self, atlas: Atlas) -> None:
-        def counterpart(place: Place | None) -> Place | None:
-            if place and place.node.id >= 0 and place.node.id in atlas.nodes:
-                return Place(atlas.nodes[place.node.id])
-            found = atlas.named(place.node.label) if place else None
-            return found and Place(found[0])
+    def _change_model(self, graph_index: GraphIndex) -> None:
+        def in_new_model(location: Location | None) -> Location | None:
+            if location and location.node.id >= 0 and location.node.id in graph_index.nodes:
+                return Location(graph_index.nodes[location.node.id])
+            found = graph_index.named(location.node.label) if location else None
+            return found and Location(found[0])
 
         self.types, self.earlier, self.later = {}, [], []
-        self.ledger = replace(self.ledger, invalid=())
-        self.outline = Outline(atlas, replace(self.outline.folds, only=None, reason=""))
-        place, self.place = counterpart(self.place), None
-        if place:
-            self.reveal(place)
+        self.findings = replace(self.findings, invalid=())
+        self.outline = Outline(graph_index, replace(self.outline.folds, only=None, reason=""))
+        location, self.location = in_new_model(self.location), None
+        if location:
+            self.reveal(location)
         else:
             self.follow()
 
 
 @lru_cache(maxsize=1024)  # Find asks for that of every node, and few differ.
 def _type_text(value_type: ValueType) -> str:
-    return short_type(str(value_type))
+    return "" if value_type == ValueType() else short_type(str(value_type))
 
 
 @lru_cache(maxsize=1)
 def _next_shown(outline: Outline, node: Node) -> Node:
-    order = outline.atlas.home[node.id].graph.order
+    order = outline.graph_index.scope_of[node.id].graph.order
     later = order[next(i for i, other in enumerate(order) if other.id == node.id) :]
     return next((other for other in later if other.id not in outline.hidden), node)

@@ -111,6 +111,7 @@ def _console(dark: bool) -> Console:
         "warning": f"{theme.warning}",
         "current": f"bold {theme.warning}",
         "fault": f"bold {theme.error}",
+        "added": f"{theme.success}",
         "removed": f"{theme.error}",
         "cursor": f"on {theme.panel}",
         "resting": f"on {theme.surface}",

@@ -12,15 +12,19 @@ from textual.content import Content
 from textual.screen import Screen
 from textual.widgets import Label
 
+from onnx_inspect.api.snapshot import Snapshot, SnapshotTaker
 from onnx_inspect.errors import InspectError
+from onnx_inspect.present.blocks import Blocks
 from onnx_inspect.progress import Cancelled, watching
 from onnx_inspect.session import Session
 from onnx_inspect.text import printable
 from onnx_inspect_tui.action import Action
 from onnx_inspect_tui.dialogs import Choice, Dialog, Field, Form, Picker
-from onnx_inspect_tui.graph.atlas import Atlas
-from onnx_inspect_tui.graph.visits import frame_finder
+from onnx_inspect_tui.graph.index import GraphIndex
+from onnx_inspect_tui.graph.latest_run import frame_of
+from onnx_inspect_tui.key_advice import with_keys
 from onnx_inspect_tui.keyboard import Keyboard
+from onnx_inspect_tui.node_values import read_node_values, value_text, watch_text
 from onnx_inspect_tui.panes.compare import ComparePane
 from onnx_inspect_tui.panes.findings import FindingsPane
 from onnx_inspect_tui.panes.footer import Footer
@@ -28,18 +32,15 @@ from onnx_inspect_tui.panes.graph import GraphPane
 from onnx_inspect_tui.panes.help import HelpPane
 from onnx_inspect_tui.panes.node import NodePane
 from onnx_inspect_tui.panes.overview import OverviewPane
-from onnx_inspect_tui.panes.results import Result, ResultsPane
+from onnx_inspect_tui.panes.results import ResultsPane
 from onnx_inspect_tui.panes.rewrites import RewritesPane
 from onnx_inspect_tui.panes.rows import Document, Fetching, Rows
 from onnx_inspect_tui.panes.run import RunPane
 from onnx_inspect_tui.panes.status import StatusLine
 from onnx_inspect_tui.panes.tensor import TensorPane
-from onnx_inspect_tui.probe import probe, watch
-from onnx_inspect_tui.snapshot import Photographer, Snapshot
 from onnx_inspect_tui.state import State
-from onnx_inspect_tui.survey import Surveyor
-from onnx_inspect_tui.wording import with_keys
-from onnx_inspect_tui.worker import Worker
+from onnx_inspect_tui.static_analysis import StaticAnalysis
+from onnx_inspect_tui.task_thread import TaskThread
 
 T = TypeVar("T")
 Pane = Rows | TensorPane
@@ -59,9 +60,9 @@ class Workspace(Screen[None], inherit_bindings=False):
         super().__init__()
         self.actions = [action for group in groups.values() for action in group]
         self.keyboard = Keyboard()
-        self._session, self._photographer = session, Photographer(session)
-        self.state = state = State(self._photographer.take())
-        self.engine, self.surveyor = Worker("engine"), Surveyor(self)
+        self._session, self._snapshots = session, SnapshotTaker(session, value_text)
+        self.state = state = State(self._snapshots.take())
+        self.engine, self.static_analysis = TaskThread("engine"), StaticAnalysis(self)
         self.status, self.footer = StatusLine(state), Footer(self.actions)
         self.graph, self.run = GraphPane(state), RunPane(state)
         self.node, self.tensor = NodePane(state), TensorPane(state)
@@ -81,7 +82,7 @@ class Workspace(Screen[None], inherit_bindings=False):
         self._left = Vertical(self.graph, self.run, id="left")
         self._details = Container(self.node, self.tensor, id="details")
         self._message = Label(id="message")
-        self._probed: tuple[object, ...] = ()
+        self._values_read_for: tuple[object, ...] = ()
         self._watched: tuple[object, ...] = ()
 
     def compose(self) -> ComposeResult:
@@ -115,8 +116,8 @@ class Workspace(Screen[None], inherit_bindings=False):
         else:
             self.focus_on(report)
 
-    def present(self, title: str, intro: str, results: Sequence[Result]) -> None:
-        self.results.present(title, intro, results)
+    def show_results(self, title: str, blocks: Blocks, note: str = "") -> None:
+        self.results.take(title, blocks, note)
         self.focus_on(self.results)
 
     def close_report(self) -> None:
@@ -132,14 +133,14 @@ class Workspace(Screen[None], inherit_bindings=False):
 
     async def work(self, task: Callable[[Session], T]) -> T:
         """Use the session on the engine's thread, then take up the state that it is left in."""
-        known, job = self.state.atlas.revision, self.state.snapshot.job
-        taken: list[tuple[Snapshot, Atlas | None]] = []
+        known, job = self.state.graph_index.revision, self.state.snapshot.job
+        taken: list[tuple[Snapshot, GraphIndex | None]] = []
 
         def take() -> None:
             with watching(None):
-                snapshot = self._photographer.take()
+                snapshot = self._snapshots.take()
                 revision = snapshot.job.revision
-                taken.append((snapshot, None if revision is known else Atlas(revision)))
+                taken.append((snapshot, None if revision is known else GraphIndex(revision)))
 
         def run() -> T:
             try:
@@ -158,7 +159,7 @@ class Workspace(Screen[None], inherit_bindings=False):
                 self.state.adopt(*taken[0])
                 if self.report is self.results and self.state.snapshot.job is not job:
                     self.close_report()  # It is of another model, or of other inputs.
-                self.surveyor.follow(self.state.atlas.revision)
+                self.static_analysis.follow(self.state.graph_index.revision)
 
     async def read(self, task: Callable[[Session], T]) -> T:
         """As `work`, for a task that changes nothing."""
@@ -221,18 +222,18 @@ class Workspace(Screen[None], inherit_bindings=False):
     async def catch_up(self) -> None:
         """Fetch the values that the selection calls for, and draw."""
         state = self.state
-        snapshot, atlas, place = state.snapshot, state.atlas, state.place
+        snapshot, graph_index, location = state.snapshot, state.graph_index, state.location
         try:
-            if place and self._probed != (wanted := (snapshot, place)):
-                self._probed, body = wanted, atlas.home[place.node.id]
-                find = frame_finder(snapshot, atlas, body)
-                state.probe = await self.read(
-                    lambda s: probe(s.debugger, find(s.debugger), body, place.node, place.port)
+            if location and self._values_read_for != (wanted := (snapshot, location)):
+                self._values_read_for, body = wanted, graph_index.scope_of[location.node.id]
+                frame = frame_of(snapshot, graph_index, body)
+                state.node_values = await self.read(
+                    lambda s: read_node_values(s, frame, body, location.node, location.port)
                 )
             if state.watches and self._watched != (watched := (snapshot, *state.watches)):
                 self._watched, expressions = watched, list(state.watches)
                 state.watches = await self.read(
-                    lambda session: {e: watch(session.debugger, atlas, e) for e in expressions}
+                    lambda session: {e: watch_text(session, e) for e in expressions}
                 )
             if isinstance(report := self.report, Fetching) and report.is_stale:
                 report.take(await self.read(report.fetch))
@@ -241,7 +242,7 @@ class Workspace(Screen[None], inherit_bindings=False):
             raise
         finally:
             self.redraw()
-            self.surveyor.follow(atlas.revision)
+            self.static_analysis.follow(graph_index.revision)
 
     def redraw(self) -> None:
         self._arrange()
@@ -255,7 +256,7 @@ class Workspace(Screen[None], inherit_bindings=False):
         self._arrange()
 
     def on_unmount(self) -> None:
-        self.surveyor.close()
+        self.static_analysis.close()
         self.engine.close(wait=3)  # Long enough for it to clear up after itself.
 
     def _arrange(self, focused: Pane | None = None) -> None:

@@ -4,13 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from onnx_inspect.analysis.compare.comparison import compare_job
 from onnx_inspect.analysis.compare.report import CompareReport
 from onnx_inspect.api.matching import check_expected
+from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.findings import faults_first
 from onnx_inspect.runtime.client import Runtime, available_providers
 from onnx_inspect.session import Session
+from onnx_inspect.tensors.difference import gaps
+from onnx_inspect.tensors.values import Value, describe
 
 
 def compare(
@@ -47,3 +52,15 @@ def compare(
 def providers(runtime_python: PathLike | None = None) -> tuple[str, ...]:
     """The providers that onnxruntime has, by the names that `compare` takes, "cpu" first."""
     return available_providers(runtime_python)
+
+
+def absolute_difference(ours: Value, theirs: Value) -> Value:
+    """Element by element, through sequences and maps."""
+    match ours, theirs:
+        case np.ndarray() as a, np.ndarray() as b if a.shape == b.shape:
+            return gaps(a, b)
+        case list(a), list(b) if len(a) == len(b):
+            return list(map(absolute_difference, a, b))
+        case dict(a), dict(b) if a.keys() == b.keys():
+            return {key: gaps(np.asarray(a[key]), np.asarray(b[key]))[()] for key in a}
+    raise InspectError(f"no difference can be taken of {describe(ours)} and {describe(theirs)}")

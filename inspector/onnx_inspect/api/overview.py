@@ -1,9 +1,46 @@
 """The model as a whole."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 from onnx_inspect.analysis.overview import InfoReport, overview
+from onnx_inspect.findings import Finding
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.inference import Types, infer_types
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.ops.traits import RANDOM
+from onnx_inspect.ops.validity import check_validity
 from onnx_inspect.session import Session
+from onnx_inspect.shapes.likely import likely_types
+
+MOST_SYMBOLIC = 20_000  # Nodes. On more, symbolic shapes take many seconds.
+
+
+@dataclass(frozen=True)
+class StaticFacts:
+    """What is known of a model without running it."""
+
+    types: Types
+    invalid: tuple[Finding, ...] = ()
 
 
 def info(session: Session) -> InfoReport:
     """Inputs, outputs, opsets, op counts, parameters, size and validity. Runs nothing."""
     return overview(session.revision)
+
+
+def static_facts(revision: Revision) -> Iterator[StaticFacts]:
+    """In stages that each tell more than the last, the quickest first."""
+    is_huge = revision.node_count > MOST_SYMBOLIC
+    # Without the declarations, this is the inference that the check of validity needs too.
+    types = infer_types(revision, trust_declared=not is_huge)
+    yield StaticFacts(types)
+    invalid = check_validity(revision)
+    yield StaticFacts(types, invalid)
+    if not is_huge:
+        yield StaticFacts(likely_types(revision), invalid)
+
+
+def keeps_constant(node: Node) -> bool:
+    """Whether its outputs are known to be constant once its inputs are."""
+    return not (node.subgraphs or node.domain or node.op in RANDOM or node.op == "Dropout")

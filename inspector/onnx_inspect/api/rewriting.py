@@ -14,7 +14,7 @@ import numpy as np
 from onnx_inspect.api.targets import MODEL, RECIPE, check_target
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike, is_same_file
-from onnx_inspect.findings import faults_first
+from onnx_inspect.findings import Finding, faults_first
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.save import check_savable, save
 from onnx_inspect.plugins import load_plugins
@@ -25,6 +25,7 @@ from onnx_inspect.rewrite.edits.address import address_of
 from onnx_inspect.rewrite.engine.result import Match
 from onnx_inspect.rewrite.engine.rule import Rule
 from onnx_inspect.rewrite.history import Entry
+from onnx_inspect.rewrite.pass_list import PassInfo as PassInfo
 from onnx_inspect.rewrite.pass_list import PassList, pass_list_of
 from onnx_inspect.rewrite.passes import all_passes, find_pass
 from onnx_inspect.rewrite.recipe import check_text, read_recipe, write_recipe
@@ -172,7 +173,7 @@ def export(
     a file that is no model.
     """
     revision, target = session.revision, Path(path)
-    if not force and (failures := standing_failures(session.history)):
+    if not force and (failures := failed_checks(session)):
         raise InspectError(f"{failures[0].message}; undo that step, or force the export")
     check_export(session, target, overwrite=overwrite)
     written = save(revision, target)
@@ -187,6 +188,11 @@ def check_export(session: Session, path: PathLike, *, overwrite: bool = False) -
         raise InspectError(f"{path} is the source; choose another name, or ask to overwrite it")
     check_savable(session.revision, Path(path))
     check_target(session, Path(path), MODEL, overwrite)
+
+
+def failed_checks(session: Session) -> tuple[Finding, ...]:
+    """The failures of the steps so far that `export` must be forced past."""
+    return tuple(standing_failures(session.history))
 
 
 def has_unexported_changes(session: Session) -> bool:

@@ -39,6 +39,14 @@ def save_values(
     return 1
 
 
+def save_array(session: Session, path: Path, value: Value, *, overwrite: bool = False) -> None:
+    """Write any one value to an .npy, such as the result of an expression."""
+    if path.suffix.lower() != ".npy":
+        raise InspectError("the name must end in .npy")
+    check_target(session, path, NPY, overwrite)
+    write_npy(path, value)
+
+
 def check_values_target(
     session: Session, path: Path, names: Sequence[str] | None, overwrite: bool
 ) -> FileKind:

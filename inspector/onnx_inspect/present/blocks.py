@@ -23,8 +23,16 @@ class Heading:
 
 
 @dataclass(frozen=True)
+class ValueAt:
+    """An input or an output of one node."""
+
+    node_id: int
+    name: str
+
+
+@dataclass(frozen=True)
 class Row:
-    """`subject` is what it is about, for a front that can go there: a node's id, or a name."""
+    """`subject` is where a front can go from it: a node's id, a name, a ValueAt or a Trial."""
 
     cells: Sequence[str]
     style: Style = ""

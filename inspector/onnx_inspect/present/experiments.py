@@ -2,7 +2,7 @@
 
 from onnx_inspect.analysis.chunks import ChunkReport
 from onnx_inspect.analysis.float16 import Float16Risk, Float16Risks
-from onnx_inspect.present.blocks import Blocks, Heading, Line, Row, Style, Table, table
+from onnx_inspect.present.blocks import Blocks, Heading, Line, Row, Style, Table, ValueAt, table
 from onnx_inspect.text import counted
 
 _MOST_RISKS = 12
@@ -38,4 +38,5 @@ def describe_float16(found: Float16Risks) -> Blocks:
 def _risk_row(risk: Float16Risk) -> Row:
     cells = risk.name, risk.op or "", risk.fate + " (inherited)" * risk.inherited, str(risk)
     style: Style = "muted" if risk.inherited else "fault" if risk.fate == "overflows" else "warning"
-    return Row(cells, style, risk.name if risk.node_id is None else risk.node_id)
+    subject = risk.name if risk.node_id is None else ValueAt(risk.node_id, risk.name)
+    return Row(cells, style, subject)

@@ -28,11 +28,15 @@ def describe_steps(report: RewriteReport) -> Blocks:
 
 
 def _steps(report: RewriteReport) -> Blocks:
-    change = f"{report.start.nodes:,} to {counted(report.end.nodes, 'node')}"
+    change = size_change(report.start, report.end)
     is_changed = any(step.applied for step in report.steps)
     yield verdict(report, change if is_changed else "nothing matched")
     for step in report.steps:
         yield from describe_step(step)
+
+
+def size_change(start: Entry, end: Entry) -> str:
+    return f"{start.nodes:,} to {counted(end.nodes, 'node')}"
 
 
 def style_of(step: Entry) -> Style:

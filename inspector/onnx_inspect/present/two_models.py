@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 from onnx_inspect.analysis.two_models.report import ModelsReport, NodeChange, OutputPair
 from onnx_inspect.present.blocks import (
@@ -30,7 +31,8 @@ def describe_models(report: ModelsReport) -> Blocks:
         clean = "the outputs that both models have are equal"
     elif report.precision and "rounding" in statuses:
         clean = f"the outputs agree as far as rounding to {report.precision} allows"
-    yield verdict(report, clean)
+    line = verdict(report, clean)
+    yield line if statuses or report.faults else replace(line, style="warning")
     yield Findings(report.findings)
     if report.outputs:
         yield Heading("Outputs")

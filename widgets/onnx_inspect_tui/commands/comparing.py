@@ -6,24 +6,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from onnx_inspect.api.comparing import compare, providers
+from onnx_inspect.api.comparing import absolute_difference, compare, providers
 from onnx_inspect.api.matching import check_expected, compare_models
+from onnx_inspect.api.values import value_in_iteration
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs.parsing import parse_inputs, parse_number
-from onnx_inspect.model.graph import Node
-from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.session import Session
-from onnx_inspect.tensors.difference import gaps
-from onnx_inspect.tensors.values import Value, describe
+from onnx_inspect.tensors.values import Value
 from onnx_inspect.text import listed
 from onnx_inspect_tui.commands.files import as_path
 from onnx_inspect_tui.commands.navigation import selected
-from onnx_inspect_tui.comparison import Comparison, Gap, with_expected, with_model, with_runtime
+from onnx_inspect_tui.comparison import (
+    Comparison,
+    NodeDifference,
+    with_expected,
+    with_model,
+    with_runtime,
+)
 from onnx_inspect_tui.dialogs import Choice, Field, Form, words_of
-from onnx_inspect_tui.probe import Shown
-from onnx_inspect_tui.state import Place
+from onnx_inspect_tui.node_values import ShownValue
 from onnx_inspect_tui.workspace import Workspace
 
 _SIDES = ("ours", "theirs", "difference")
@@ -54,44 +55,23 @@ async def next_side(workspace: Workspace) -> None:
     state = workspace.state
     if not (comparison := state.comparison) or not (read_theirs := comparison.theirs):
         raise InspectError("x compares with onnxruntime first")
-    if workspace.pane is workspace.compare and isinstance(workspace.compare.subject, Place):
-        state.visit(workspace.compare.subject)
-    place, note = selected(workspace), state.shown.note
+    if workspace.pane is workspace.compare and (chosen := state.locate(workspace.compare.subject)):
+        state.visit(chosen)
+    location, note = selected(workspace), state.shown.note
     side = _SIDES[(_SIDES.index(note) + 1) % 3] if note in _SIDES else "theirs"
-    name = place.port or next(iter(place.node.outputs or place.node.inputs), "")
-    source = state.atlas.home[place.node.id].source(name)
-    node = source if isinstance(source, Node) and name not in place.node.outputs else place.node
-    gap = comparison.gaps.get(node.id, Gap(None))
+    name = location.port or next(iter(location.node.outputs or location.node.inputs), "")
+    source = state.graph_index.scope_of[location.node.id].source(name)
+    node = source if source and name not in location.node.outputs else location.node
+    difference = comparison.differences.get(node.id, NodeDifference(None))
 
-    def read(debugger: Debugger) -> Value:
+    def read(session: Session) -> Value:
         if side == "theirs":
             return read_theirs(name, node.id)
-        ours = _ours(debugger, node, name, gap)
-        return ours if side == "ours" else _apart(ours, read_theirs(name, node.id))
+        ours = value_in_iteration(session, node, name, difference.path)
+        return ours if side == "ours" else absolute_difference(ours, read_theirs(name, node.id))
 
-    state.asked = Shown(name, await workspace.read(lambda s: read(s.debugger)), note=side)
+    state.asked = ShownValue(name, await workspace.read(read), note=side)
     workspace.focus_on(workspace.tensor)
-
-
-def _ours(debugger: Debugger, node: Node, name: str, gap: Gap) -> Value:
-    """From the same iteration as theirs."""
-    if not gap.path:
-        return debugger.value(name, node)
-    for step in debugger.machine.executions.get(node.id, ()):
-        if step.outputs and step.scope.path == gap.path:
-            return debugger.read(step.outputs[node.outputs.index(name)])
-    raise InspectError(f"their value is from {gap.path[-1]}; c runs ours that far")
-
-
-def _apart(ours: Value, theirs: Value) -> Value:
-    match ours, theirs:
-        case np.ndarray() as a, np.ndarray() as b if a.shape == b.shape:
-            return gaps(a, b)
-        case list(a), list(b) if len(a) == len(b):
-            return list(map(_apart, a, b))
-        case dict(a), dict(b) if a.keys() == b.keys():
-            return {key: gaps(np.asarray(a[key]), np.asarray(b[key]))[()] for key in a}
-    raise InspectError(f"no difference can be taken of {describe(ours)} and {describe(theirs)}")
 
 
 async def _with_runtime(workspace: Workspace, **choice: Any) -> None:
@@ -131,10 +111,10 @@ async def _with_expected(workspace: Workspace) -> None:
 
 
 async def _with_model(workspace: Workspace) -> None:
-    atlas = workspace.state.atlas
+    graph_index = workspace.state.graph_index
 
     def against(session: Session, path: Path, rtol: float | None) -> Comparison:
-        return with_model(compare_models(session, path, rtol=rtol), path.name, atlas)
+        return with_model(compare_models(session, path, rtol=rtol), path.name, graph_index)
 
     await _with_file(workspace, "Compare with another model", "model_int8.onnx", against)
 
@@ -162,5 +142,9 @@ async def _show(workspace: Workspace, make: Callable[[Session], Comparison]) -> 
     if replaced := state.snapshot.replaced:
         raise InspectError(f"a comparison cannot use the replaced {listed(replaced)}; V undoes it")
     comparison = await workspace.work(make)
-    state.comparison, state.ledger = comparison, replace(state.ledger, compared=comparison.findings)
+    state.comparison, state.findings = (
+        comparison,
+        replace(state.findings, compared=comparison.findings),
+    )
+    workspace.compare.start_over()
     workspace.focus_on(workspace.compare)

@@ -1,4 +1,4 @@
-"""Edits by hand. Each is a form whose answers go to one function of the workbench."""
+"""Edits by hand. Each is a form whose answers go to one function of the api."""
 
 import shlex
 from collections.abc import Callable, Iterator, Mapping
@@ -9,11 +9,11 @@ from onnx_inspect.api import rewriting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs.parsing import parse_literal
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.rewrite.history import Entry
+from onnx_inspect.public import Entry
 from onnx_inspect_tui.commands.navigation import selected
 from onnx_inspect_tui.commands.rewriting import take_step
 from onnx_inspect_tui.dialogs import Choice, Field, Form, words_of
-from onnx_inspect_tui.graph.atlas import is_terminal
+from onnx_inspect_tui.graph.index import is_input_or_output
 from onnx_inspect_tui.workspace import Workspace
 
 _LONGEST_LITERAL = 200
@@ -37,8 +37,8 @@ class _Edit:
 
 async def edit(workspace: Workspace) -> None:
     kinds = (_constant_edits, _node_edits, _value_edits, _port_edits)
-    offers = [offer for edits in kinds for offer in edits(workspace)]
-    chosen = await workspace.pick("Edit", [Choice(offer, offer.title) for offer in offers])
+    options = [option for edits in kinds for option in edits(workspace)]
+    chosen = await workspace.pick("Edit", [Choice(option, option.title) for option in options])
     fields = {
         label: Field(blank.text, is_suggestion=True) for label, blank in chosen.blanks.items()
     }
@@ -53,8 +53,8 @@ async def edit(workspace: Workspace) -> None:
 
 
 def _node_edits(workspace: Workspace) -> Iterator[_Edit]:
-    node, port = selected(workspace).node, workspace.state.probe.shown.name
-    if is_terminal(node):
+    node, port = selected(workspace).node, workspace.state.node_values.shown.name
+    if is_input_or_output(node):
         return
     for name, value in node.attributes.items():
         if not isinstance(value, Weight):
@@ -76,13 +76,10 @@ def _node_edits(workspace: Workspace) -> Iterator[_Edit]:
 
 def _constant_edits(workspace: Workspace) -> Iterator[_Edit]:
     node = selected(workspace).node
-    body = workspace.state.atlas.home[node.id]
+    body = workspace.state.graph_index.scope_of[node.id]
     for constant in dict.fromkeys((*node.inputs, *node.outputs)):
-        source = body.source(constant)
-        if isinstance(source, Weight) or (source and source.op == "Constant"):
-            stored = source if isinstance(source, Weight) else source.attributes.get("value")
-            is_short = isinstance(stored, Weight) and stored.size <= _LONGEST_LITERAL
-            text = str(stored.array.tolist()) if stored and is_short else ""
+        if stored := body.constant(constant):
+            text = str(stored.array.tolist()) if stored.size <= _LONGEST_LITERAL else ""
             blanks = {"Value, such as [0, -1, 8]": _Blank(text, _literal)}
             yield _Edit(
                 f"Change the constant {constant}", rewriting.set_constant, (constant,), blanks
@@ -90,7 +87,7 @@ def _constant_edits(workspace: Workspace) -> Iterator[_Edit]:
 
 
 def _value_edits(workspace: Workspace) -> Iterator[_Edit]:
-    node, name = selected(workspace).node, workspace.state.probe.shown.name
+    node, name = selected(workspace).node, workspace.state.node_values.shown.name
     if name:
         yield _Edit(
             f"Rename the value {name}", rewriting.rename_value, (name,), {"Name": _Blank(name)}
@@ -109,7 +106,7 @@ def _port_edits(workspace: Workspace) -> Iterator[_Edit]:
     for name, size in state.snapshot.feed.dims.items():
         blanks = {"Size": _Blank(str(size), _whole)}
         yield _Edit(f"Fix the dimension {name}", rewriting.fix_dimension, (name,), blanks)
-    inputs = state.atlas.main.inputs
+    inputs = state.graph_index.main.inputs
     blanks = {
         "Input": _Blank(node.name if node.name in inputs else next(iter(inputs), "")),
         "Axis": _Blank("0", _whole),

@@ -3,19 +3,18 @@
 import re
 from pathlib import Path
 
-from onnx_inspect.api import experiments, reducing, saving, targets
+from onnx_inspect.api import experiments, reducing, saving
+from onnx_inspect.api.reducing import ReduceReport
 from onnx_inspect.api.reproduction import foreign_files
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs.parsing import parse_inputs
-from onnx_inspect.session import Session
-from onnx_inspect.tensors.files import write_npy
+from onnx_inspect.present.blocks import Findings
+from onnx_inspect.present.experiments import describe_chunks, describe_float16
+from onnx_inspect.present.reduce import describe_reduction
 from onnx_inspect.text import counted, listed
-from onnx_inspect_tui.commands import faults
 from onnx_inspect_tui.commands.files import ask_target, beside_model
 from onnx_inspect_tui.commands.values import EXPRESSION_HINT, open_value
 from onnx_inspect_tui.dialogs import Field, Form, words_of
-from onnx_inspect_tui.panes.results import Result
-from onnx_inspect_tui.state import Place
 from onnx_inspect_tui.workspace import Workspace
 
 _PAIRS = "OUTPUT=INPUT pairs, beyond those whose names match"
@@ -66,26 +65,14 @@ async def check_chunks(workspace: Workspace) -> None:
         report = await workspace.read(
             lambda s: experiments.check_chunks(s, int(size), dim=dim or None, pairs=_pairs(pairs))
         )
-        results = [Result((name, "bold"), str(gap)) for name, gap in report.differences.items()]
-        verdict = "do not equal" if report.faults else "equal"
-        intro = f"{counted(len(report.lengths), 'chunk')} along {report.dim} {verdict} the whole."
-        workspace.present("Chunks", intro, [*map(faults.as_result, report.findings), *results])
+        workspace.show_results("Chunks", [Findings(report.findings), *describe_chunks(report)])
 
     await workspace.converse(form, accept)
 
 
 async def float16_risks(workspace: Workspace) -> None:
-    found, atlas = await workspace.read(experiments.float16_risks), workspace.state.atlas
-    results = []
-    for risk in found.risks:
-        node = None if risk.node_id is None else atlas.nodes.get(risk.node_id)
-        place = (node, risk.name) if node else atlas.named(risk.name)
-        style = "muted" if risk.inherited else "fault" if risk.fate == "overflows" else "warning"
-        words = f"{risk.name}: {risk}" + ", inherited" * risk.inherited
-        results.append(Result((risk.fate, style), words, place and Place(*place)))
-    intro = f"{len(results):,} of {counted(found.checked, 'tensor')} would not fit in float16."
-    cut_short = f" The run fails at {found.stopped_at}." if found.stopped_at else ""
-    workspace.present("Float16", intro + cut_short, results)
+    risks = await workspace.read(experiments.float16_risks)
+    workspace.show_results("Float16", describe_float16(risks))
 
 
 async def save_value(workspace: Workspace) -> None:
@@ -93,14 +80,7 @@ async def save_value(workspace: Workspace) -> None:
     shown = await open_value(workspace)
 
     async def write(path: Path, overwrite: bool) -> None:
-        if path.suffix.lower() != ".npy":
-            raise InspectError("the name must end in .npy")
-
-        def save(session: Session) -> None:
-            targets.check_target(session, path, targets.NPY, overwrite)
-            write_npy(path, shown.value)
-
-        await workspace.read(save)
+        await workspace.read(lambda s: saving.save_array(s, path, shown.value, overwrite=overwrite))
         workspace.say(f"Saved {path}")
 
     suggestion = re.sub(r"\W+", "_", shown.name).strip("_")[-60:] or "value"
@@ -116,16 +96,17 @@ async def save_all_values(workspace: Workspace) -> None:
 
 
 async def reduce(workspace: Workspace) -> None:
-    async def write(folder: Path, overwrite: bool) -> None:
-        report = await workspace.read(lambda s: reducing.reduce(s, folder, overwrite=overwrite))
-        workspace.say(f"Wrote a reproduction of {counted(report.nodes, 'node')} to {folder}")
+    async def write(folder: Path, overwrite: bool) -> ReduceReport:
+        return await workspace.read(lambda s: reducing.reduce(s, folder, overwrite=overwrite))
 
     title = "Write the smallest reproduction to the folder"
-    await ask_target(workspace, title, beside_model(workspace, "-reduced"), write, foreign_files)
+    suggestion = beside_model(workspace, "-reduced")
+    report = await ask_target(workspace, title, suggestion, write, foreign_files)
+    workspace.show_results("Reproduction", describe_reduction(report))
 
 
 def _open_name(workspace: Workspace) -> str:
-    if not (name := workspace.state.probe.shown.name):
+    if not (name := workspace.state.node_values.shown.name):
         raise InspectError("no value is open")
     return name
 

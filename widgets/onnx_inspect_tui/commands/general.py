@@ -3,22 +3,22 @@
 from dataclasses import replace
 from inspect import isawaitable
 
+from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
-from onnx_inspect.inputs.request import InputRequest
-from onnx_inspect.rewrite.engine.result import Match
-from onnx_inspect.run.breakpoints import Breakpoint
+from onnx_inspect.present.blocks import ValueAt
+from onnx_inspect.public import Breakpoint, Match, Trial
 from onnx_inspect_tui.action import Action
 from onnx_inspect_tui.commands import faults, navigation, rewriting, stepping, values
 from onnx_inspect_tui.commands.files import confirm
 from onnx_inspect_tui.dialogs import Choice
+from onnx_inspect_tui.node_values import ShownValue
 from onnx_inspect_tui.panes.node import Attribute
-from onnx_inspect_tui.panes.rewrites import Offer, Position
+from onnx_inspect_tui.panes.rewrites import HistoryPosition, PassChoice
 from onnx_inspect_tui.panes.rows import Document
 from onnx_inspect_tui.panes.run import Watch
-from onnx_inspect_tui.probe import Shown
-from onnx_inspect_tui.state import Place
+from onnx_inspect_tui.state import Location
 from onnx_inspect_tui.style import DARK, LIGHT
-from onnx_inspect_tui.tensor.lens import Lens
+from onnx_inspect_tui.tensor.view import ViewSettings
 from onnx_inspect_tui.workspace import Pane, Workspace
 
 
@@ -52,38 +52,42 @@ def leave(workspace: Workspace) -> None:
     state, tensor = workspace.state, workspace.tensor
     if workspace.is_zoomed:
         workspace.is_zoomed = False
-    elif workspace.pane is tensor and tensor.lens.subscripts:
-        tensor.look_through(Lens(tensor.lens.subscripts[:-1]))
+    elif workspace.pane is tensor and tensor.settings.subscripts:
+        tensor.set_view(ViewSettings(tensor.settings.subscripts[:-1]))
     elif workspace.report or workspace.pane is not workspace.graph:
         workspace.close_report()
     elif state.outline.folds.only is not None:
         state.fold(replace(state.outline.folds, only=None, reason=""))
-        if state.place:
-            state.reveal(state.place)
+        if state.location:
+            state.reveal(state.location)
 
 
 async def enter(workspace: Workspace) -> None:
     pane, state = workspace.pane, workspace.state
     match pane.subject if isinstance(pane, Document) else None:
-        case Place() as place if pane is not workspace.node:
-            navigation.go(workspace, place)
+        case Location() as location if pane is not workspace.node:
+            navigation.go(workspace, location)
+        case int() | str() | ValueAt() as subject:
+            if not (found := state.locate(subject)):
+                raise InspectError("that is not in this model's graph")
+            navigation.go(workspace, found)
         case Finding() as finding:
             faults.go_to_finding(workspace, finding)
         case Attribute(name, weight):
-            state.asked = Shown(name, await workspace.read(lambda session: weight.array))
+            state.asked = ShownValue(name, await workspace.read(lambda session: weight.array))
             workspace.focus_on(workspace.tensor)
         case Watch(expression):
             del state.watches[expression]
         case Breakpoint() as point:
             await stepping.remove_breakpoints(workspace, [point])
-        case Offer() as offer:
-            await rewriting.apply_pass(workspace, offer)
+        case PassChoice() as choice:
+            await rewriting.apply_pass(workspace, choice)
         case Match() as match:
             await rewriting.apply_match(workspace, match)
-        case Position(index):
+        case HistoryPosition(index):
             await rewriting.jump(workspace, index)
-        case InputRequest() as request:
-            await faults.run_on(workspace, request)
+        case Trial() as trial:
+            await faults.run_trial(workspace, trial)
         case Action() as action:
             workspace.close_report()
             await _perform(workspace, action)
@@ -92,8 +96,8 @@ async def enter(workspace: Workspace) -> None:
         case _ if pane is workspace.graph and workspace.graph.unfold():
             pass
         case _ if pane in (workspace.graph, workspace.node, workspace.tensor):
-            if pane is workspace.graph and (at := state.place) and not at.port:
-                state.select(Place(at.node, next(filter(None, at.node.outputs), None)))
+            if pane is workspace.graph and (at := state.location) and not at.port:
+                state.select(Location(at.node, next(filter(None, at.node.outputs), None)))
                 await workspace.catch_up()
             await values.open_value(workspace)
             workspace.focus_on(workspace.tensor)

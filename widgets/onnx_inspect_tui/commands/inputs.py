@@ -8,10 +8,10 @@ from typing import Any
 from onnx_inspect.api.experiments import set_inputs
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs import parsing
-from onnx_inspect.inputs.request import ImageOptions
+from onnx_inspect.public import ImageOptions
 from onnx_inspect_tui.commands.files import as_path
 from onnx_inspect_tui.dialogs import Choice, Field, Form, words_of
-from onnx_inspect_tui.wording import brief
+from onnx_inspect_tui.formatting import brief
 from onnx_inspect_tui.workspace import Workspace
 
 _SHAPE = re.compile(r"\d+(x\d+)+")

@@ -6,48 +6,45 @@ from pathlib import Path
 from onnx_inspect.api import rewriting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.save import note_on_leftovers
-from onnx_inspect.rewrite.engine.result import Match
-from onnx_inspect.rewrite.history import Entry
-from onnx_inspect.rewrite.steps import RewriteReport, standing_failures
-from onnx_inspect.run.debugger import Debugger
+from onnx_inspect.present.blocks import Line
+from onnx_inspect.present.rewrite import describe_step, describe_steps, size_change
+from onnx_inspect.public import Entry, Match
 from onnx_inspect.session import Session
 from onnx_inspect.text import counted, listed
 from onnx_inspect_tui.commands import faults, navigation, stepping
 from onnx_inspect_tui.commands.files import as_path, ask_target, beside_model, confirm
 from onnx_inspect_tui.dialogs import Field
-from onnx_inspect_tui.panes.results import Result
-from onnx_inspect_tui.panes.rewrites import Offer
-from onnx_inspect_tui.state import Place
+from onnx_inspect_tui.panes.rewrites import PassChoice
+from onnx_inspect_tui.state import Location
 from onnx_inspect_tui.workspace import Workspace
 
 
 async def take_step(workspace: Workspace, step: Callable[[Session], Entry]) -> Entry:
     """Change the model, and say what the check found."""
     snapshot = workspace.state.snapshot
-    before = snapshot.history[snapshot.position].nodes
+    before = snapshot.history[snapshot.position]
     entry = await workspace.work(step)
     if not (check := entry.check):
         reason = next((f": {miss.reason}" for miss in entry.declined), "")
         raise InspectError(f"{entry.title} matches nothing{reason}")
-    sizes = f"{counted(before, 'node')} to {entry.nodes:,}"
-    if entry.nodes != workspace.state.atlas.node_count:
-        sizes += ", besides Constants"
-    detail = f"{check.failure.message}. u undoes it." if check.failure else check.summary
-    workspace.say(
-        f"{entry.title}: {sizes}; {check.verdict}, {detail}", is_error=bool(check.failure)
-    )
+    lines = [block.text for block in describe_step(entry) if isinstance(block, Line)]
+    has_constants = entry.nodes != workspace.state.graph_index.node_count
+    lines.append(size_change(before, entry) + ", besides Constants" * has_constants)
+    if check.failure:
+        lines.append(f"{check.failure.message}. u undoes it.")
+    workspace.say("\n".join(lines), is_error=bool(check.failure))
     return entry
 
 
-async def apply_pass(workspace: Workspace, offer: Offer) -> None:
+async def apply_pass(workspace: Workspace, choice: PassChoice) -> None:
     async def apply(name: str) -> None:
         await take_step(workspace, lambda session: rewriting.apply_passes(session, name).end)
 
-    if offer.argument:
-        title = f"{offer.name}: {offer.argument.lower()}"
-        await workspace.ask(title, lambda text: apply(f"{offer.name}={text}"), Field())
+    if choice.argument:
+        title = f"{choice.name}: {choice.argument.lower()}"
+        await workspace.ask(title, lambda text: apply(f"{choice.name}={text}"), Field())
     else:
-        await apply(offer.name)
+        await apply(choice.name)
 
 
 async def apply_match(workspace: Workspace, match: Match) -> None:
@@ -57,10 +54,10 @@ async def apply_match(workspace: Workspace, match: Match) -> None:
 
 
 def go_to_match(workspace: Workspace) -> None:
-    match, atlas = workspace.rewrites.subject, workspace.state.atlas
-    if not isinstance(match, Match) or not (found := atlas.named(match.label)):
+    match, graph_index = workspace.rewrites.subject, workspace.state.graph_index
+    if not isinstance(match, Match) or not (found := graph_index.named(match.label)):
         raise InspectError("open a pass with →, and choose one of its matches")
-    navigation.go(workspace, Place(*found))
+    navigation.go(workspace, Location(*found))
 
 
 async def fix(workspace: Workspace) -> None:
@@ -70,7 +67,7 @@ async def fix(workspace: Workspace) -> None:
     entry = await take_step(workspace, lambda session: rewriting.apply_passes(session, name).end)
     if entry.check and not entry.check.failure:
         workspace.close_report()
-        await stepping.run(workspace, Debugger.resume)
+        await stepping.run(workspace, Session.resume)
 
 
 async def undo(workspace: Workspace) -> None:
@@ -87,7 +84,7 @@ async def jump(workspace: Workspace, position: int) -> None:
 
 async def export(workspace: Workspace) -> None:
     workspace.state.snapshot.job.revision.check_files()
-    if failures := await workspace.read(lambda session: standing_failures(session.history)):
+    if failures := await workspace.read(rewriting.failed_checks):
         await confirm(workspace, "A step failed its check", "export anyway", failures[0].message)
 
     async def write(path: Path, overwrite: bool) -> tuple[Path, ...]:
@@ -115,21 +112,12 @@ async def replay_recipe(workspace: Workspace) -> None:
         lambda text: workspace.work(lambda s: rewriting.replay_recipe(s, as_path(text))),
         Field(beside_model(workspace, ".recipe.json"), is_suggestion=True),
     )
-    _present(workspace, "Recipe", report)
+    workspace.show_results("Recipe", describe_steps(report))
 
 
 async def reload_and_replay(workspace: Workspace) -> None:
-    _present(workspace, "Reloaded", await workspace.work(rewriting.reload_and_replay))
-
-
-def _present(workspace: Workspace, title: str, report: RewriteReport) -> None:
-    results = [
-        Result((step.check.verdict, "good") if step.check else ("no match", "warning"), step.title)
-        for step in report.steps
-    ]
-    results += map(faults.as_result, report.findings)
-    sizes = f"{counted(report.start.nodes, 'node')} to {report.end.nodes:,}."
-    workspace.present(title, sizes, results)
+    report = await workspace.work(rewriting.reload_and_replay)
+    workspace.show_results("Reloaded", describe_steps(report))
 
 
 async def load_passes(workspace: Workspace) -> None:

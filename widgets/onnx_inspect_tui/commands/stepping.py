@@ -1,26 +1,24 @@
 """Moving the run, and its breakpoints."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from dataclasses import replace
 
 from onnx_inspect.api.diagnosing import explain
+from onnx_inspect.api.stepping import backward, forward
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Node
-from onnx_inspect.run.breakpoints import Breakpoint
-from onnx_inspect.run.debugger import Debugger, Stop
+from onnx_inspect.public import Breakpoint
 from onnx_inspect.session import Session
 from onnx_inspect_tui.dialogs import Choice, Field, Form
-from onnx_inspect_tui.graph.atlas import is_terminal
+from onnx_inspect_tui.graph.index import is_input_or_output
 from onnx_inspect_tui.workspace import Workspace
 
-Move = Callable[[Debugger], Stop]
 
-
-async def run(workspace: Workspace, move: Callable[[Debugger], object]) -> None:
+async def run(workspace: Workspace, move: Callable[[Session], object]) -> None:
     """Move the run, select where it stops, and explain what it has met."""
     state = workspace.state
     try:
-        await workspace.work(lambda session: move(session.debugger))
+        await workspace.work(move)
     finally:
         state.follow()
     stop = state.snapshot.stop
@@ -29,52 +27,52 @@ async def run(workspace: Workspace, move: Callable[[Debugger], object]) -> None:
     if stop.reason in ("fault", "finished"):
         await workspace.catch_up()
         explained = await workspace.read(explain)
-        state.ledger = replace(state.ledger, explained=explained)
-    if stop.reason == "finished" and (found := state.ledger.findings):
+        state.findings = replace(state.findings, explained=explained)
+    if stop.reason == "finished" and (found := state.findings.merged):
         workspace.say(f"{found[0].title}. ! lists the findings.", is_error=found[0].is_fault)
 
 
 async def step_over(workspace: Workspace) -> None:
     hidden = workspace.state.outline.hidden
-    await run(workspace, lambda debugger: _forward(debugger, Debugger.step_over, hidden))
+    await run(workspace, lambda session: forward(session, Session.step_over, hidden))
 
 
 async def step_into(workspace: Workspace) -> None:
     hidden = workspace.state.outline.hidden
-    await run(workspace, lambda debugger: _forward(debugger, Debugger.step, hidden))
+    await run(workspace, lambda session: forward(session, Session.step, hidden))
 
 
 async def step_out(workspace: Workspace) -> None:
     if not workspace.state.snapshot.stack:
         raise InspectError("the run is not inside an If, a Loop, a Scan or a function")
-    await run(workspace, Debugger.step_out)
+    await run(workspace, Session.step_out)
 
 
 async def back_over(workspace: Workspace) -> None:
     hidden = workspace.state.outline.hidden
-    await run(workspace, lambda debugger: _backward(debugger, Debugger.back_over, hidden))
+    await run(workspace, lambda session: backward(session, Session.back_over, hidden))
 
 
 async def back_into(workspace: Workspace) -> None:
     hidden = workspace.state.outline.hidden
-    await run(workspace, lambda debugger: _backward(debugger, Debugger.back, hidden))
+    await run(workspace, lambda session: backward(session, Session.back, hidden))
 
 
 async def resume(workspace: Workspace) -> None:
-    await run(workspace, Debugger.resume)
+    await run(workspace, Session.resume)
 
 
 async def resume_through_faults(workspace: Workspace) -> None:
-    await run(workspace, lambda debugger: debugger.resume(through_faults=True))
+    await run(workspace, lambda session: session.resume(through_faults=True))
 
 
 async def run_to_selected(workspace: Workspace) -> None:
     node = selected_operator(workspace)
-    await run(workspace, lambda debugger: debugger.run_to(node))
+    await run(workspace, lambda session: session.debugger.run_to(node))
 
 
 async def restart(workspace: Workspace) -> None:
-    await run(workspace, Debugger.restart)
+    await run(workspace, Session.restart)
 
 
 async def toggle_breakpoint(workspace: Workspace) -> None:
@@ -87,12 +85,16 @@ async def toggle_breakpoint(workspace: Workspace) -> None:
 
 async def edit_breakpoints(workspace: Workspace) -> None:
     state = workspace.state
-    node = state.place.node if state.place and not is_terminal(state.place.node) else None
-    offers = [Breakpoint(non_finite=True), *([Breakpoint(op=node.op)] if node else [])]
+    node = (
+        state.location.node
+        if state.location and not is_input_or_output(state.location.node)
+        else None
+    )
+    suggested = [Breakpoint(non_finite=True), *([Breakpoint(op=node.op)] if node else [])]
     present = state.snapshot.breakpoints
     choices: list[Choice[Breakpoint | None]] = [
         Choice(None, "Break on a name pattern, an iteration or a condition…"),
-        *(Choice(point, f"Break on {point}") for point in offers if point not in present),
+        *(Choice(point, f"Break on {point}") for point in suggested if point not in present),
         *(Choice(point, f"Remove {point}") for point in present),
     ]
     point = await workspace.pick("Breakpoints", choices)
@@ -112,10 +114,10 @@ async def remove_breakpoints(workspace: Workspace, points: list[Breakpoint]) -> 
 
 
 def selected_operator(workspace: Workspace) -> Node:
-    place = workspace.state.place
-    if not place or is_terminal(place.node):
+    location = workspace.state.location
+    if not location or is_input_or_output(location.node):
         raise InspectError("select a node first; an input or an output is none")
-    return place.node
+    return location.node
 
 
 async def _ask_for_breakpoint(workspace: Workspace, node: Node | None) -> None:
@@ -126,7 +128,7 @@ async def _ask_for_breakpoint(workspace: Workspace, node: Node | None) -> None:
         "Condition on the outputs, where y is the first": Field(example="abs(y) > 1e4"),
     }
     form = Form("Break where all of these hold", fields, "tab moves on. Empty fields do not count.")
-    nodes = workspace.state.atlas.nodes.values()
+    nodes = workspace.state.graph_index.nodes.values()
 
     async def accept() -> None:
         name, op, iteration, condition = form.answers
@@ -149,24 +151,3 @@ async def _ask_for_breakpoint(workspace: Workspace, node: Node | None) -> None:
 
 async def _add(workspace: Workspace, point: Breakpoint) -> None:
     await workspace.work(lambda session: session.breakpoints.append(point))
-
-
-def _forward(debugger: Debugger, move: Move, hidden: Set[int]) -> None:
-    """One move, where constants that are folded away do not count."""
-
-    def pass_constants() -> bool:
-        while (step := debugger.current) and step.node.id in hidden:
-            if debugger.step_over().reason != "step":
-                return False
-        return True
-
-    if pass_constants() and move(debugger).reason == "step":
-        pass_constants()
-
-
-def _backward(debugger: Debugger, move: Move, hidden: Set[int]) -> None:
-    move(debugger)
-    while debugger.cursor and (step := debugger.current) and step.node.id in hidden:
-        move(debugger)
-    if all(debugger.tape[number].node.id in hidden for number in range(debugger.cursor)):
-        debugger.restart()

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
+from onnx_inspect.api.values import evaluate_on_demand
 from onnx_inspect.errors import InspectError
 from onnx_inspect.session import Session
-from onnx_inspect.tensors.expression import Expression
 from onnx_inspect.tensors.statistics import Index, statistics
 from onnx_inspect.tensors.values import Value
 from onnx_inspect.text import shape_text
 from onnx_inspect_tui.commands.navigation import selected
 from onnx_inspect_tui.dialogs import Field, Form
-from onnx_inspect_tui.probe import Shown, ValueNames, as_value
-from onnx_inspect_tui.tensor.lens import Lens, View, subscripted
+from onnx_inspect_tui.node_values import ShownValue
+from onnx_inspect_tui.tensor.view import View, ViewSettings, subscripted
 from onnx_inspect_tui.workspace import Workspace
 
 EXPRESSION_HINT = "NumPy over the model's values. A name like `/a/b_output_0` goes in backticks."
@@ -22,21 +22,21 @@ def quoted(name: str) -> str:
     return name if name.isidentifier() else f"`{name}`"
 
 
-async def open_value(workspace: Workspace) -> Shown:
+async def open_value(workspace: Workspace) -> ShownValue:
     """The value in the tensor pane. If it has not run yet, only what it depends on runs."""
     state, node = workspace.state, selected(workspace).node
     if state.shown.absent is not None:
         if not (name := state.shown.name):
             raise InspectError("this node has no values")
         value = await workspace.read(lambda session: session.debugger.value(name, node))
-        state.asked = Shown(name, value, note="on demand")
+        state.asked = ShownValue(name, value, note="on demand")
     return state.shown
 
 
 async def evaluate_expression(workspace: Workspace) -> None:
     async def accept(expression: str) -> None:
         value = await workspace.read(lambda session: _evaluated(session, expression, shown))
-        workspace.state.asked = Shown(expression, value, note="evaluated")
+        workspace.state.asked = ShownValue(expression, value, note="evaluated")
         workspace.focus_on(workspace.tensor)
 
     shown = workspace.state.shown
@@ -60,14 +60,14 @@ def show_as(mode: str, workspace: Workspace) -> None:
 
 
 def turn(distance: int, workspace: Workspace) -> None:
-    workspace.tensor.look_through(workspace.tensor.view.turned(distance))
+    workspace.tensor.set_view(workspace.tensor.view.turned(distance))
 
 
 async def slice_value(workspace: Workspace) -> None:
     shown, pane = await open_value(workspace), workspace.tensor
     form = Form(
         "Slice",
-        {"": Field("][".join(pane.lens.subscripts), "0, :, 2:10")},
+        {"": Field("][".join(pane.settings.subscripts), "0, :, 2:10")},
         "A NumPy subscript. Leave it empty for the whole value.",
     )
 
@@ -75,7 +75,7 @@ async def slice_value(workspace: Workspace) -> None:
         text = form.answers[0]
         if text:
             await workspace.read(lambda session: subscripted(shown.value, text))
-        pane.look_through(Lens((text,) if text else ()))
+        pane.set_view(ViewSettings((text,) if text else ()))
         workspace.focus_on(pane)
 
     await workspace.converse(form, accept)
@@ -101,7 +101,7 @@ async def choose_axes(workspace: Workspace) -> None:
         ):
             raise InspectError(f"{list(index)} is no position in {shape_text(shape)}")
         index = tuple(i % n for i, n in zip(index, shape, strict=True))
-        pane.look_through(replace(pane.lens, axes=axes, index=index))
+        pane.set_view(replace(pane.settings, axes=axes, index=index))
         workspace.focus_on(pane)
 
     await workspace.converse(form, accept)
@@ -125,7 +125,7 @@ def open_item(workspace: Workspace) -> None:
     pane, view = workspace.tensor, workspace.tensor.view
     if view.holds_values and view.tensor.size:
         key = view.keys[view.index[0]] if view.keys else view.index[0]
-        pane.look_through(Lens((*pane.lens.subscripts, repr(key))))
+        pane.set_view(ViewSettings((*pane.settings.subscripts, repr(key))))
 
 
 async def _view(workspace: Workspace) -> View:
@@ -138,7 +138,7 @@ def _jump(workspace: Workspace, index: Index | None, otherwise: str) -> None:
     if index is None:
         raise InspectError(otherwise)
     pane = workspace.tensor
-    pane.look_through(replace(pane.lens, index=index))
+    pane.set_view(replace(pane.settings, index=index))
     pane.mode = "Values"
     workspace.focus_on(pane)
 
@@ -150,13 +150,8 @@ def _integers(text: str) -> tuple[int, ...]:
         raise InspectError(f"'{text}' is not a list of whole numbers") from None
 
 
-def _evaluated(session: Session, expression: str, shown: Shown) -> Value:
-    def read(name: str) -> Value:
-        if name != "_":
-            return session.debugger.value(name)
+def _evaluated(session: Session, expression: str, shown: ShownValue) -> Value:
+    def open_one() -> Value:
         return shown.value if shown.absent is None else session.debugger.value(shown.name)
 
-    names = ValueNames(session.debugger)
-    if expression in names:
-        return read(expression)
-    return as_value(Expression(expression).evaluate(names, read))
+    return evaluate_on_demand(session, expression, open_one)

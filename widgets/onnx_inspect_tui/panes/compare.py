@@ -1,17 +1,19 @@
-"""The verdict of a comparison, its error along the run, and the nodes ranked by it."""
+"""The report of a comparison, and a plot of its error along the run."""
 
-import heapq
+from collections.abc import Sequence
 
 import numpy as np
 
-from onnx_inspect.text import counted
+from onnx_inspect.present.blocks import Block, Table
 from onnx_inspect_tui import plots
 from onnx_inspect_tui.comparison import Comparison
-from onnx_inspect_tui.panes.findings import finding_lines
+from onnx_inspect_tui.panes.report import report_lines
 from onnx_inspect_tui.panes.rows import Document, Line, heading
 from onnx_inspect_tui.state import State
+from onnx_inspect_tui.style import styled
 
-_RANKED = 100
+_LONG = 10  # Rows.
+_MOST_ROWS = 100
 _MOST_FINDINGS = 10
 
 
@@ -28,26 +30,29 @@ class ComparePane(Document):
             self.name_it("Compare")
             return self.paragraph("The model or its values have changed. x compares again.")
         self.name_it(f"Compared with {comparison.other}")
-        faults = sum(finding.is_fault for finding in comparison.findings)
-        verdict = (
-            (f"✗ {counted(faults, 'fault')} found", "fault") if faults else ("✓ No fault", "good")
-        )
-        lines = self.paragraph(verdict)
-        for finding in comparison.findings[:_MOST_FINDINGS]:
-            lines += finding_lines(self, finding, titled=True)
-        lines += self.facts(comparison.facts)
-        return lines + self._plot(comparison) + self._ranking(comparison)
+        summary, long_tables = _split(comparison.blocks)
+        return [
+            *report_lines(self, summary, most_findings=_MOST_FINDINGS),
+            *self._plot(comparison),
+            *[Line(styled())] * bool(long_tables),
+            *report_lines(self, long_tables, _MOST_ROWS),
+        ]
 
     def _plot(self, comparison: Comparison) -> list[Line]:
-        series = np.array([gap.rank[1] for gap in comparison.gaps.values()])
+        series = np.array([difference.rank[1] for difference in comparison.differences.values()])
         if np.count_nonzero(series) < 2:
             return []
         plot = plots.line(series, ("first node", "last"), self.line_width - 1, 7, logarithmic=True)
         return [*heading("Along the run", f"{comparison.measure}, log scale"), *map(Line, plot)]
 
-    def _ranking(self, comparison: Comparison) -> list[Line]:
-        gaps, nodes = comparison.gaps, self.state.atlas.nodes
-        apart = (node_id for node_id, gap in gaps.items() if any(gap.rank) and node_id in nodes)
-        worst = heapq.nlargest(_RANKED, apart, key=lambda node_id: gaps[node_id].rank)
-        lines = self.ranking([(gaps[i].figure, gaps[i].style, nodes[i]) for i in worst])
-        return heading("Ranked", "relative to the scale of each result") + lines if lines else []
+
+def _split(blocks: Sequence[Block]) -> tuple[list[Block], list[Block]]:
+    """Long tables go last, each with its title, so that they bury no note."""
+    summary: list[Block] = []
+    long_tables: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Table) and len(block.rows) > _LONG and block.left_out:
+            long_tables += [summary.pop(), block]
+        else:
+            summary.append(block)
+    return summary, long_tables

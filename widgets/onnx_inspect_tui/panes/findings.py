@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from onnx_inspect.findings import Finding
 from onnx_inspect.text import counted
+from onnx_inspect_tui.key_advice import with_keys
 from onnx_inspect_tui.panes.rows import Document, Line
 from onnx_inspect_tui.state import State
 from onnx_inspect_tui.style import styled
-from onnx_inspect_tui.wording import with_keys
 
 _MOST = 200
 
@@ -31,7 +31,7 @@ def finding_lines(pane: Document, finding: Finding, *, titled: bool = False) -> 
     return [*lines, Line(styled())]
 
 
-def offers_for(finding: Finding) -> list[tuple[str, str]]:
+def keys_for(finding: Finding) -> list[tuple[str, str]]:
     """The keys that act on a finding."""
     return [("g", "go to the cause")] * bool(finding.causes) + [("f", "fix it")] * bool(finding.fix)
 
@@ -41,7 +41,7 @@ class FindingsPane(Document):
         super().__init__(state, "findings")
 
     def write(self) -> list[Line]:
-        found = self.state.ledger.findings
+        found = self.state.findings.merged
         faults = sum(finding.is_fault for finding in found)
         counts = f"{counted(faults, 'fault')}, {counted(len(found) - faults, 'warning')}"
         self.name_it("Findings", counts)
@@ -49,6 +49,4 @@ class FindingsPane(Document):
             has_finished = self.state.snapshot.stop.reason == "finished"
             return self.paragraph("Nothing found" + ("." if has_finished else " so far."))
         lines = [line for f in found[:_MOST] for line in finding_lines(self, f, titled=True)]
-        if len(found) > _MOST:
-            lines += self.paragraph((f"and {len(found) - _MOST:,} more", "muted"))
-        return lines
+        return lines + self.more(len(found) - _MOST)

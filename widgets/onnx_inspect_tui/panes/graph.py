@@ -6,13 +6,13 @@ from rich.text import Text
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.text import counted
+from onnx_inspect_tui.formatting import brief, squeezed
 from onnx_inspect_tui.graph import lanes
-from onnx_inspect_tui.graph.atlas import is_terminal
-from onnx_inspect_tui.graph.outline import Row, scopes_of
+from onnx_inspect_tui.graph.index import is_input_or_output
+from onnx_inspect_tui.graph.outline import GraphRow, prefixes_of
 from onnx_inspect_tui.panes.rows import Rows
-from onnx_inspect_tui.state import Place, State
+from onnx_inspect_tui.state import Location, State
 from onnx_inspect_tui.style import Part, fit, styled
-from onnx_inspect_tui.wording import brief, squeezed
 
 MARKS = {
     "▶": "runs next",
@@ -45,21 +45,21 @@ class GraphPane(Rows):
     @property
     def sources(self) -> tuple[object, ...]:
         state = self.state
-        return state.outline, state.snapshot, state.types, state.ledger, state.comparison
+        return state.outline, state.snapshot, state.types, state.findings, state.comparison
 
     @property
-    def current(self) -> Row | None:
-        place, outline = self.state.place, self.state.outline
-        index = outline.row_of.get(place.node.id) if place else None
+    def current(self) -> GraphRow | None:
+        location, outline = self.state.location, self.state.outline
+        index = outline.row_of.get(location.node.id) if location else None
         return None if index is None else outline.rows[index]
 
     def prepare(self) -> None:
-        place, outline = self.state.place, self.state.outline
-        self.cursor = outline.row_of.get(place.node.id) if place else None
+        location, outline = self.state.location, self.state.outline
+        self.cursor = outline.row_of.get(location.node.id) if location else None
         reason = outline.folds.reason
         self.name_it(f"Graph · only {reason}" if reason else "Graph", reason and "esc shows all")
         super().prepare()
-        if self._seen != (seen := (place, outline, self.size)):
+        if self._seen != (seen := (location, outline, self.size)):
             self._seen = seen
             self.show(self.cursor or 0)
 
@@ -68,7 +68,7 @@ class GraphPane(Rows):
         if rows[index].heading is not None:
             index += -1 if index < (self.cursor or 0) else 1
         self.cursor = index
-        self.state.select(Place(rows[index].node))
+        self.state.select(Location(rows[index].node))
 
     def move_across(self, distance: int) -> None:
         if distance < 0:
@@ -77,31 +77,33 @@ class GraphPane(Rows):
             self.unfold()
 
     def _fold(self) -> None:
-        """Close the selected node's bodies, or else the innermost scope or body around it."""
+        """Close the selected node's bodies, or else the longest prefix or the body around it."""
         if not (row := self.current):
             return
         state, node = self.state, row.node
-        folds, holder = state.outline.folds, state.atlas.home[node.id].holder
-        around = [s for s in scopes_of(node) if not row.scope or len(s) < len(row.scope)]
-        outside = scopes_of(holder) if holder else []
-        if not row.scope and state.outline.is_open(node):
+        folds, caller = state.outline.folds, state.graph_index.scope_of[node.id].caller
+        around = [s for s in prefixes_of(node) if not row.prefix or len(s) < len(row.prefix)]
+        outside = prefixes_of(caller) if caller else []
+        if not row.prefix and state.outline.is_open(node):
             state.fold(replace(folds, opened=folds.opened - {node.id}))
         elif around and around[-1] not in outside:
-            state.fold(replace(folds, scopes=folds.scopes | {around[-1]}))
-        elif holder:
-            state.fold(replace(folds, opened=folds.opened - {holder.id}))
-            state.select(Place(holder))
+            state.fold(replace(folds, prefixes=folds.prefixes | {around[-1]}))
+        elif caller:
+            state.fold(replace(folds, opened=folds.opened - {caller.id}))
+            state.select(Location(caller))
 
     def unfold(self) -> bool:
         """Whether there was anything to open."""
         state, row = self.state, self.current
         folds = state.outline.folds
-        if row and row.scope:
-            state.fold(replace(folds, scopes=folds.scopes - {row.scope}))
-            if self.current != row and state.place == Place(row.node):
-                state.select(Place(row.members[0]))
-        elif row and row.node.id in state.atlas.bodies and not state.outline.is_open(row.node):
-            state.atlas.claim(row.node)
+        if row and row.prefix:
+            state.fold(replace(folds, prefixes=folds.prefixes - {row.prefix}))
+            if self.current != row and state.location == Location(row.node):
+                state.select(Location(row.members[0]))
+        elif (
+            row and row.node.id in state.graph_index.bodies and not state.outline.is_open(row.node)
+        ):
+            state.graph_index.claim(row.node)
             state.fold(replace(folds, opened=folds.opened | {row.node.id}))
         else:
             return False
@@ -111,7 +113,7 @@ class GraphPane(Rows):
         state, outline = self.state, self.state.outline
         row = outline.rows[index]
         node, indent = row.node, " " * min(row.depth, 6)
-        dot = "○" if is_terminal(node) else "●"
+        dot = "○" if is_input_or_output(node) else "●"
         drawn = lanes.draw(outline.junctions[index], dot, outline.lane_count)
         if row.heading is not None:
             return styled("  ", (drawn, "muted"), indent, (self._heading(row), "heading"))
@@ -121,16 +123,22 @@ class GraphPane(Rows):
         error = self._error(row)
         room = self.line_width - start.cell_len - error.cell_len - 3
         op_width, name_width, result_width = self._columns(room)
-        if row.scope:
+        if row.prefix:
             size = f"  {counted(len(row.members), 'node')}"
             width = op_width + name_width + 1
-            title = fit(row.scope, width - len(indent + size) - 2, keep_end=True).rstrip()
+            title = fit(row.prefix, width - len(indent + size) - 2, keep_end=True).rstrip()
             middle = styled((f"{indent}▸ {title}", "heading"), (size, "muted"))
             middle.truncate(width, pad=True)
         else:
-            fold = "▾ " if outline.is_open(node) else "▸ " if node.id in state.atlas.bodies else ""
+            fold = (
+                "▾ "
+                if outline.is_open(node)
+                else "▸ "
+                if node.id in state.graph_index.bodies
+                else ""
+            )
             op = indent + fold + "+" * bool(node.made_by) + node.op
-            style = "muted" if is_terminal(node) else "changed" if node.made_by else "op"
+            style = "muted" if is_input_or_output(node) else "changed" if node.made_by else "op"
             name = fit(node.label, name_width, keep_end=True)
             middle = styled((fit(op, op_width), style), " ", name)
         return styled(
@@ -148,7 +156,7 @@ class GraphPane(Rows):
         name = min(shared - op, outline.name_width + 2)
         return op, name, room - op - name
 
-    def _heading(self, row: Row) -> str:
+    def _heading(self, row: GraphRow) -> str:
         for level in self.state.snapshot.stack:
             if level.caller.id == row.node.id and level.iteration is not None:
                 return f"{row.heading} · iteration {level.iteration}"
@@ -158,9 +166,9 @@ class GraphPane(Rows):
         state, row = self.state, self.state.outline.rows[index]
         snapshot, row_of = state.snapshot, state.outline.row_of
         nodes = row.members or (row.node,)
-        found = [finding for node in nodes for finding in state.ledger.at(node)]
-        execution = state.execution(row.node)
-        progress = _RAN.get(execution.engine, ("✓", "good")) if execution else _BLANK
+        found = [finding for node in nodes for finding in state.findings.at(node)]
+        node_run = state.node_run(row.node)
+        progress = _RAN.get(node_run.engine, ("✓", "good")) if node_run else _BLANK
         if any(row_of.get(level.caller.id) == index for level in snapshot.stack):
             progress = "▷", "current"
         if snapshot.upcoming and row_of.get(state.next_shown(snapshot.upcoming).id) == index:
@@ -173,23 +181,26 @@ class GraphPane(Rows):
 
     def _result(self, node: Node) -> tuple[str, str]:
         state = self.state
-        body = state.atlas.home[node.id]
-        if execution := state.execution(node):
-            return execution.results[0], "type"
-        if faults := [finding for finding in state.ledger.at(node) if finding.is_fault]:
+        body = state.graph_index.scope_of[node.id]
+        if node_run := state.node_run(node):
+            return node_run.results[0], "type"
+        if faults := [finding for finding in state.findings.at(node) if finding.is_fault]:
             return faults[0].kind, "fault"
         name = next(iter(node.outputs or node.inputs), "")
-        if is_terminal(node) and isinstance(source := body.source(name), Node):
-            if source is state.atlas.main.inputs.get(name) and name not in state.snapshot.replaced:
+        if is_input_or_output(node) and (source := body.source(name)):
+            if (
+                source is state.graph_index.main.inputs.get(name)
+                and name not in state.snapshot.replaced
+            ):
                 return brief(state.snapshot.feed.values.get(name)), "type"
-            if execution := state.execution(source):
-                return execution.results[source.outputs.index(name)], "type"
+            if node_run := state.node_run(source):
+                return node_run.results[source.outputs.index(name)], "type"
         return state.expected(body, name), "muted"
 
-    def _error(self, row: Row) -> Text:
+    def _error(self, row: GraphRow) -> Text:
         """The worst of the row, once there is a comparison."""
         if not (comparison := self.state.comparison):
             return styled()
-        gaps = (comparison.gaps.get(node.id) for node in row.members or (row.node,))
-        worst = max(filter(None, gaps), key=lambda gap: gap.rank, default=None)
+        differences = (comparison.differences.get(node.id) for node in row.members or (row.node,))
+        worst = max(filter(None, differences), key=lambda difference: difference.rank, default=None)
         return styled(" ", (worst.figure.rjust(8), worst.style) if worst else " " * 8)

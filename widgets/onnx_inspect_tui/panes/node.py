@@ -6,13 +6,12 @@ from typing import Any
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.text import as_text, counted
-from onnx_inspect_tui.graph.atlas import is_terminal
-from onnx_inspect_tui.panes.findings import finding_lines, offers_for
+from onnx_inspect_tui.formatting import duration, number, squeezed, weight_text
+from onnx_inspect_tui.graph.index import is_input_or_output
+from onnx_inspect_tui.panes.findings import finding_lines, keys_for
 from onnx_inspect_tui.panes.rows import Document, Line
-from onnx_inspect_tui.probe import weight_text
-from onnx_inspect_tui.state import Place, State
+from onnx_inspect_tui.state import Location, State
 from onnx_inspect_tui.style import fit, styled
-from onnx_inspect_tui.wording import duration, number, squeezed
 
 _MOST_ITEMS = 24
 _LONGEST_TEXT = 400
@@ -34,33 +33,33 @@ class NodePane(Document):
 
     def prepare(self) -> None:
         super().prepare()
-        place = self.state.place
-        self.set_class(bool(place and self.state.ledger.at(place.node)), "with-findings")
-        if place and place.node is not self._node:
-            self._node, self.cursor = place.node, None
-            self.scroll_home(animate=False, immediate=True)
-        if place and not isinstance(self.subject, Attribute):
-            shown = Place(place.node, self.state.probe.shown.name)
+        location = self.state.location
+        self.set_class(bool(location and self.state.findings.at(location.node)), "with-findings")
+        if location and location.node is not self._node:
+            self._node = location.node
+            self.start_over()
+        if location and not isinstance(self.subject, Attribute):
+            shown = Location(location.node, self.state.node_values.shown.name)
             if self.subject != shown:
                 self.point_to(shown)
 
     def point_at(self, index: int) -> None:
         super().point_at(index)
-        if isinstance(self.subject, Place):
+        if isinstance(self.subject, Location):
             self.state.select(self.subject)
 
     def write(self) -> list[Line]:
         state = self.state
-        if not state.place:
+        if not state.location:
             self.name_it("Node")
             return [Line(styled(("The graph is empty.", "muted")))]
-        node = state.place.node
+        node = state.location.node
         name = fit(node.label, self.size.width - len(node.op) - 5, keep_end=True).rstrip()
         # What can be done about a finding must show even where its text needs scrolling.
-        offers = [offer for f in state.ledger.at(node) for offer in offers_for(f)]
-        keys = " · ".join(dict.fromkeys(f"{key} {words}" for key, words in offers))
+        hints = [hint for f in state.findings.at(node) for hint in keys_for(f)]
+        keys = " · ".join(dict.fromkeys(f"{key} {words}" for key, words in hints))
         self.name_it(f"{node.op} {name}", keys or self._how_it_ran(node))
-        lines = [line for f in state.ledger.at(node) for line in finding_lines(self, f)]
+        lines = [line for f in state.findings.at(node) for line in finding_lines(self, f)]
         captured = [name for name in dict.fromkeys(node.reads) if name not in node.inputs]
         for label, names in (("in", node.inputs), ("uses", captured), ("out", node.outputs)):
             lines += [self._port(node, label * (not i), name) for i, name in enumerate(names)]
@@ -74,8 +73,8 @@ class NodePane(Document):
         state = self.state
         if not name:
             return Line(styled((f"{label:5}omitted", "muted")))
-        held = state.probe.ports.get(name)
-        words = held or state.expected(state.atlas.home[node.id], name)
+        held = state.node_values.ports.get(name)
+        words = held or state.expected(state.graph_index.scope_of[node.id], name)
         room = self.line_width - 7
         width = min(len(words), max(room * 2 // 3, room - len(name)))
         text = styled(
@@ -84,20 +83,22 @@ class NodePane(Document):
             " ",
             (fit(squeezed(words, width), width), "type" if held else "muted"),
         )
-        return Line(text, Place(node, name))
+        return Line(text, Location(node, name))
 
     def _how_it_ran(self, node: Node) -> str:
-        if not (execution := self.state.execution(node)):
+        if not (node_run := self.state.node_run(node)):
             return ""
-        return _ENGINES.get(execution.engine) or f"{execution.engine} {duration(execution.seconds)}"
+        return _ENGINES.get(node_run.engine) or f"{node_run.engine} {duration(node_run.seconds)}"
 
     def _facts(self, node: Node) -> list[tuple[str, str]]:
-        if is_terminal(node):
+        if is_input_or_output(node):
             return []
-        bodies = self.state.atlas.bodies.get(node.id, ())
-        gap = self.state.comparison.gaps.get(node.id) if self.state.comparison else None
+        bodies = self.state.graph_index.bodies.get(node.id, ())
+        difference = (
+            self.state.comparison.differences.get(node.id) if self.state.comparison else None
+        )
         return [
-            *(gap.facts if gap else ()),
+            *(difference.facts if difference else ()),
             *((body.name, counted(len(body.graph.nodes), "node")) for body in bodies),
             ("domain", node.domain),
             ("made by", node.made_by or ""),

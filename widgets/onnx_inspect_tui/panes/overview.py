@@ -6,17 +6,19 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from onnx_inspect.analysis.overview import InfoReport
 from onnx_inspect.api import overview
+from onnx_inspect.api.profiling import Profile, profile
 from onnx_inspect.model.graph import Node
+from onnx_inspect.present.info import describe_info
+from onnx_inspect.public import InfoReport
 from onnx_inspect.session import Session
-from onnx_inspect.text import bytes_text, counted
+from onnx_inspect.text import bytes_text
 from onnx_inspect_tui import plots
+from onnx_inspect_tui.formatting import duration, number
+from onnx_inspect_tui.panes.report import report_lines
 from onnx_inspect_tui.panes.rows import Fetching, Line, heading
-from onnx_inspect_tui.profile import Profile, profile
-from onnx_inspect_tui.state import Place, State
+from onnx_inspect_tui.state import State
 from onnx_inspect_tui.style import fit, styled
-from onnx_inspect_tui.wording import duration, number, short_type
 
 _TOP = 5
 _MOST_PORTS = 60
@@ -33,40 +35,15 @@ class OverviewPane(Fetching[tuple[InfoReport, Profile]]):
         return self.state.snapshot
 
     def fetch(self, session: Session) -> tuple[InfoReport, Profile]:
-        return overview.info(session), profile(session.debugger)
+        return overview.info(session), profile(session)
 
     def write_fetched(self, fetched: tuple[InfoReport, Profile]) -> list[Line]:
         info, costs = fetched
-        opsets = ", ".join(f"{domain} {version}" for domain, version in info.opsets.items())
-        size = f"{counted(info.parameters, 'parameter')} in {bytes_text(info.weight_bytes)}"
-        facts = [
-            ("opsets", opsets),
-            ("IR", str(info.ir_version)),
-            ("producer", info.producer or ""),
-        ]
-        lines = self.paragraph((counted(info.nodes, "node"), "bold"), f", {size}")
-        metadata = ((key, words[:_LONGEST_TEXT]) for key, words in info.metadata.items())
-        lines += self.facts([*facts, *metadata])
-        counts = "  ".join(f"{op}\N{MULTIPLICATION SIGN}{n:,}" for op, n in info.op_counts.items())
-        ops = heading("Operators") + self.paragraph(counts)
-        return lines + self._ports(info) + ops + self._run(costs)
-
-    def _ports(self, info: InfoReport) -> list[Line]:
-        main, notes = self.state.atlas.main, self.state.snapshot.feed.notes
-        half, lines = self.line_width // 2, []
-        for title, ports, nodes in (
-            ("Inputs", [port for port in info.inputs if not port.has_default], main.inputs),
-            ("Outputs", info.outputs, main.outputs),
-        ):
-            lines += heading(title, f"the first {_MOST_PORTS}" * (len(ports) > _MOST_PORTS))
-            width = min(max((len(port.name) for port in ports), default=0), half)
-            for port in ports[:_MOST_PORTS]:
-                name, note = fit(port.name, width, keep_end=True), notes.get(port.name, "")
-                text = styled(
-                    name, "  ", (short_type(str(port.type)), "type"), (f"  {note}", "muted")
-                )
-                lines.append(Line(text, Place(nodes[port.name]) if port.name in nodes else None))
-        return lines
+        blocks = describe_info(info, self.state.snapshot.feed.notes, most_ops=len(info.op_counts))
+        lines = report_lines(self, blocks, _MOST_PORTS, most_findings=_TOP)
+        if metadata := self.facts((k, text[:_LONGEST_TEXT]) for k, text in info.metadata.items()):
+            lines += heading("Metadata") + metadata
+        return lines + self._run(costs)
 
     def _run(self, costs: Profile) -> list[Line]:
         if not costs:
@@ -74,7 +51,9 @@ class OverviewPane(Fetching[tuple[InfoReport, Profile]]):
         seconds: dict[Node, float] = {}
         sizes: dict[Node, float] = {}
         peaks: dict[Node, float] = {}
-        costs = tuple(cost for cost in costs if cost.node.id not in self.state.atlas.constants)
+        costs = tuple(
+            cost for cost in costs if cost.node.id not in self.state.graph_index.constants
+        )
         for cost in costs:
             seconds[cost.node] = seconds.get(cost.node, 0) + cost.seconds
             sizes[cost.node] = max(sizes.get(cost.node, 0), cost.size)
@@ -96,4 +75,10 @@ class OverviewPane(Fetching[tuple[InfoReport, Profile]]):
 
     def _ranking(self, figures: Mapping[Node, float], word: Callable[[float], str]) -> list[Line]:
         top = heapq.nlargest(_TOP, figures, key=figures.__getitem__)
-        return self.ranking([(word(figures[node]), "type", node) for node in top])
+        width = min(max((len(node.op) for node in top), default=0), self.line_width // 3)
+        lines = []
+        for node in top:
+            figure, op = word(figures[node]).rjust(9), fit(node.op, width)
+            name = fit(node.label, self.line_width - width - 13, keep_end=True)
+            lines.append(Line(styled((figure, "type"), (f"  {op} ", "op"), name), node.id))
+        return lines

@@ -1,11 +1,10 @@
-"""The workbench: the history with its checks, and the passes with their matches."""
+"""The history with its checks, and the passes with their matches."""
 
 from dataclasses import dataclass
 
-from onnx_inspect.api.rewriting import list_passes
-from onnx_inspect.rewrite.engine.result import Match
-from onnx_inspect.rewrite.history import Entry
-from onnx_inspect.rewrite.pass_list import PassInfo, PassList
+from onnx_inspect.api.rewriting import PassInfo, list_passes
+from onnx_inspect.present.rewrite import style_of
+from onnx_inspect.public import Entry, Match, PassList
 from onnx_inspect.session import Session
 from onnx_inspect.text import counted, listed
 from onnx_inspect_tui.panes.rows import Fetching, Line, heading
@@ -14,11 +13,10 @@ from onnx_inspect_tui.style import fit, styled
 
 _MOST_MATCHES = 100
 _MOST_PARTS = 8
-_VERDICTS = {"equal": "good", "within rounding": "good", "unchecked": "warning"}
 
 
 @dataclass(frozen=True)
-class Offer:
+class PassChoice:
     """A pass, which `enter` applies everywhere."""
 
     name: str
@@ -26,7 +24,7 @@ class Offer:
 
 
 @dataclass(frozen=True)
-class Position:
+class HistoryPosition:
     """A revision of the history, which `enter` goes to."""
 
     index: int
@@ -51,18 +49,18 @@ class RewritesPane(Fetching[PassList]):
 
     def move_across(self, distance: int) -> None:
         """Open or close the matches of a pass."""
-        if distance > 0 and isinstance(self.subject, Offer):
+        if distance > 0 and isinstance(self.subject, PassChoice):
             self._opened = self.subject.name
         elif distance < 0 and self._opened:
             if isinstance(self.subject, Match):
-                self.point_to(Offer(self._opened, None))
+                self.point_to(PassChoice(self._opened, None))
             self._opened = None
 
     def prepare(self) -> None:
         is_new = self.cursor is None
         super().prepare()
         if is_new and self.fetched:
-            self.point_to(Offer(self.fetched.passes[0].name, None))
+            self.point_to(PassChoice(self.fetched.passes[0].name, None))
 
     def write_fetched(self, passes: PassList) -> list[Line]:
         snapshot = self.state.snapshot
@@ -80,15 +78,14 @@ class RewritesPane(Fetching[PassList]):
 
     def _entry(self, index: int, entry: Entry) -> list[Line]:
         position, check = self.state.snapshot.position, entry.check
-        style = "fault" if check and check.failure else "changed"
-        verdict = (check.verdict, _VERDICTS.get(check.verdict, style)) if check else ""
+        verdict = (check.verdict, style_of(entry) or "changed") if check else ""
         text = styled(
             ("▶ " if index == position else "  ", "current"),
             (fit(f"{index} {entry.title}", self.line_width - 33), "muted" * (index > position)),
             (f" {counted(entry.nodes, 'node'):>12}  ", "muted"),
             verdict,
         )
-        lines = [Line(text, Position(index))]
+        lines = [Line(text, HistoryPosition(index))]
         if index == position and check:
             counts = listed(f"{name} {count:,}" for name, count in entry.counts.items())
             for words in filter(None, [check.summary, counts]):
@@ -108,16 +105,14 @@ class RewritesPane(Fetching[PassList]):
             if misses
             else (f"  {info.summary}", "muted"),
         )
-        lines = [Line(text, Offer(info.name, info.argument))]
+        lines = [Line(text, PassChoice(info.name, info.argument))]
         if not is_open:
             return lines
         lines += self.paragraph((info.summary, "muted"), indent=4)
         for matches in (info.matches, info.near_misses):
             for match in matches[:_MOST_MATCHES]:
                 lines += self._match(match, info)
-            if len(matches) > _MOST_MATCHES:
-                more = f"and {len(matches) - _MOST_MATCHES:,} more"
-                lines += self.paragraph((more, "muted"), indent=4)
+            lines += self.more(len(matches) - _MOST_MATCHES, indent=4)
         return lines
 
     def _match(self, match: Match, info: PassInfo) -> list[Line]:
@@ -125,7 +120,7 @@ class RewritesPane(Fetching[PassList]):
         lines = [Line(styled("    ", (match.label, "bold"), (rule, "muted")), match)]
         if match.reason:
             return lines + self.paragraph(("declined: ", "warning"), match.reason, indent=6)
-        for sign, style, parts in (("-", "removed", match.before), ("+", "good", match.after)):
+        for sign, style, parts in (("-", "removed", match.before), ("+", "added", match.after)):
             more = [f"and {len(parts) - _MOST_PARTS:,} more"] * (len(parts) > _MOST_PARTS)
             for part in (*parts[:_MOST_PARTS], *more):
                 lines += self.paragraph((f"{sign} {part}", style), indent=6)

@@ -1,7 +1,7 @@
 """What the panes share: lines that are drawn only when visible, and a cursor on them."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Generic, TypeVar
@@ -11,12 +11,11 @@ from textual import events
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
 
-from onnx_inspect.model.graph import Node
 from onnx_inspect.session import Session
 from onnx_inspect_tui.keyboard import CLICK
 from onnx_inspect_tui.panes.canvas import Canvas
-from onnx_inspect_tui.state import Place, State
-from onnx_inspect_tui.style import Part, fit, styled, wrapped
+from onnx_inspect_tui.state import State
+from onnx_inspect_tui.style import Part, styled, wrapped
 
 T = TypeVar("T")
 
@@ -150,21 +149,9 @@ class Document(Rows):
             for line in self.paragraph((f"{label} ", "muted"), words, indent=indent)
         ]
 
-    def ranking(self, ranked: Sequence[tuple[str, str, Node]]) -> list[Line]:
-        """Nodes, each after its figure in a style."""
-        known = self.state.atlas.nodes
-        width = min(max((len(node.op) for *_, node in ranked), default=0), self.line_width // 3)
-        return [
-            Line(
-                styled(
-                    (figure.rjust(9), style),
-                    (f"  {fit(node.op, width)} ", "op"),
-                    fit(node.label, self.line_width - width - 13, keep_end=True),
-                ),
-                Place(known[node.id]) if node.id in known else None,
-            )
-            for figure, style, node in ranked
-        ]
+    def more(self, count: int, indent: int = 0) -> list[Line]:
+        """Says how many were left out, if any."""
+        return self.paragraph((f"and {count:,} more", "muted"), indent=indent) if count > 0 else []
 
     def rewrite(self) -> None:
         super().rewrite()
@@ -174,6 +161,11 @@ class Document(Rows):
         nearest = self._stops[bisect_left(self._stops, self.cursor or 0) :] or self._stops[-1:]
         if self.cursor not in self._stops or self.subject != kept:
             self.cursor = next(same, nearest[0] if nearest else None)
+
+    def start_over(self) -> None:
+        """For new content, which is read from its top."""
+        self.cursor = None
+        self.scroll_home(animate=False, immediate=True)
 
     def point_to(self, subject: object) -> None:
         self.cursor = next((i for i in self._stops if self._lines[i].subject == subject), None)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from onnx_inspect_tui.panes.rows import Document, Line
-from onnx_inspect_tui.state import Place, State
+from onnx_inspect_tui.state import Location, State
 from onnx_inspect_tui.style import fit, styled
 
 
@@ -32,7 +32,7 @@ class RunPane(Document):
         ]
         for level in reversed(snapshot.stack):
             turn = "" if level.iteration is None else f", iteration {level.iteration}"
-            caller = Place(state.atlas.nodes[level.caller.id])
+            caller = Location(state.graph_index.nodes[level.caller.id])
             entries.append(("in", level.caller.label, level.name + turn, caller))
         entries += [("set", name, "replaced", None) for name in snapshot.replaced]
         entries += [("break", str(point), "", point) for point in snapshot.breakpoints]

@@ -6,7 +6,7 @@ from onnx_inspect.text import counted
 from onnx_inspect_tui.panes.canvas import Canvas
 from onnx_inspect_tui.state import State
 from onnx_inspect_tui.style import styled
-from onnx_inspect_tui.worker import Progress
+from onnx_inspect_tui.task_thread import Progress
 
 _BAR = 10
 
@@ -36,7 +36,7 @@ class StatusLine(Canvas):
             else "",
             "generated inputs" * bool(feed.generated),
             " ".join(sizes),
-            counted(self.state.atlas.node_count, "node"),
+            counted(self.state.graph_index.node_count, "node"),
             f"opset {revision.opsets['']}" if "" in revision.opsets else "",
         ]
         line = styled(" ", (revision.source.name if revision.source else "model", "bold"))
@@ -47,7 +47,7 @@ class StatusLine(Canvas):
 
     def _position(self) -> Text:
         stop, (done, total) = self.state.snapshot.stop, self.state.snapshot.progress
-        faults = [finding for finding in self.state.ledger.findings if finding.is_fault]
+        faults = [finding for finding in self.state.findings.merged if finding.is_fault]
         if stop.finding:
             reason = f"stopped: {stop.finding.kind}", "fault"
         elif stop.breakpoint:

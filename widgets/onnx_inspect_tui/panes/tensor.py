@@ -17,16 +17,16 @@ from onnx_inspect.tensors.statistics import Statistics, is_numeric, statistics
 from onnx_inspect.tensors.values import describe
 from onnx_inspect.text import shape_text
 from onnx_inspect_tui.bugs import reporting_bugs
+from onnx_inspect_tui.formatting import exact, number, short_type
 from onnx_inspect_tui.keyboard import CLICK
+from onnx_inspect_tui.node_values import ShownValue
 from onnx_inspect_tui.panes.canvas import Canvas
-from onnx_inspect_tui.probe import Shown
 from onnx_inspect_tui.state import State
 from onnx_inspect_tui.style import Part, fit, styled, wrapped
+from onnx_inspect_tui.task_thread import TaskThread
 from onnx_inspect_tui.tensor.grid import Grid
-from onnx_inspect_tui.tensor.lens import Lens, View, subscripted
 from onnx_inspect_tui.tensor.pictures import PICTURES, channel_axis
-from onnx_inspect_tui.wording import exact, number, short_type
-from onnx_inspect_tui.worker import Worker
+from onnx_inspect_tui.tensor.view import View, ViewSettings, subscripted
 
 MODES = ("Values", *PICTURES)
 _AT_ONCE = 1 << 16  # So few elements are summed up in the same frame, which spares a flicker.
@@ -39,12 +39,12 @@ class TensorPane(Canvas, can_focus=True):
         super().__init__(id="tensor", classes="pane")
         self.state = state
         self.mode = MODES[0]
-        self.view = View(None, Lens())
+        self.view = View(None, ViewSettings())
         self.summary: Statistics | None = None
         self.drawing: asyncio.Future[tuple[Statistics, list[Text]]] | None = None
-        self._painter = Worker("painter")
-        self._lenses: dict[str, Lens] = {}
-        self._source: tuple[Shown, tuple[str, ...]] = Shown(), ()
+        self._thread = TaskThread("tensor pane")
+        self._settings: dict[str, ViewSettings] = {}
+        self._source: tuple[ShownValue, tuple[str, ...]] = ShownValue(), ()
         self._request: tuple[object, ...] = ()
         self._grid: Grid | None = None
         self._picture: list[Text] = []
@@ -52,33 +52,33 @@ class TensorPane(Canvas, can_focus=True):
         self._header_height = 0
 
     @property
-    def lens(self) -> Lens:
-        return self._lenses.get(self.state.shown.name, Lens())
+    def settings(self) -> ViewSettings:
+        return self._settings.get(self.state.shown.name, ViewSettings())
 
     @property
     def page(self) -> int:
         return max(self.size.height - self._header_height - 1, 1)
 
-    def look_through(self, lens: Lens) -> None:
-        self._lenses[self.state.shown.name] = lens
+    def set_view(self, settings: ViewSettings) -> None:
+        self._settings[self.state.shown.name] = settings
 
     def move(self, distance: int) -> None:
         """Down the rows or, in the table of channels, the channels."""
         view, grid = self.view, self._grid
         if self.mode == "Channels" and view.tensor.ndim:
-            self.look_through(view.moved(channel_axis(view), distance))
+            self.set_view(view.moved(channel_axis(view), distance))
         elif view.axes:
             stride = grid.columns if grid and not grid.is_matrix else 1
-            self.look_through(view.moved(view.axes[0], distance * stride))
+            self.set_view(view.moved(view.axes[0], distance * stride))
 
     def move_across(self, distance: int) -> None:
         if self.view.axes:
-            self.look_through(self.view.moved(self.view.axes[-1], distance))
+            self.set_view(self.view.moved(self.view.axes[-1], distance))
 
     def prepare(self) -> None:
         shown, width = self.state.shown, max(self.size.width - 2, 8)
         self._focus_on(shown)
-        name = shown.name + "".join(f"[{part}]" for part in self.lens.subscripts)
+        name = shown.name + "".join(f"[{part}]" for part in self.settings.subscripts)
         note = f" · {shown.note}" if shown.note else ""
         title = fit(name or "Value", width - len(note) - 2, keep_end=True).rstrip()
         self.name_it(title + note, self._tabs())
@@ -90,18 +90,18 @@ class TensorPane(Canvas, can_focus=True):
             self._header_height = len(header)
             self._lines = header + self._body(width, max(self.size.height - len(header), 2))
 
-    def _focus_on(self, shown: Shown) -> None:
+    def _focus_on(self, shown: ShownValue) -> None:
         before, subscripts = self._source
-        if shown.value is before.value and self.lens.subscripts == subscripts:
-            if self.lens != self.view.lens:
-                self.view = replace(self.view, lens=self.lens)
+        if shown.value is before.value and self.settings.subscripts == subscripts:
+            if self.settings != self.view.settings:
+                self.view = replace(self.view, settings=self.settings)
             return
         try:
-            value = reduce(subscripted, self.lens.subscripts, shown.value)
+            value = reduce(subscripted, self.settings.subscripts, shown.value)
         except InspectError:  # The value has another shape than when it was sliced.
             value = shown.value
-            self.look_through(Lens())
-        self._source, self.view = (shown, self.lens.subscripts), View(value, self.lens)
+            self.set_view(ViewSettings())
+        self._source, self.view = (shown, self.settings.subscripts), View(value, self.settings)
         self.summary = statistics(self.view.tensor) if self.view.tensor.size <= _AT_ONCE else None
         self._grid, self._request = None, ()
 
@@ -175,9 +175,9 @@ class TensorPane(Canvas, can_focus=True):
         return self._grid.lines()
 
     def _start(self, draw: Callable[[], tuple[Statistics, list[Text]]]) -> None:
-        self._painter.cancel()
+        self._thread.cancel()
         self._picture = [styled(("Drawing…", "muted"))]
-        self.drawing = self._painter.submit(draw)
+        self.drawing = self._thread.submit(draw)
         request, source = self._request, self._source
 
         def finish(drawing: asyncio.Future[tuple[Statistics, list[Text]]]) -> None:
@@ -196,14 +196,14 @@ class TensorPane(Canvas, can_focus=True):
         return styled(" ", self._lines[y]) if y < len(self._lines) else styled()
 
     def on_unmount(self) -> None:
-        self._painter.close()
+        self._thread.close()
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
         if offset is not None and self._grid and self.mode == "Values":
             index = self._grid.index_at(offset.x - 1, offset.y - self._header_height)
             if index is not None:
-                self.look_through(replace(self.lens, index=index))
+                self.set_view(replace(self.settings, index=index))
         self.app.simulate_key(CLICK)
 
     def on_mouse_scroll_down(self) -> None:

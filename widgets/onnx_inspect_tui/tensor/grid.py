@@ -6,9 +6,9 @@ from rich.text import Text
 
 from onnx_inspect.tensors.statistics import Index, Statistics, is_numeric
 from onnx_inspect.tensors.values import is_integer
+from onnx_inspect_tui.formatting import number
 from onnx_inspect_tui.style import fit, styled
-from onnx_inspect_tui.tensor.lens import View
-from onnx_inspect_tui.wording import number
+from onnx_inspect_tui.tensor.view import View
 
 _FLOAT_WIDTH = 10
 _LONGEST_KEY = 16

@@ -7,9 +7,9 @@ from rich.text import Text
 
 from onnx_inspect.tensors.statistics import real, shrink
 from onnx_inspect.tensors.values import Tensor
+from onnx_inspect_tui.formatting import number
 from onnx_inspect_tui.style import styled
-from onnx_inspect_tui.tensor.lens import View
-from onnx_inspect_tui.wording import number
+from onnx_inspect_tui.tensor.view import View
 
 # Points along viridis, whose brightness rises evenly and so reads without colour too.
 _STOPS = np.array([[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]])
@@ -38,7 +38,7 @@ def heatmap(view: View, width: int, height: int) -> list[Text]:
 def _image(view: View) -> Tensor | None:
     """Height, width and three channels, if the tensor looks like that and no axes were chosen."""
     shape, rank = view.tensor.shape, view.tensor.ndim
-    if rank not in (3, 4) or view.lens.axes:
+    if rank not in (3, 4) or view.settings.axes:
         return None
     for axes in ((rank - 2, rank - 1, rank - 3), (rank - 3, rank - 2, rank - 1)):
         if shape[axes[2]] == 3 and min(shape[axes[0]], shape[axes[1]]) >= _SMALLEST_IMAGE:

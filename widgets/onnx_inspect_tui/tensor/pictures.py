@@ -10,10 +10,10 @@ from onnx_inspect.tensors.statistics import Statistics, histogram, statistics
 from onnx_inspect.tensors.values import is_float
 from onnx_inspect.text import counted
 from onnx_inspect_tui import plots
+from onnx_inspect_tui.formatting import number
 from onnx_inspect_tui.style import styled
 from onnx_inspect_tui.tensor.heatmap import heatmap
-from onnx_inspect_tui.tensor.lens import View
-from onnx_inspect_tui.wording import number
+from onnx_inspect_tui.tensor.view import View
 
 Picture = Callable[[View, Statistics, int, int], list[Text]]
 
@@ -42,7 +42,7 @@ def _line(view: View, summary: Statistics, width: int, height: int) -> list[Text
 def channel_axis(view: View) -> int:
     """The first axis that was chosen; else axis 1 of images, and the last of other tensors."""
     rank = view.tensor.ndim
-    if view.lens.axes and view.axes:
+    if view.settings.axes and view.axes:
         return view.axes[0]
     return 1 if rank >= 4 else rank - 1
 

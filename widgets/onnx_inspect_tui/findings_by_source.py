@@ -7,21 +7,19 @@ from functools import cached_property
 from onnx_inspect.findings import Finding, faults_first
 from onnx_inspect.model.graph import Node
 
-Findings = tuple[Finding, ...]
-
 
 @dataclass(frozen=True)
-class Ledger:
+class FindingsBySource:
     """`raised` are the run's own findings, and `explained` the same with their causes."""
 
-    explained: Findings | None = None
-    raised: Findings = ()
-    compared: Findings = ()
-    invalid: Findings = ()
-    fed: Findings = ()
+    explained: tuple[Finding, ...] | None = None
+    raised: tuple[Finding, ...] = ()
+    compared: tuple[Finding, ...] = ()
+    invalid: tuple[Finding, ...] = ()
+    fed: tuple[Finding, ...] = ()
 
     @cached_property
-    def findings(self) -> Findings:
+    def merged(self) -> tuple[Finding, ...]:
         merged: list[Finding] = []
         ran = self.raised if self.explained is None else self.explained
         for source in (ran, self.compared, self.invalid, self.fed):
@@ -35,7 +33,7 @@ class Ledger:
     @cached_property
     def _by_node(self) -> dict[int | None, list[Finding]]:
         found = defaultdict(list)
-        for finding in self.findings:
+        for finding in self.merged:
             found[finding.node_id].append(finding)
         return found
 

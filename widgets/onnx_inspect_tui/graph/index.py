@@ -1,4 +1,4 @@
-"""Where each node of a revision lives, and what each name means there."""
+"""The nodes of a revision by id, the scope of each, and the ways from one to another."""
 
 import itertools
 from collections import defaultdict
@@ -7,65 +7,52 @@ from dataclasses import dataclass, field
 
 from onnx import NodeProto
 
+from onnx_inspect.api.overview import keeps_constant
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.model.weight import Weight
+from onnx_inspect.model.scope import Scope
 
 _NO_PROTO = NodeProto()
-_DRAWS = ("Random", "Bernoulli", "Multinomial", "Dropout")
 
 
-def is_terminal(node: Node) -> bool:
+def is_input_or_output(node: Node) -> bool:
     """A graph's inputs and outputs are drawn as nodes, which never run."""
     return node.id < 0
 
 
 @dataclass(eq=False)
-class Body:
-    """A graph in its place. A function's `holder` is the call that was opened last."""
+class IndexedScope(Scope):
+    """A scope with its nodes as they are drawn. A function's `caller` is the call opened last."""
 
-    name: str
-    graph: Graph
-    holder: Node | None = None
-    outer: "Body | None" = None  # Where the names that it does not define are found.
-    nodes: list[Node] = field(default_factory=list)  # In running order, terminals included.
+    name: str = ""
+    nodes: list[Node] = field(default_factory=list)  # In running order, with inputs and outputs.
     inputs: dict[str, Node] = field(default_factory=dict)
     outputs: dict[str, Node] = field(default_factory=dict)
 
-    def scopes(self) -> Iterator["Body"]:
-        body: Body | None = self
-        while body:
-            yield body
-            body = body.outer
-
-    def source(self, name: str) -> Node | Weight | None:
-        """What gives a name its value."""
-        for body in self.scopes():
-            graph = body.graph
-            if found := graph.producers.get(name) or body.inputs.get(name):
-                return found
-            if name in graph.weights:
-                return graph.weights[name]
-        return None
+    def source(self, name: str) -> Node | None:
+        """The producer of a name, or the node that is drawn for an input."""
+        if not isinstance(home := self.home(name), IndexedScope):
+            return None
+        return home.graph.producers.get(name) or home.inputs.get(name)
 
 
-class Atlas:
+class GraphIndex:
     def __init__(self, revision: Revision) -> None:
         self.revision = revision
         self.nodes: dict[int, Node] = {}
-        self.home: dict[int, Body] = {}
-        self.bodies: dict[int, list[Body]] = {}  # By the id of the node that holds them.
+        self.scope_of: dict[int, IndexedScope] = {}
+        self.bodies: dict[int, list[IndexedScope]] = {}  # By the id of the node that holds them.
         self.constants: set[int] = set()  # Nodes that only make constants for other nodes.
-        self._functions: dict[Graph, Body] = {}
-        self._terminal_ids = itertools.count(-1, -1)
-        self.main = self._add(Body("", revision.graph))
-        self.node_count = sum(not is_terminal(node) for node in self.nodes.values())
+        self._functions: dict[Graph, IndexedScope] = {}
+        self._negative_ids = itertools.count(-1, -1)
+        self.main = self._add(IndexedScope(revision, revision.graph))
+        self.node_count = sum(not is_input_or_output(node) for node in self.nodes.values())
 
-    def holders(self, node: Node) -> list[Node]:
+    def callers(self, node: Node) -> list[Node]:
         """The nodes whose bodies lie around this one, innermost first."""
         found: list[Node] = []
-        while holder := self.home[node.id].holder:
-            found.append(node := holder)
+        while caller := self.scope_of[node.id].caller:
+            found.append(node := caller)
         return found
 
     def enter(self, caller: Node, name: str, graph: Graph) -> None:
@@ -73,27 +60,28 @@ class Atlas:
         if caller.id not in self.bodies or not any(
             body.graph.proto is graph.proto for body in self.bodies[caller.id]
         ):
-            self.bodies[caller.id] = [self._add(Body(name, graph, caller))]
+            self.bodies[caller.id] = [
+                self._add(IndexedScope(self.revision, graph, caller=caller, name=name))
+            ]
         self.claim(caller)
 
     def claim(self, caller: Node) -> None:
         """Show a function's body under this call, unless the call lies inside it."""
-        around = {self.home[node.id] for node in (caller, *self.holders(caller))}
+        around = {self.scope_of[node.id] for node in (caller, *self.callers(caller))}
         for body in self.bodies.get(caller.id, ()):
             if body not in around:
-                body.holder = self.nodes[caller.id]
+                body.caller = self.nodes[caller.id]
 
     def readers(self, node: Node, name: str) -> list[Node]:
         """The nodes that read the value which `node` knows by this name, in subgraphs too."""
-        scopes = self.home[node.id].scopes()
-        owner = next((body for body in scopes if name in body.graph.defined), self.main)
-        return list(self._readers(owner, name))
+        home = self.scope_of[node.id].home(name)
+        return list(self._readers(home if isinstance(home, IndexedScope) else self.main, name))
 
     def named(self, name: str) -> tuple[Node, str | None] | None:
         """The node of this name or, with the name as its port, where such a value is seen."""
         nodes = self.nodes.values()
         found = itertools.chain(
-            ((node, None) for node in nodes if node.label == name and not is_terminal(node)),
+            ((node, None) for node in nodes if node.label == name and not is_input_or_output(node)),
             ((node, name) for node in nodes if name in node.outputs),
             ((node, name) for node in nodes if name in node.inputs),
         )
@@ -110,17 +98,17 @@ class Atlas:
         return found
 
     def _neighbours(self, node: Node, upstream: bool) -> Iterator[Node]:
-        body = self.home[node.id]
+        body = self.scope_of[node.id]
         if upstream:
-            yield from (s for s in map(body.source, node.reads) if isinstance(s, Node))
+            yield from filter(None, map(body.source, node.reads))
         else:
             yield from (reader for name in node.outputs for reader in self._readers(body, name))
         for inner in self.bodies.get(node.id, ()):
             yield from (inner.outputs if upstream else inner.inputs).values()
-        if body.holder and is_terminal(node) and bool(node.outputs) == upstream:
-            yield body.holder
+        if body.caller and is_input_or_output(node) and bool(node.outputs) == upstream:
+            yield body.caller
 
-    def _readers(self, body: Body, name: str) -> Iterator[Node]:
+    def _readers(self, body: IndexedScope, name: str) -> Iterator[Node]:
         for reader in body.graph.consumers.get(name, ()):
             if name in reader.inputs:
                 yield reader
@@ -130,43 +118,44 @@ class Atlas:
         if name in body.outputs:
             yield body.outputs[name]
 
-    def _add(self, body: Body) -> Body:
+    def _add(self, body: IndexedScope) -> IndexedScope:
         graph = body.graph
         for info in graph.required_inputs:
-            body.inputs[info.name] = self._terminal("input", info.name)
-        body.outputs = {name: self._terminal("output", name) for name in graph.output_names}
-        body.nodes = list(_with_terminals(body))
+            body.inputs[info.name] = self._input_or_output("input", info.name)
+        body.outputs = {name: self._input_or_output("output", name) for name in graph.output_names}
+        body.nodes = list(_with_inputs_and_outputs(body))
         for node in body.nodes:
-            self.nodes[node.id], self.home[node.id] = node, body
+            self.nodes[node.id], self.scope_of[node.id] = node, body
             if self._is_constant(node, body):
                 self.constants.add(node.id)
             if node.subgraphs:
                 self.bodies[node.id] = [
-                    self._add(Body(name, inner, node, body))
+                    self._add(IndexedScope(self.revision, inner, body, node, name=name))
                     for name, inner in node.subgraphs.items()
                 ]
             elif function := self.revision.function_of(node):
                 if function.body not in self._functions:
-                    self._functions[function.body] = Body(node.op, function.body, node)
-                    self._add(self._functions[function.body])
+                    called = IndexedScope(self.revision, function.body, caller=node, name=node.op)
+                    self._functions[function.body] = called  # First, as it may call itself.
+                    self._add(called)
                 self.bodies[node.id] = [self._functions[function.body]]
         return body
 
-    def _terminal(self, op: str, name: str) -> Node:
+    def _input_or_output(self, op: str, name: str) -> Node:
         inputs, outputs = ((), (name,)) if op == "input" else ((name,), ())
-        return Node(next(self._terminal_ids), _NO_PROTO, op, "", name, inputs, outputs, {}, 0)
+        return Node(next(self._negative_ids), _NO_PROTO, op, "", name, inputs, outputs, {}, 0)
 
-    def _is_constant(self, node: Node, body: Body) -> bool:
+    def _is_constant(self, node: Node, body: IndexedScope) -> bool:
         for name in filter(None, node.inputs):
             source = body.source(name)
-            if not isinstance(source, Weight) and not (source and source.id in self.constants):
+            if not (source.id in self.constants if source else body.constant(name)):
                 return False
-        if is_terminal(node) or node.subgraphs or node.domain or node.op.startswith(_DRAWS):
+        if is_input_or_output(node) or not keeps_constant(node):
             return False
         return not any(name in body.outputs for name in node.outputs)
 
 
-def _with_terminals(body: Body) -> Iterator[Node]:
+def _with_inputs_and_outputs(body: IndexedScope) -> Iterator[Node]:
     """Each input just before its first reader, and each output just after its producer."""
     inputs, outputs = dict(body.inputs), dict(body.outputs)
     before: defaultdict[Node, list[Node]] = defaultdict(list)

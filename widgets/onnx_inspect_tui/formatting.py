@@ -1,32 +1,22 @@
-"""Numbers and values in few characters, and the engine's advice in terms of keys."""
+"""Numbers and values in few characters."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from onnx_inspect.tensors.values import Value, describe, is_float
+from onnx_inspect.errors import InspectError
+from onnx_inspect.model.weight import Weight
+from onnx_inspect.tensors.values import Value, describe, dtype_name, is_float
+from onnx_inspect.text import shape_text
 
 SMALL = 6
 _SHORT_NAMES = {"bfloat": "bf", "float": "f", "uint": "u", "int": "i", "complex": "c"}
 _LONG_NAME = re.compile(rf"\b({'|'.join(_SHORT_NAMES)})(?=\d+(?:\[|$|_e))")
 _TOP_LEVEL_COMMA = re.compile(r",(?! )")  # A formula has a space after each of its own.
-_INPUT_FLAG = r"""--(?:inputs FILE\.npz|input .+?=\S+|dim .+?=N|shape .+?:SHAPE)['"]?"""
-_KEYS_FOR_FLAGS = {
-    rf"{_INPUT_FLAG}(?: or {_INPUT_FLAG})?$": "the key i",
-    r"--provider-option (\S+)": r"the option \1, under the key X,",
-    r"reload the model$": "L reloads the model, and can take your rewrites again",
-    r"as --runtime-python": "under the key X",
-    r"--rtol (\S+)": r"a relative tolerance of \1, under the key X",
-    r"--rtol": "a relative tolerance, under the key X",
-}
-
-
-def with_keys(advice: str) -> str:
-    """Flags that no key stands for, such as --kernels, stay."""
-    for flag, key in _KEYS_FOR_FLAGS.items():
-        advice = re.sub(flag, key, advice)
-    return advice
+_NAME = re.compile(r"[^\W\d]\w*\b(?!\()")  # Not that of a function, such as min.
+_OPERATOR = re.compile(r" ([-+]) ")
 
 
 def short_type(description: str) -> str:
@@ -35,16 +25,33 @@ def short_type(description: str) -> str:
 
 
 def squeezed(description: str, width: int) -> str:
-    """Shorten the longest names of dimensions, so that all axes show."""
+    """Shorten the sizes in a type, so that all axes show."""
     head, bracket, rest = description.partition("[")
     if len(description) <= width or "=" in head or not rest.endswith("]"):
         return description
-    sizes = _TOP_LEVEL_COMMA.split(rest[:-1])
-    for limit in range(max(map(len, sizes)), 1, -1):
-        cut = (s if len(s) <= limit or s.isdigit() else f"{s[: limit - 1]}…" for s in sizes)
-        if len(description := f"{head}{bracket}{','.join(cut)}]") <= width:
+    for sizes in _ever_shorter(_TOP_LEVEL_COMMA.split(rest[:-1])):
+        if len(description := f"{head}{bracket}{','.join(sizes)}]") <= width:
             break
     return description
+
+
+def _ever_shorter(sizes: list[str]) -> Iterator[list[str]]:
+    """A formula loses its spaces first, then the ends of its names, and its own end last."""
+    sizes = [_OPERATOR.sub(r"\1", size) for size in sizes]
+    names = {name for size in sizes for name in _NAME.findall(size)}
+    shortened = sizes
+    for limit in range(max(map(len, names), default=0), 1, -1):
+        yield (shortened := [_with_short_names(size, limit) for size in sizes])
+    for limit in range(max(map(len, shortened)), 1, -1):
+        yield [size if size.isdigit() else _cut(size, limit) for size in shortened]
+
+
+def _with_short_names(size: str, limit: int) -> str:
+    return _NAME.sub(lambda name: _cut(name[0], limit), size)
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit - 1].rstrip('…')}…"
 
 
 def number(element: Any, digits: int = 4) -> str:
@@ -79,6 +86,15 @@ def brief(value: Value) -> str:
         return words
     elements = ",".join(map(number, value.flat))
     return f"{words.partition('[')[0]} = {f'[{elements}]' if value.ndim else elements}"
+
+
+def weight_text(weight: Weight) -> str:
+    try:
+        if weight.size <= SMALL:
+            return brief(weight.array)
+        return short_type(dtype_name(weight.dtype) + shape_text(weight.shape))
+    except InspectError:
+        return "damaged"
 
 
 def duration(seconds: float) -> str:

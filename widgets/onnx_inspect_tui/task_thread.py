@@ -22,7 +22,7 @@ class Progress:
     total: int | None = None
 
 
-class Worker:
+class TaskThread:
     """Its thread is a daemon, so that work which never ticks cannot hold up quitting."""
 
     def __init__(self, name: str) -> None:

@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
+from onnx_inspect.api.values import as_value
 from onnx_inspect.tensors.expression import Expression
 from onnx_inspect.tensors.statistics import Index
 from onnx_inspect.tensors.values import Tensor, Value
-from onnx_inspect_tui.probe import as_value
-from onnx_inspect_tui.wording import brief
+from onnx_inspect_tui.formatting import brief
 
 
 @dataclass(frozen=True)
-class Lens:
+class ViewSettings:
     """The user's choices for one value: NumPy subscripts, the axes to lay out, and the cursor."""
 
     subscripts: tuple[str, ...] = ()
@@ -27,10 +27,10 @@ def subscripted(value: Value, subscript: str) -> Value:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A value through a lens. A map is its values, and a sequence the descriptions of its items."""
+    """A value as it is set to show. A map is its values, and a sequence a line on each item."""
 
     value: Value
-    lens: Lens
+    settings: ViewSettings
 
     @cached_property
     def tensor(self) -> Tensor:
@@ -55,14 +55,14 @@ class View:
     @cached_property
     def axes(self) -> tuple[int, ...]:
         """Of the rows and the columns: by default, the last two that are longer than 1."""
-        shape, chosen = self.tensor.shape, self.lens.axes
+        shape, chosen = self.tensor.shape, self.settings.axes
         if chosen and max(chosen) < len(shape):
             return chosen
         return tuple(axis for axis, size in enumerate(shape) if size > 1)[-2:]
 
     @cached_property
     def index(self) -> Index:
-        shape, index = self.tensor.shape, self.lens.index
+        shape, index = self.tensor.shape, self.settings.index
         if len(index) != len(shape):
             return (0,) * len(shape)
         return tuple(max(0, min(i, size - 1)) for i, size in zip(index, shape, strict=True))
@@ -81,15 +81,15 @@ class View:
     def plane(self) -> Tensor:
         return np.atleast_2d(self.along(self.axes))
 
-    def moved(self, axis: int, distance: int) -> Lens:
+    def moved(self, axis: int, distance: int) -> ViewSettings:
         index = list(self.index)
         index[axis] += distance
-        return replace(self.lens, index=tuple(index))
+        return replace(self.settings, index=tuple(index))
 
-    def turned(self, distance: int) -> Lens:
+    def turned(self, distance: int) -> ViewSettings:
         """To the next or the previous plane, counting through the other axes like an odometer."""
         others = [axis for axis in range(self.tensor.ndim) if axis not in self.axes]
         index = list(self.index)
         for axis in reversed(others):
             distance, index[axis] = divmod(index[axis] + distance, self.tensor.shape[axis] or 1)
-        return replace(self.lens, index=tuple(index))
+        return replace(self.settings, index=tuple(index))
