@@ -18,7 +18,7 @@ from onnx_inspect.shapes.likely import LikelyShapes
 from onnx_inspect.shapes.size import Formula, Size, evaluate, name_of, names_of, period
 
 _LARGEST_MULTIPLE = 1024
-_LARGEST_SIZE = 1 << 24
+_LARGEST_SIZE = 1 << 20
 # Two sizes are taken for one function of their dimensions if they agree at these.
 _PROBES = (3 << 10, 5 << 10)
 
@@ -108,8 +108,8 @@ def _side(size: Size, least: int, known: Mapping[str, int]) -> int | None:
 
     if names_of(size) is None or not is_enough(_LARGEST_SIZE):
         return None
-    # By doubling from the top down, since a product of sizes below zero is large too.
+    # From the top down, since a product of sizes below zero is large too.
     low = _LARGEST_SIZE
-    while low > 1 and is_enough(low // 2):
-        low //= 2
-    return bisect_left(range(low + 1), True, low // 2 + 1, key=is_enough)
+    while low > 1 and is_enough(low // 16):
+        low //= 16
+    return bisect_left(range(low + 1), True, low // 16 + 1, key=is_enough)

@@ -175,7 +175,7 @@ class _Test:
     ) -> Tensor:
         """The places whose error neither their scale explains, nor the noise within that scale."""
         apart = gaps(first[places], second[places])
-        scales = element_scales(sizes[(sizes > 0) & (sizes < np.inf)], sizes[places])
+        scales = element_scales(sizes, sizes[places])
         is_wrong = apart > least + share * scales
         own = epsilon(precision_of(self.values[:1]) or FLOAT32)
         margin = _SMALL_MARGIN * max(1.0, share / (_PLAIN_ULPS * own))

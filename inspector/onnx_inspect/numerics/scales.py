@@ -16,10 +16,12 @@ _TAIL = 8
 
 
 def element_scales(sizes: Tensor, wanted: Tensor) -> Tensor:
-    """The scale for each of the `wanted` sizes, which are among the finite and positive `sizes`."""
+    """The scale for each of the `wanted` sizes, which are positive and among the `sizes`."""
     powers = np.frexp(sizes)[1]
-    lowest = powers.min()
-    counts = np.bincount(powers - lowest)
+    lowest = min(powers.min(), 0)
+    counts = np.bincount(powers - lowest, minlength=1 - lowest)
+    # frexp gives the power 0 for zeros, infinities and NaNs, which have no size.
+    counts[-lowest] -= sizes.size - np.count_nonzero((sizes > 0) & (sizes < np.inf))
     tops = np.ldexp(1.0, np.arange(len(counts)) + lowest)
     scales = np.zeros(len(counts))
     used = np.flatnonzero(counts)

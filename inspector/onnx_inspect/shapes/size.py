@@ -67,12 +67,16 @@ class Formula:
     terms: frozenset[tuple[_Factors, _Number]]
 
     def __add__(self, other: "Size") -> "Size":
+        if other == 0:
+            return self
         total = _terms(self)
         for factors, count in _terms(other).items():
             total[factors] = total.get(factors, 0) + count
         return _size(total)
 
     def __mul__(self, other: "Size | Fraction") -> "Size":
+        if other == 1:
+            return self
         if not isinstance(other, Formula):
             return _size({factors: count * other for factors, count in self.terms})
         total: dict[_Factors, _Number] = {}
@@ -101,6 +105,13 @@ class Formula:
         own = (f for factors, _ in self.terms for f, _ in factors if isinstance(f, Symbol))
         inner = (symbols_of(size) for f in self.functions for size in f.operands)
         return frozenset(own).union(*inner)
+
+    @cached_property
+    def sole_factor(self) -> _Factor | None:
+        match [(*factors, count) for factors, count in self.terms]:
+            case [((Symbol() | Nonlinear() as factor, 1), 1)]:
+                return factor
+        return None
 
     @cached_property
     def depth(self) -> int:
@@ -212,9 +223,11 @@ def divided(dividend: Size, divisor: Size) -> Size | None:
 
 def floor_divide(dividend: Size, divisor: Size) -> Size:
     """Rounded down. A chain of strides becomes one division, so that equal chains are equal."""
-    if (exact := quotient(dividend, divisor)) is not None:
-        return exact
+    if divisor == 1:
+        return dividend
     if not isinstance(divisor, int) or divisor <= 0:
+        if (exact := quotient(dividend, divisor)) is not None:
+            return exact
         signed = not (is_natural(dividend) and is_natural(divisor))
         return _applied(Nonlinear("floor", (dividend, divisor), signed))
     terms = {factors: int(count) for factors, count in _terms(dividend).items()}
@@ -253,6 +266,8 @@ def maximum(a: Size, b: Size) -> Size:
 
 
 def broadcast(*shapes: Shape) -> Shape:
+    if len(distinct := {shape for shape in shapes if shape}) == 1:
+        return distinct.pop()
     return tuple(map(_broadcast, columns(shapes)))
 
 
@@ -306,10 +321,7 @@ def _applied(function: Nonlinear) -> Formula:
 
 
 def _sole_factor(size: Size) -> _Factor | None:
-    match [(*factors, count) for factors, count in _terms(size).items()]:
-        case [((Symbol() | Nonlinear() as factor, 1), 1)]:
-            return factor
-    return None
+    return size.sole_factor if isinstance(size, Formula) else None
 
 
 def _formula(factor: _Factor) -> Formula:
@@ -321,7 +333,7 @@ def _terms(size: Size) -> dict[_Factors, _Number]:
 
 
 def _size(terms: Mapping[_Factors, _Number]) -> Size:
-    kept = {f: int(n) if n.denominator == 1 else n for f, n in terms.items() if n}
+    kept = {f: n.numerator if n.denominator == 1 else n for f, n in terms.items() if n}
     if kept.keys() <= {_CONSTANT} and isinstance(number := kept.get(_CONSTANT, 0), int):
         return number
     degree = max(sum(power for _, power in factors) for factors in kept)

@@ -169,18 +169,19 @@ def _of_numbers(first: Tensor, second: Tensor) -> Difference:
     flat_first, flat_second = first.reshape(-1), second.reshape(-1)
     for start in range(0, first.size, _PIECE):
         x, y = flat_first[start : start + _PIECE], flat_second[start : start + _PIECE]
-        if np.array_equal(x, y) and (largest := np.abs(a := _wide(x)).max()) < _MASK_FILL:
-            scale = max(scale, float(largest))
-            products += np.vdot(a, a).real
-            continue
-        a, b = _wide(x), _wide(y)
-        apart = gaps(x, y) if discrete else gaps(a, b)
+        # Most pieces are ordinary floats, which need no wider type to be set against each other.
+        is_single = x.dtype == y.dtype == np.float32
+        largest = np.maximum(np.abs(x).max(), np.abs(y).max()) if is_single else math.inf
+        is_plain = largest < _MASK_FILL
+        apart = np.abs(x - y) if is_plain else gaps(x, y)
         if count := np.count_nonzero(apart != 0):
             differing += int(count)
-            if apart[at := int(apart.argmax())] > absolute:
-                absolute, worst = float(apart[at]), start + at
-        magnitude = np.maximum(np.abs(a), np.abs(b))
-        if not (largest := magnitude.max()) < _MASK_FILL:
+            at = int(apart.argmax())
+            if (gap := float(gaps(x[at : at + 1], y[at : at + 1])[0])) > absolute:
+                absolute, worst = gap, start + at
+        a, b = _wide(x), _wide(y)
+        if not is_plain:
+            magnitude = np.maximum(np.abs(a), np.abs(b))
             kept = np.isfinite(magnitude) & ((magnitude < _MASK_FILL) | (apart > 0))
             a, b, largest = a[kept], b[kept], magnitude[kept].max(initial=0.0)
         scale = max(scale, float(largest))

@@ -13,6 +13,7 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.call import Call, KernelError
 from onnx_inspect.ops.operation import Operation
+from onnx_inspect.ops.registry import built_in_kernel
 from onnx_inspect.ops.traits import TYPE_BOUND
 from onnx_inspect.run.dispatch import Dispatcher
 from onnx_inspect.run.execute import execute
@@ -74,7 +75,9 @@ class NodeRun:
 
     @property
     def only_moves(self) -> bool:
-        return bool(self.operation and self.operation.kernel.moves)
+        node = self.node
+        kernel = built_in_kernel(node.domain, node.op, self.frame.opsets.get(node.domain, 1))
+        return bool(kernel and kernel.moves)
 
     def again(self, changed: Mapping[str, Value], node: Node | None = None) -> dict[str, Value]:
         """The outputs with some values, or the node, changed. Empty if it then fails."""

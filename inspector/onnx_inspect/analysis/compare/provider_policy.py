@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class ProviderPolicy:
             return "Allowed for on WebGPU: float16 sums, and trigonometry as coarse as float16."
         return None
 
+    @cache  # noqa: B019  # There are few operators, and fewer providers.
     def for_node(self, op: str, dtype: DType | None, only_moves: bool = False) -> Policy:
         policy = self._for_operators(NODE, {op}, dtype or FLOAT32)
         # Off the CPU a convolution may go through a transform, which mixes far elements.
