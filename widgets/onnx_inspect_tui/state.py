@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from onnx_inspect.api.snapshot import NodeRun, Snapshot
+from onnx_inspect.api.snapshot import Snapshot, StepSummary
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.graph import Node
@@ -66,7 +66,7 @@ class State:
             if point.node_id == node.id or (point.node_id is None and point.node == node.label)
         ]
 
-    def node_run(self, node: Node) -> NodeRun | None:
+    def node_run(self, node: Node) -> StepSummary | None:
         return latest_run(self.snapshot, self.graph_index, node)
 
     def expected(self, scope: Scope, name: str) -> str:

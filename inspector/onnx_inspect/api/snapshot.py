@@ -19,7 +19,7 @@ from onnx_inspect.session import Session
 from onnx_inspect.tensors.values import Value
 
 
-class NodeRun(NamedTuple):
+class StepSummary(NamedTuple):
     number: int
     previous: int  # The number of the same node's run before, or -1.
     engine: Engine
@@ -52,12 +52,12 @@ class Snapshot:
     findings: tuple[Finding, ...]
     breakpoints: tuple[Breakpoint, ...]
     replaced: tuple[str, ...]
-    node_runs: Mapping[int, Sequence[NodeRun]]
+    node_runs: Mapping[int, Sequence[StepSummary]]
     history: tuple[Entry, ...]
     position: int
     is_unexported: bool
 
-    def latest(self, node: Node, after: int, before: int) -> NodeRun | None:
+    def latest(self, node: Node, after: int, before: int) -> StepSummary | None:
         """The node's last run between two steps."""
         node_runs = self.node_runs.get(node.id, ())
         count = bisect_left(node_runs, before, key=lambda node_run: node_run.number)
@@ -69,7 +69,7 @@ class SnapshotTaker:
 
     def __init__(self, session: Session, summarize: Callable[[Value | Dropped], str]) -> None:
         self._session, self._summarize = session, summarize
-        self._node_runs: dict[int, list[NodeRun]] = {}
+        self._node_runs: dict[int, list[StepSummary]] = {}
         self._newest: Step | None = None
 
     def take(self) -> Snapshot:
@@ -106,5 +106,5 @@ class SnapshotTaker:
                 own = self._node_runs.setdefault(step.node.id, [])
                 previous = own[-1].number if own else -1
                 results = tuple(self._summarize(content_of(cell)) for cell in step.outputs)
-                own.append(NodeRun(step.number, previous, step.engine, step.seconds, results))
+                own.append(StepSummary(step.number, previous, step.engine, step.seconds, results))
         self._newest = tape[-1] if tape else None

@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import networkx as nx
 import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, ValueInfoProto, helper
 
 from onnx_inspect.model.external import DataFiles
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
+
+# Importing networkx takes a tenth of a short command's time, and most commands do without it.
+if TYPE_CHECKING:
+    import networkx as nx
 
 _LITERALS = {
     **dict.fromkeys((AttributeProto.INT, AttributeProto.INTS), "int64"),
@@ -149,6 +152,8 @@ class Graph:
     @cached_property
     def topology(self) -> "nx.MultiDiGraph[Node]":
         """The data flow. An edge's key is the input slot, or the name of a captured value."""
+        import networkx as nx
+
         flow: nx.MultiDiGraph[Node] = nx.MultiDiGraph()
         flow.add_nodes_from(self.nodes)
         for node in self.nodes:
@@ -175,6 +180,8 @@ class Graph:
         """Producers before their readers, as close to the file's order as that allows."""
         if self.is_sorted:
             return self.nodes
+        import networkx as nx
+
         position = {node: i for i, node in enumerate(self.nodes)}
         groups = nx.condensation(self.topology)  # A cycle becomes one group.
         members = {g: sorted(groups.nodes[g]["members"], key=position.__getitem__) for g in groups}
@@ -183,15 +190,28 @@ class Graph:
 
     def needed_for(self, node: Node, have: Container[str] = ()) -> tuple[Node, ...]:
         """A node and all that it depends on, short of the values at hand, in running order."""
-        needed = {node}
-        flow = self.topology
-
-        def missing(reader: Node) -> Iterator[Node]:
-            producers = flow.predecessors(reader)
-            return (p for p in producers if not all(name in have for name in p.outputs if name))
-
-        needed.update(producer for _, producer in nx.generic_bfs_edges(flow, node, missing))
+        needed, unvisited = {node}, [node]
+        while unvisited:
+            for name in unvisited.pop().reads:
+                producer = self.producers.get(name)
+                if (
+                    producer
+                    and producer not in needed
+                    and not all(n in have for n in producer.outputs if n)
+                ):
+                    needed.add(producer)
+                    unvisited.append(producer)
         return tuple(node for node in self.order if node in needed)
+
+    def downstream(self, nodes: Iterable[Node]) -> set[Node]:
+        """These nodes, and all that depend on them."""
+        found = set(nodes)
+        unvisited = list(found)
+        while unvisited:
+            readers = {r for name in unvisited.pop().outputs for r in self.consumers.get(name, ())}
+            unvisited += readers - found
+            found |= readers
+        return found
 
     def graphs(self) -> Iterator["Graph"]:
         """This graph and all that are nested in it."""

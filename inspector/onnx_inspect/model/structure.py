@@ -6,8 +6,6 @@ from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
-import networkx as nx
-
 from onnx_inspect.findings import Code, Finding, Reason
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.locate import finding_at
@@ -88,6 +86,8 @@ def _check_node_names(scope: Scope) -> Iterator[Finding]:
 
 
 def _check_order(scope: Scope) -> Iterator[Finding]:
+    import networkx as nx
+
     graph = scope.graph
     flow, position = graph.topology, {node: i for i, node in enumerate(graph.nodes)}
     groups = [sorted(g, key=position.__getitem__) for g in nx.strongly_connected_components(flow)]

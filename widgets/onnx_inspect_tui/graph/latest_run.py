@@ -4,14 +4,14 @@ It is the one in the turn that is under way or, once the body's caller is done, 
 A value from an earlier iteration or from another call is never shown in its place.
 """
 
-from onnx_inspect.api.snapshot import NodeRun, Snapshot
+from onnx_inspect.api.snapshot import Snapshot, StepSummary
 from onnx_inspect.api.values import FrameAddress
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.scope import Scope
 from onnx_inspect_tui.graph.index import GraphIndex
 
 
-def latest_run(snapshot: Snapshot, graph_index: GraphIndex, node: Node) -> NodeRun | None:
+def latest_run(snapshot: Snapshot, graph_index: GraphIndex, node: Node) -> StepSummary | None:
     body = graph_index.scope_of[node.id]
     if (depth := _depth_of(snapshot, body)) is not None:
         since = snapshot.stack[depth - 1].since if depth else -1

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-import networkx as nx
-
 from onnx_inspect.analysis.diagnose.findings import diagnoses_of
 from onnx_inspect.analysis.reduce.crop import cropped
 from onnx_inspect.analysis.reduce.cutter import Cutter
@@ -85,6 +83,8 @@ def _fewest(
 
 
 def _surroundings(graph: Graph, anchor: Node | None) -> Iterator[list[Node]]:
+    import networkx as nx
+
     if anchor:
         yield [anchor]
         distances = nx.single_source_shortest_path_length(

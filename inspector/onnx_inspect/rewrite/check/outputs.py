@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-import networkx as nx
-
 from onnx_inspect.numerics.judge import judge
 from onnx_inspect.numerics.policy import REWRITE
 from onnx_inspect.rewrite.check.runs import Run
@@ -46,5 +44,4 @@ def compare_runs(old: Run, new: Run, names: Mapping[str, str]) -> tuple[Verdict,
 def _redrawn(old: Run, new: Run) -> set[str]:
     """The values that depend on a random operator which the old model did not have there."""
     sources = {node for draw, node in new.draws.items() if draw not in old.draws}
-    flow = new.job.revision.graph.topology if sources else nx.MultiDiGraph()
-    return {name for layer in nx.bfs_layers(flow, sources) for n in layer for name in n.outputs}
+    return {name for node in new.job.revision.graph.downstream(sources) for name in node.outputs}

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import networkx as nx
 import numpy as np
 from onnx import AttributeProto
 
@@ -95,7 +94,7 @@ def delete(revision: Revision, node: str) -> Rewritten:
     """Remove a node and all that depends on it, outputs of the model included."""
     target = node_at(revision, node)
     home = next(graph for graph in revision.graph.graphs() if target in graph.nodes)
-    doomed = {target, *nx.descendants(home.topology, target)}
+    doomed = home.downstream([target])
     lost = {name for gone in doomed for name in gone.outputs}
     outputs = tuple(info for info in home.outputs if info.name not in lost)
     if not outputs or (home is not revision.graph and len(outputs) < len(home.outputs)):
@@ -127,7 +126,7 @@ def reconnect(revision: Revision, node: str, input: int, value: str) -> Rewritte
         while inner is not owner and inner.outer:
             reader, inner = scope.draft.holders[inner], inner.outer
         source = owner.base.producers.get(value)
-        if source and nx.has_path(owner.base.topology, owner.nodes[reader], source):
+        if source and source in owner.base.downstream([owner.nodes[reader]]):
             raise InspectError(f"'{value}' depends on {target.label}, so this would make a cycle")
         inputs = (*target.inputs[:input], value, *target.inputs[input + 1 :])
         return Patch(rewired=(replace(target, inputs=inputs),))

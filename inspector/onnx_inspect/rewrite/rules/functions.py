@@ -16,6 +16,7 @@ from onnx_inspect.rewrite.engine.splice import Declined
     "inline-functions", summary="Put the body of each of the model's functions in its calls' place."
 )
 def inline_function(node: Node, at: Context) -> Patch | None:
+    """F(x)  ->  the nodes of F, on x"""
     if not (function := at.revision.function_of(node)):
         return None
     if any(function.body in at.revision.graphs_under(inner) for inner in function.body.nodes):

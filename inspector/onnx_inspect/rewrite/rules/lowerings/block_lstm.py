@@ -52,6 +52,7 @@ class _Pick:
     effect="lowers",
 )
 def lower_block_lstm(node: Node, at: Context) -> Patch:
+    """BlockLSTM(length, x, cs, h, w, ...)  ->  LSTM(x, W, R, B, ...), with its gates reordered"""
     if len(node.inputs) != 9 or not all(node.inputs) or len(node.outputs) > len(_OUTPUTS):
         raise Declined("BlockLSTM takes 9 inputs and has at most 7 outputs")
     if (clip := node.attributes.get("cell_clip", _DEFAULT_CLIP)) > 0:

@@ -38,6 +38,7 @@ _MOVERS = ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Expand",
     effect="lowers",
 )
 def normalize_gather_indices(node: Node, at: Context) -> Patch | None:
+    """Gather(x, i)  ->  Gather(x, i + size where i < 0)"""
     data, indices = node.inputs
     axis, is_plain = node.attributes.get("axis", 0), _is_non_negative(at, indices)
     if axis >= 0 and is_plain:
@@ -106,6 +107,7 @@ def _wrapped(at: Context, indices: str, sizes: Operand) -> Operand:
     effect="lowers",
 )
 def lower_gather_nd_batch(node: Node, at: Context) -> Patch | None:
+    """GatherND<batch_dims=1>(x, i)  ->  GatherND(x, Concat(batch positions, i))"""
     if not (batch_dims := node.attributes.get("batch_dims")):
         return None
     data, indices = node.inputs
@@ -124,6 +126,7 @@ def lower_gather_nd_batch(node: Node, at: Context) -> Patch | None:
     effect="lowers",
 )
 def lower_gather_elements(node: Node, at: Context) -> Patch:
+    """GatherElements(x, i)  ->  GatherND(x, the position of each element, with i on its axis)"""
     data, indices = node.inputs
     rank = rank_of(at, data, indices)
     axis = _from_front(at.attribute(node, "axis"), rank)
@@ -153,6 +156,7 @@ def _positions(at: Context, name: str, rank: int, axes: Sequence[int]) -> dict[i
     effect="lowers",
 )
 def lower_compress(node: Node, at: Context) -> Patch:
+    """Compress(x, flags)  ->  Gather(x, NonZero(flags))"""
     data, condition = node.inputs
     if (rank := at.facts(condition).rank) not in (None, 1):
         raise Declined(f"the condition has rank {rank}, where Compress takes a vector")

@@ -26,6 +26,7 @@ from onnx_inspect.tensors.values import INT64, Tensor
     effect="repairs",
 )
 def unbake_dims(node: Node, at: Context) -> Patch | None:
+    """Reshape(x: [b,seq,48], [2,12,-1])  ->  Reshape(x, [Shape(x)[0], Shape(x)[1], -1])"""
     plan = plan_ties(at.revision)
     if reason := plan.refusals.get(node.id):
         raise Declined(reason)

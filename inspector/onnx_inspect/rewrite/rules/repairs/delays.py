@@ -50,6 +50,7 @@ class _Delay:
     effect="repairs",
 )
 def repair_delay(node: Node, at: Context) -> Patch | None:
+    """Concat(frames, x[:-k])  ->  Concat(frames, x)[:-k]"""
     if not (delay := _sliced_then_joined(at, node)):
         return None
     length = proved_size(at, delay.sequence, delay.axis)
@@ -68,6 +69,7 @@ def repair_delay(node: Node, at: Context) -> Patch | None:
     effect="repairs",
 )
 def expose_delay_state(node: Node, at: Context) -> Patch | None:
+    """Concat(frames, x)[:-k]  ->  the same, with `frames` an input and the last k an output"""
     find = _sliced_then_joined if node.op == "Concat" else _joined_then_sliced
     if not (delay := find(at, node)):
         return None

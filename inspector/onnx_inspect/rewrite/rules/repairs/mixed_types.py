@@ -20,6 +20,7 @@ from onnx_inspect.tensors.values import DTYPES, TYPE_CODES, DType, is_float
     effect="repairs",
 )
 def repair_types(node: Node, at: Context) -> Patch | None:
+    """Add(a: float16, b: float32)  ->  Add(a, Cast<to=float16>(b))"""
     mend = plan_types(at.revision).get(node.id, Mend())
     if mend.refusal:
         raise Declined(mend.refusal)

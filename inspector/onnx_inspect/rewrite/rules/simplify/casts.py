@@ -27,6 +27,7 @@ _PLAIN = frozenset(map(np.dtype, ("bool", *_INTEGERS, "f2", "f4", "f8", ml_dtype
     "remove-idle-casts", "Cast", summary="Remove a Cast to the type that a value already has."
 )
 def remove_idle_cast(node: Node, at: Context) -> Patch | None:
+    """Cast<to=T>(x: T)  ->  x"""
     if (source := at.facts(node.inputs[0]).dtype) is None:
         raise Declined(f"the type of '{node.inputs[0]}' is not known")
     # An 8-bit float can saturate even in a Cast to its own type.
@@ -38,6 +39,7 @@ def remove_idle_cast(node: Node, at: Context) -> Patch | None:
     "resolve-cast-like", "CastLike", summary="Make a CastLike a Cast where the type is known."
 )
 def resolve_cast_like(node: Node, at: Context) -> Patch:
+    """CastLike(x, y: T)  ->  Cast<to=T>(x)"""
     source, example = node.inputs
     if (dtype := at.facts(example).dtype) is None:
         raise Declined(f"the type of '{example}' is not known")
@@ -46,6 +48,7 @@ def resolve_cast_like(node: Node, at: Context) -> Patch:
 
 @simplifies("merge-casts", "Cast", summary="Skip the first of two Casts where it loses nothing.")
 def merge_casts(node: Node, at: Context) -> Patch | None:
+    """Cast<to=B>(Cast<to=A>(x))  ->  Cast<to=B>(x), where A holds every value of x"""
     if not (first := at.producer(node.inputs[0], "Cast")):
         return None
     source = at.facts(first.inputs[0]).dtype

@@ -25,6 +25,7 @@ from onnx_inspect.text import bytes_text
     "fold-constants", summary="Compute the nodes whose inputs are all constant.", priority=1
 )
 def fold_constants(node: Node, at: Context) -> Patch | None:
+    """Op(constant, ...)  ->  constant"""
     if node.op == "Constant" or node.subgraphs:
         return None
     if variables := [name for name in node.inputs if name and not at.weight(name)]:
@@ -48,6 +49,7 @@ def fold_constants(node: Node, at: Context) -> Patch | None:
     priority=1,
 )
 def fold_shapes(node: Node, at: Context) -> Patch | None:
+    """Gather(Shape(x: [n,4]), 1)  ->  4"""
     values = {name: at.facts(name).array for name in node.outputs if name}
     if any(value is None for value in values.values()):
         if node.op in SHAPE_READERS:
@@ -63,6 +65,7 @@ def fold_shapes(node: Node, at: Context) -> Patch | None:
     priority=1,
 )
 def inline_constant_if(node: Node, at: Context) -> Patch:
+    """If(true)  ->  the nodes of its then_branch"""
     condition = at.constant(node.inputs[0])
     if condition is None or condition.size != 1:
         raise Declined("its condition is not one constant")

@@ -29,6 +29,7 @@ _Cut = tuple[int, ...]  # Start, end and step.
     summary="Make one Transpose of two, or none, also with elementwise operators between them.",
 )
 def merge_transposes(node: Node, at: Context) -> Patch | None:
+    """Transpose<q>(Transpose<p>(x))  ->  Transpose<p[q]>(x)"""
     source, first = node.inputs[0], at.producer(node.inputs[0], "Transpose")
     if not first and (chain := chain_before(node, at, "Transpose")):
         first, source = chain.start, chain.rebuilt(at)
@@ -47,6 +48,7 @@ def merge_transposes(node: Node, at: Context) -> Patch | None:
 
 @simplifies("merge-slices", "Slice", summary="Make one Slice of two.")
 def merge_slices(node: Node, at: Context) -> Patch | None:
+    """x[2:9][1:3]  ->  x[3:5]"""
     if not (first := at.producer(node.inputs[0], "Slice")):
         return None
     with needing("their bounds"):
@@ -70,6 +72,7 @@ def merge_slices(node: Node, at: Context) -> Patch | None:
     summary="Flatten nested Concats, drop their empty inputs and join their small constants.",
 )
 def merge_concats(node: Node, at: Context) -> Patch | None:
+    """Concat(Concat(a, b), empty, c)  ->  Concat(a, b, c)"""
     if not (rank := at.facts(node.outputs[0]).rank):
         return None
     axis = node.attributes.get("axis", 1) % rank

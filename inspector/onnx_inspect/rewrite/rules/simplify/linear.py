@@ -119,6 +119,7 @@ class _Layer:
     summary="Fold BatchNormalization into the Conv, ConvTranspose or Gemm before it.",
 )
 def fuse_batchnorm(node: Node, at: Context) -> Patch | None:
+    """BatchNormalization(Conv(x, w, b))  ->  Conv(x, w * scale, b * scale + shift)"""
     if not (layer := _Layer.before(node.inputs[0], at)):
         return None
     is_old_training = at.opset < 7 and not node.attributes.get("is_test")
@@ -142,6 +143,7 @@ def fuse_batchnorm(node: Node, at: Context) -> Patch | None:
     summary="Fold a constant factor into the Conv, ConvTranspose or Gemm before it.",
 )
 def fuse_scale(node: Node, at: Context) -> Patch | None:
+    """Conv(x, w, b) * c  ->  Conv(x, w * c, b * c)"""
     if not (operands := with_constant(node, at)) or not (layer := _Layer.before(operands[0], at)):
         return None
     factor = layer.per_channel(operands[1])
@@ -155,6 +157,7 @@ def fuse_scale(node: Node, at: Context) -> Patch | None:
     summary="Fold a constant offset into the Conv, ConvTranspose or Gemm before it.",
 )
 def fuse_bias(node: Node, at: Context) -> Patch | None:
+    """Conv(x, w, b) + c  ->  Conv(x, w, b + c)"""
     if not (operands := with_constant(node, at)) or not (layer := _Layer.before(operands[0], at)):
         return None
     offset = layer.per_channel(operands[1]) * (-1 if node.op == "Sub" else 1)
@@ -172,6 +175,7 @@ def fuse_bias(node: Node, at: Context) -> Patch | None:
 
 @simplifies("fuse-pad", "Conv", summary="Fold a Pad with zeros into the Conv after it.")
 def fuse_pad(node: Node, at: Context) -> Patch | None:
+    """Conv<pads=p>(Pad(x, q))  ->  Conv<pads=p + q>(x)"""
     if not (pad := at.producer(node.inputs[0], "Pad")):
         return None
     fill = at.constant(pad.inputs[2]) if any(pad.inputs[2:3]) else pad.attributes.get("value", 0)
@@ -199,6 +203,7 @@ def fuse_pad(node: Node, at: Context) -> Patch | None:
     summary="Make a Gemm of a MatMul of matrices and a constant Add, and fold Transposes into it.",
 )
 def fuse_gemm(node: Node, at: Context) -> Patch | None:
+    """MatMul(a, b) + c  ->  Gemm(a, b, c)"""
     if not (operands := with_constant(node, at)) or at.opset < 7:
         return None
     name, bias = operands
@@ -220,6 +225,7 @@ def fuse_gemm(node: Node, at: Context) -> Patch | None:
 
 @simplifies("fuse-gemm", "Gemm")
 def fuse_transpose_into_gemm(node: Node, at: Context) -> Patch | None:
+    """Gemm(a, Transpose(b))  ->  Gemm<transB=1>(a, b)"""
     for position, flag in enumerate(("transA", "transB") if _has_matrices(node, at) else ()):
         transpose = at.producer(node.inputs[position], "Transpose")
         if transpose and transpose.attributes.get("perm", [1, 0]) == [1, 0]:

@@ -23,6 +23,7 @@ _MOST_FOLLOWED = 32
 
 @simplifies("remove-dropout", "Dropout", summary="Remove Dropout outside training.")
 def remove_dropout(node: Node, at: Context) -> Patch:
+    """Dropout(x)  ->  x"""
     if at.opset < 7 and not node.attributes.get("is_test"):
         raise Declined("it is in training mode")
     for switch in filter(None, node.inputs[2:]):
@@ -39,6 +40,7 @@ def remove_dropout(node: Node, at: Context) -> Patch:
     summary="Remove the adding of exactly 0, the multiplying by exactly 1, and the like.",
 )
 def remove_neutral_operand(node: Node, at: Context) -> Patch | None:
+    """x + 0  ->  x"""
     if not (operands := with_constant(node, at)):
         return None
     variable, constant = operands
@@ -71,6 +73,7 @@ def _sign_is_seen(name: str, at: Context) -> bool:
     "remove-constant-where", "Where", summary="Remove a Where that always chooses the same side."
 )
 def remove_constant_where(node: Node, at: Context) -> Patch | None:
+    """Where(true, a, b)  ->  a"""
     condition = at.constant(node.inputs[0])
     if condition is None or condition.any() != condition.all():
         return None
@@ -88,12 +91,14 @@ def remove_constant_where(node: Node, at: Context) -> Patch | None:
     summary="Remove a Reshape, Expand, Slice, Pad, Split or the like that changes nothing.",
 )
 def remove_idle_reshaping(node: Node, at: Context) -> Patch | None:
+    """Reshape(x, Shape(x))  ->  x"""
     is_idle = _same_shape(node.inputs[0], node.outputs[0], at)
     return at.replace(node, node.inputs[0]) if is_idle else None
 
 
 @simplifies("remove-idle-layout", "Slice")
 def remove_whole_slice(node: Node, at: Context) -> Patch | None:
+    """x[0:]  ->  x"""
     operands = at.operands(node)
     with suppress(Unproved):
         if all(cut.is_whole(operands.shape(0)[axis]) for axis, cut in cuts(operands).items()):
@@ -103,6 +108,7 @@ def remove_whole_slice(node: Node, at: Context) -> Patch | None:
 
 @simplifies("remove-idle-layout", "Pad")
 def remove_empty_pad(node: Node, at: Context) -> Patch | None:
+    """Pad(x, zeros)  ->  x"""
     with needing("its pads"):
         is_idle = set(at.operands(node).integers("pads", 1)) == {0}
     return at.replace(node, node.inputs[0]) if is_idle else None
@@ -110,6 +116,7 @@ def remove_empty_pad(node: Node, at: Context) -> Patch | None:
 
 @simplifies("remove-idle-layout", "Concat", "Split", "Sum", "Mean", "Max", "Min")
 def remove_one_of_one(node: Node, at: Context) -> Patch | None:
+    """Concat(x)  ->  x"""
     parts = node.outputs if node.op == "Split" else node.inputs
     return at.replace(node, node.inputs[0]) if len(parts) == 1 else None
 
@@ -120,6 +127,7 @@ def remove_one_of_one(node: Node, at: Context) -> Patch | None:
     summary="Drop an Expand before an operator that broadcasts as far by itself.",
 )
 def remove_idle_expand(node: Node, at: Context) -> Patch | None:
+    """Expand(a, Shape(b)) + b  ->  a + b"""
     for position, name in enumerate(node.inputs):
         if expand := at.producer(name, "Expand"):
             inputs = [*node.inputs[:position], expand.inputs[0], *node.inputs[position + 1 :]]
@@ -135,6 +143,7 @@ def remove_idle_expand(node: Node, at: Context) -> Patch | None:
     summary="Remove a second Relu, Abs or Round, and both of two Nots or Negs.",
 )
 def remove_repeat(node: Node, at: Context) -> Patch | None:
+    """Relu(Relu(x))  ->  Relu(x), and Not(Not(x))  ->  x"""
     if not (first := at.producer(node.inputs[0], node.op)):
         return None
     return at.replace(node, (first if node.op in ("Neg", "Not") else node).inputs[0])
@@ -142,6 +151,7 @@ def remove_repeat(node: Node, at: Context) -> Patch | None:
 
 @simplifies("remove-repeats", "Where")
 def remove_not_before_where(node: Node, at: Context) -> Patch | None:
+    """Where(Not(c), a, b)  ->  Where(c, b, a)"""
     condition, yes, no = node.inputs
     if not (negation := at.producer(condition, "Not")):
         return None

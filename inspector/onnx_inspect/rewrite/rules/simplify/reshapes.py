@@ -21,6 +21,7 @@ from onnx_inspect.shapes.operands import Unproved
     summary="Replace a computed Reshape target by a constant with 0 and -1 for the dynamic sizes.",
 )
 def fold_reshape_target(node: Node, at: Context) -> Patch | None:
+    """Reshape(x, [Shape(x)[0], 4, 8])  ->  Reshape(x, [0, 4, 8])"""
     if len(node.inputs) < 2 or at.weight(node.inputs[1]):
         return None
     if (target := _constant_target(node.inputs[0], node, at)) is None:
@@ -34,6 +35,7 @@ def fold_reshape_target(node: Node, at: Context) -> Patch | None:
     summary="Make one Reshape of two, also with elementwise operators between them.",
 )
 def merge_reshapes(node: Node, at: Context) -> Patch | None:
+    """Reshape(Reshape(x, s), t)  ->  Reshape(x, t)"""
     if not (first := at.producer(node.inputs[0], *VIEWS)) or at.opset < 5:
         return None
     source, shape = first.inputs[0], at.facts(node.outputs[0]).shape
@@ -53,6 +55,7 @@ def merge_reshapes(node: Node, at: Context) -> Patch | None:
 
 @simplifies("merge-reshapes", "Reshape")
 def merge_reshapes_around_elementwise(node: Node, at: Context) -> Patch | None:
+    """Reshape(Relu(Reshape(x, s)), t)  ->  Reshape(Relu(x), t)"""
     if not _ignores_input_shape(node, at) or not (chain := chain_before(node, at, *VIEWS)):
         return None
     return at.replace(node, *at.copy(node, chain.rebuilt(at), node.inputs[1]))
@@ -62,6 +65,7 @@ def merge_reshapes_around_elementwise(node: Node, at: Context) -> Patch | None:
     "merge-squeezes", "Squeeze", "Unsqueeze", summary="Make one Squeeze or Unsqueeze of two."
 )
 def merge_squeezes(node: Node, at: Context) -> Patch | None:
+    """Unsqueeze(Unsqueeze(x, [0]), [2])  ->  Unsqueeze(x, [0, 2])"""
     if not (first := at.producer(node.inputs[0], node.op)):
         return None
     # Both count their axes in the shape that has them, so the outer one is that with more.
@@ -81,6 +85,7 @@ def merge_squeezes(node: Node, at: Context) -> Patch | None:
     summary="Let a reduction keep the axes that an Unsqueeze puts back.",
 )
 def fuse_keepdims(node: Node, at: Context) -> Patch | None:
+    """Unsqueeze(ReduceSum<keepdims=0>(x, a), a)  ->  ReduceSum<keepdims=1>(x, a)"""
     reduction = at.producer(node.inputs[0], *REDUCTIONS)
     if not reduction or at.attribute(reduction, "keepdims"):
         return None

@@ -25,6 +25,8 @@ _SAMPLE = 64
     priority=1,
 )
 def merge_equal_nodes(node: Node, at: Context) -> Patch | None:
+    """a = Op(x), b = Op(x)  ->  a = Op(x), which also serves for b"""
+
     def work(node: Node) -> Hashable:
         operands = [
             at.facts(name).serialized or name if at.weight(name) else name for name in node.inputs
@@ -55,6 +57,8 @@ def merge_equal_nodes(node: Node, at: Context) -> Patch | None:
     priority=1,
 )
 def merge_equal_sizes(node: Node, at: Context) -> Patch | None:
+    """a = Shape(x), b = Shape(Relu(x))  ->  a, which also serves for b"""
+
     def value(node: Node) -> Hashable:
         facts = at.facts(node.outputs[0])
         return facts.dtype, facts.shape, facts.elements
@@ -72,11 +76,13 @@ def merge_equal_sizes(node: Node, at: Context) -> Patch | None:
     priority=1,
 )
 def merge_equal_constants(node: Node, at: Context) -> Patch | None:
+    """Two Constants of the same bits  ->  the first"""
     return _merged_constant(node, at)
 
 
 @weight_rule("merge-equal-constants", simplify=True, priority=1)
 def merge_equal_weights(weight: Weight, at: Context) -> Patch | None:
+    """Two initializers of the same bits  ->  the first"""
     return _merged_constant(weight, at)
 
 

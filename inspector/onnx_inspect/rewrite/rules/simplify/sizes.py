@@ -49,6 +49,7 @@ class _Source:
     summary="Rebuild a computed shape from the tensors whose sizes it holds, in fewer nodes.",
 )
 def shorten_sizes(node: Node, at: Context) -> Patch | None:
+    """Concat(Shape(x)[0:1], Shape(x)[1:2], [4])  ->  Concat(Shape<end=2>(x), [4])"""
     wanted = _vector(node.outputs[0], at)
     if not wanted or len(node.outputs) > 1:
         return None

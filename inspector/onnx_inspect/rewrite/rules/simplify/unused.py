@@ -14,14 +14,17 @@ from onnx_inspect.rewrite.rules.simplify.common import simplifies
     priority=2,
 )
 def remove_dead_node(node: Node, at: Context) -> Patch | None:
+    """A node that nothing reads  ->  nothing"""
     return None if any(at.uses(name) for name in node.outputs if name) else at.replace(node)
 
 
 @weight_rule("remove-dead-nodes", simplify=True, priority=2)
 def remove_dead_weight(weight: Weight, at: Context) -> Patch | None:
+    """An initializer that nothing reads  ->  nothing"""
     return None if at.uses(weight.name) else at.replace(weight)
 
 
 @simplifies("remove-identity", "Identity", summary="Remove Identity nodes.", priority=2)
 def remove_identity(node: Node, at: Context) -> Patch:
+    """Identity(x)  ->  x"""
     return at.replace(node, node.inputs[0])

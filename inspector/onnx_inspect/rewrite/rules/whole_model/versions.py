@@ -95,7 +95,7 @@ def convert_opset(revision: Revision, version: int | None = None) -> Rewritten:
 
 @rule("convert-opset", "Softmax", "LogSoftmax")
 def _softmax_last(node: Node, at: Context) -> Patch | None:
-    """On the last axis, every opset means the same."""
+    """Softmax<axis=1>(x)  ->  Transpose(Softmax<axis=-1>(Transpose(x))), alike in every opset"""
     if (axis := at.attribute(node, "axis")) == -1:
         return None
     order = list(range(rank_of(at, node.inputs[0])))
