@@ -5,7 +5,7 @@ import pytest
 from onnx import numpy_helper
 
 import onnx_inspect as oi
-from oracle import parse
+from oracle import parse, run_onnxruntime, single_node
 
 INPUTS = {"x": np.random.default_rng(0).uniform(1, 2, 64).astype(np.float32)}
 IS_LARGE = np.arange(64) < 8
@@ -55,3 +55,39 @@ def test_against_onnxruntime(large):
 
     (fault,) = oi.compare(oi.open(scaled(1.1, large), INPUTS, kernels=[doubling])).faults
     assert (fault.kind, fault.node) == ("mismatch", "scale")
+
+
+def test_an_interpolation_after_it_hides_nothing():
+    def resized(small):
+        model = parse("""g (float[64] x) => (y) <float[1] s = {2}> {
+            a = Mul(x, w)  y = Resize<mode = "linear">(a, , s) }""")
+        model.graph.initializer.extend(scaled(small, 1.1e6).graph.initializer)
+        return model
+
+    assert oi.compare_models(oi.open(resized(1.1), INPUTS), resized(2.2)).faults
+    assert oi.check_expected(
+        oi.open(resized(1.1), INPUTS), oi.open(resized(2.2), INPUTS).outputs()
+    ).faults
+
+
+def test_the_tail_of_a_classifier_is_no_fault():
+    margins = np.float32([[-9], [-7], [-5], [3]])
+    model, feed = single_node(
+        "LinearClassifier",
+        [margins],
+        domain="ai.onnx.ml",
+        opset=1,
+        outputs=2,
+        coefficients=[1.0, -1.0],
+        intercepts=[0.0, 0.0],
+        classlabels_ints=[0, 1],
+        post_transform="LOGISTIC",
+    )
+    saved = dict(zip(["y0", "y1"], run_onnxruntime(model, feed), strict=True))
+    assert not oi.compare(oi.open(model, feed), expected=saved).faults
+
+
+def test_a_difference_that_cancels_is_no_fault():
+    model = parse("g (float[64] x) => (y) <float one = {1}> { e = Exp(x)  y = Sub(e, one) }")
+    x = np.logspace(-6, 0, 64, dtype=np.float32)
+    assert not oi.check_expected(oi.open(model, {"x": x}), {"y": np.expm1(x)}).faults

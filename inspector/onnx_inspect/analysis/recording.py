@@ -70,9 +70,11 @@ class Recording:
             tick("Matching values", done, len(self.main))
             yield recorded, self.read(recorded)
 
-    def noise(self, recorded_values: Iterable[RecordedValue]) -> NoiseRuns:
+    def noise(self, recorded_values: Iterable[RecordedValue], *, foreign: bool) -> NoiseRuns:
         """For those of the values that are in the main graph."""
-        return NoiseRuns(self.job, {p.name: self.read(p) for p in recorded_values if p.is_main})
+        return NoiseRuns(
+            self.job, {p.name: self.read(p) for p in recorded_values if p.is_main}, foreign=foreign
+        )
 
     def drawn_by(self, steps: Iterable[Step]) -> set[Cell]:
         """The values that depend on these steps' outputs."""

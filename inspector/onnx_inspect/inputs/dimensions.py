@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from onnx_inspect.inputs.constraints import Requirements, requirements_of
 from onnx_inspect.inputs.conventions import BATCH, LENGTH, NEUTRAL, NUMBERED, Input
 from onnx_inspect.inputs.dataflow import likely_rank
+from onnx_inspect.inputs.requirements import Requirements, requirements_of
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.types import ValueType

@@ -102,6 +102,11 @@ SATURATING = RECURRENT | ops(
     "Celu Cos Elu Erf Gelu Log LogSoftmax Mish Selu Sigmoid Sin SoftmaxCrossEntropyLoss Softplus "
     "Swish Tanh"
 )
+# These saturate if they have a `post_transform`.
+SCORING = ops(
+    "LinearClassifier LinearRegressor SVMClassifier SVMRegressor TreeEnsemble "
+    "TreeEnsembleClassifier TreeEnsembleRegressor"
+)
 TRIGONOMETRIC = ops("Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan Tanh")
 # These round a position or an angle, so that a large element can leak into a small one.
 INTERPOLATING = RESIZING | FOURIER | ops("AffineGrid DeformConv GridSample Range RoiAlign")
@@ -110,9 +115,8 @@ INTERPOLATING |= ops("BlackmanWindow HammingWindow HannWindow MelWeightMatrix")
 SUMMING = (REDUCTIONS - EXTREMES) | NORMALIZATIONS | LOSSES
 SUMMING |= ops("AveragePool CumProd CumSum Det Einsum Gemm GlobalAveragePool GlobalLpPool LpPool")
 SUMMING |= ops("MatMul")
-# A fusion may compute these in another order, and so round in another way.
-FUSIBLE = ARITHMETIC | (NORMALIZATIONS - SOFTMAXES)
-FUSIBLE |= ops("Conv Erf Gemm MatMul Pow Reciprocal ReduceMean ReduceSum Sigmoid Sqrt Sum Tanh")
+# Another kernel, or a fusion, may round these in another way.
+INEXACT = ELEMENTWISE - DECIDING - ops("Abs Clip Max Min Neg Relu Where") | PRODUCTS | SUMMING
 # These can leave float16's range on ordinary values.
 OVERFLOWING = (TOTALS - {"ReduceL1"}) | ops("CumSum Exp Pow")
 # These wrap around on integers.
@@ -135,6 +139,13 @@ TAKE_GAPS = SHAPE_READERS | ops(
     "Imputer IsNaN LabelEncoder TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor"
 )
 CARRY_GAPS = CARRY_MASKS | ops("ArrayFeatureExtractor Scaler")
+
+
+def saturates(op: str, attributes: Mapping[str, object]) -> bool:
+    return op in SATURATING or (
+        op in SCORING and attributes.get("post_transform", 0) not in (0, "NONE")
+    )
+
 
 # What each operand is for.
 

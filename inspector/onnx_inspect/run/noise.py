@@ -9,7 +9,15 @@ import numpy as np
 
 from onnx_inspect.numerics.judge import Noise, reach
 from onnx_inspect.numerics.policy import epsilon
-from onnx_inspect.ops.traits import FUSIBLE, INTERPOLATING, RESIZING, SATURATING, SETTINGS, role_of
+from onnx_inspect.ops.traits import (
+    INEXACT,
+    INTERPOLATING,
+    RESIZING,
+    SETTINGS,
+    ops,
+    role_of,
+    saturates,
+)
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import run_job
 from onnx_inspect.run.tape import Step
@@ -19,7 +27,8 @@ from onnx_inspect.tensors.values import Tensor, Value, Values, is_float, limits_
 _RESULT_ULPS = 4
 # A seed and a direction. Each has its opposite, since a boundary lies on only one side.
 _RESULT_TRIALS = ((10, 1), (10, -1), (11, 1), (11, -1))
-_APPROXIMATED = SATURATING | {"Softmax"}
+# Our kernels give even a tiny result of these to its last digits. Those of others may not.
+_PRECISE_HERE = ops("Erf Sigmoid Softmax Tanh")
 _PIECE = 1 << 20
 
 
@@ -27,12 +36,16 @@ class NoiseRuns:
     """The noise in some `values` of a job's main graph. Each trial costs a run, when first needed.
 
     A floor comes from moving each weight and input by `ulps` units in the last place. A reach comes
-    from moving what the nodes compute too, which also stirs a model of round numbers.
+    from moving what the nodes compute too, which also stirs a model of round numbers. `foreign`
+    says that the other side ran on other kernels than ours, or in another type.
     """
 
-    def __init__(self, job: Job, values: Values, *, floors: int = 2, ulps: int = 1) -> None:
+    def __init__(
+        self, job: Job, values: Values, *, floors: int = 2, ulps: int = 1, foreign: bool = False
+    ) -> None:
         self._job = replace(job, revision=job.revision.exposing(values))
         self._values, self._count, self._ulps = values, floors, ulps
+        self._foreign = foreign
         self._floors: dict[int, dict[str, Difference]] = {}
         self._results: dict[tuple[int, int], Values] = {}
 
@@ -55,7 +68,9 @@ class NoiseRuns:
         for trial in _RESULT_TRIALS:
             if trial not in self._results:
                 ulps = trial[1] * max(self._ulps, _RESULT_ULPS)
-                self._results[trial] = self._run(_Nudger(trial[0], ulps, results=True))
+                self._results[trial] = self._run(
+                    _Nudger(trial[0], ulps, results=True, foreign=self._foreign)
+                )
             if name in self._results[trial]:
                 yield self._results[trial][name]
 
@@ -78,7 +93,8 @@ class NoiseRuns:
 class _Nudger:
     """Nudges values as they are read, so that no copy of the weights is kept."""
 
-    def __init__(self, seed: int, ulps: int, *, results: bool) -> None:
+    def __init__(self, seed: int, ulps: int, *, results: bool, foreign: bool = False) -> None:
+        self._foreign = foreign
         self._seed, self._ulps, self._results = seed, ulps, results
 
     def inputs(self, step: Step, values: list[Value]) -> list[Value]:
@@ -87,7 +103,7 @@ class _Nudger:
             if role_of(op, slot) in SETTINGS:  # Their last place decides a shape.
                 continue
             is_given = cell.step is None or cell.is_constant
-            is_inexact = self._results and cell.step and cell.step.node.op in FUSIBLE
+            is_inexact = self._results and cell.step and cell.step.node.op in INEXACT
             # An average or a sum of quantized values can lie exactly between two steps.
             is_quantized = op == "QuantizeLinear" and not slot and not is_given
             if is_given or is_inexact or is_quantized:
@@ -98,15 +114,30 @@ class _Nudger:
         """Some operators are as far off in a result near zero as in a large one."""
         if not self._results or not isinstance(value, np.ndarray) or not _is_computed_in(value):
             return None
-        op = step.node.op
-        picks = op in RESIZING and step.node.attributes.get("mode", "nearest") == "nearest"
-        if op not in _APPROXIMATED and (op not in INTERPOLATING or picks or op == "Range"):
+        if (size := self._error_scale(step, value)) is None:
             return None
-        scale = float(np.abs(value).max(initial=0, where=np.isfinite(value)))
-        size = epsilon(value.dtype) * (min(scale, 1.0) if op in _APPROXIMATED else scale)
-        errors = self._rng(name).uniform(-size, size, value.shape) * np.sign(self._ulps)
+        size = size * epsilon(value.dtype)
+        errors = self._rng(name).uniform(-1, 1, value.shape) * size * np.sign(self._ulps)
         moved = np.asarray(value + errors, value.dtype)
         return lambda: moved
+
+    def _error_scale(self, step: Step, value: Tensor) -> Tensor | None:
+        node = step.node
+        is_approximated = node.op == "Softmax" or saturates(node.op, node.attributes)
+        picks = node.op in RESIZING and node.attributes.get("mode", "nearest") == "nearest"
+        if not is_approximated and (node.op not in INTERPOLATING or picks or node.op == "Range"):
+            return None
+        if node.op in _PRECISE_HERE and not self._foreign:
+            return None
+        sizes = np.nan_to_num(np.abs(value).astype(np.float64), posinf=0.0)
+        if node.op in RESIZING:  # Only a neighbour can leak in.
+            from scipy.ndimage import maximum_filter
+
+            before = step.inputs[0].shape or ()
+            return maximum_filter(
+                sizes, [1 if a == b else 3 for a, b in zip(before, value.shape, strict=True)]
+            )
+        return np.asarray(min(sizes.max(initial=0), 1.0 if is_approximated else np.inf))
 
     def _rng(self, name: str) -> np.random.Generator:
         return np.random.default_rng([self._seed, zlib.crc32(name.encode())])

@@ -33,10 +33,13 @@ class LikelyShapes:
         inputs: Mapping[str, Facts],
         budget: int,
         fallback: Types | None = None,
+        *,
+        keeps_formulas: bool = False,
     ) -> None:
         self.facts: dict[Graph, Mapping[str, Facts]] = {}
         self.constraints: list[Constraint] = []
         self._revision, self._budget, self._fallback = revision, budget, fallback or {}
+        self._keeps_formulas = keeps_formulas
         self._calling: set[Graph] = set()
         self._walk(revision.graph, inputs, ChainMap(), revision.opsets)
 
@@ -63,7 +66,9 @@ class LikelyShapes:
             return [_stored(node.constant)]
         self._budget -= 1
         inputs = [known.get(name, _UNKNOWN) for name in node.inputs]
-        x = Operands(node, opsets.get(node.domain, 1), inputs, True, self.constraints)
+        x = Operands(
+            node, opsets.get(node.domain, 1), inputs, True, self.constraints, self._keeps_formulas
+        )
         outputs: Sequence[Facts] | None = None
         # The run reports a broken node, or a damaged weight.
         with suppress(InspectError, LookupError, ValueError, TypeError):
@@ -90,10 +95,10 @@ class LikelyShapes:
     def _enter(self, x: Operands, known: Known, opsets: Mapping[str, int]) -> list[Facts]:
         bodies = x.node.subgraphs
         if x.node.op == "If":
-            results = {name: self._walk(body, {}, known, opsets) for name, body in bodies.items()}
             if (condition := x.inputs[0].array) is not None:
                 taken = "then_branch" if condition.all() else "else_branch"
-                results = {taken: results[taken]}
+                bodies = {taken: bodies[taken]}
+            results = {name: self._walk(body, {}, known, opsets) for name, body in bodies.items()}
             return after_bodies(x, results)
         if x.node.op != "Loop" and (x.node.op != "Scan" or x.opset < 9):
             return []

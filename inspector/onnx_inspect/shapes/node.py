@@ -10,7 +10,7 @@ from onnx_inspect.ops.call import Call, KernelError
 from onnx_inspect.ops.operation import Operation
 from onnx_inspect.ops.registry import built_in_kernel
 from onnx_inspect.ops.schema import Schema, find_schema
-from onnx_inspect.ops.traits import CONVERSIONS, KEEP_SHAPE, VIEWS
+from onnx_inspect.ops.traits import KEEP_SHAPE, VIEWS, slot_of
 from onnx_inspect.shapes.elements import elements_of
 from onnx_inspect.shapes.facts import FOLLOWED, SMALL, Facts
 from onnx_inspect.shapes.onnx_rules import infer_with_onnx
@@ -20,8 +20,6 @@ from onnx_inspect.tensors.values import DTYPES
 
 # What a node that cannot execute raises, if onnx's inference has let it pass.
 _BROKEN = (KernelError, ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
-# A weight is still one after these. A Gather takes stored rows of it.
-_KEEP_WEIGHTS = CONVERSIONS | VIEWS | {"Gather", "Transpose"}
 
 
 def infer_node(x: Operands) -> list[Facts] | None:
@@ -41,7 +39,7 @@ def infer_node(x: Operands) -> list[Facts] | None:
         outputs = [_with_elements(x, position, facts) for position, facts in enumerate(outputs)]
     except _BROKEN:
         return None
-    if x.likely and node.op in _KEEP_WEIGHTS and _reads_only_weights(x):
+    if x.likely and _is_weight(x):
         return [replace(facts, is_weight=True) for facts in outputs]
     return outputs
 
@@ -64,7 +62,10 @@ def _apply_rule(x: Operands, outputs: list[Facts]) -> None:
                     outputs[position] = Facts(outputs[position].dtype, shape)
 
 
-def _reads_only_weights(x: Operands) -> bool:
+def _is_weight(x: Operands) -> bool:
+    """What is computed from weights alone is one too, unless it has a size that is only stated."""
+    if x.node.op not in VIEWS and slot_of(x.node.op, "shape", "end") is not None:
+        return False
     return all(facts.is_weight for slot, facts in enumerate(x.inputs) if x.has(slot))
 
 
@@ -98,5 +99,5 @@ def _computed(x: Operands, schema: Schema, outputs: list[Facts]) -> list[Facts] 
         values = Operation(node, kernel, schema)([facts.array for facts in x.inputs], call)
         tensors = [value for value in values if isinstance(value, np.ndarray)]
         if len(tensors) == len(values) and not call.drew:
-            return [Facts.of_array(tensor, is_weight=_reads_only_weights(x)) for tensor in tensors]
+            return [Facts.of_array(tensor, is_weight=_is_weight(x)) for tensor in tensors]
     return None

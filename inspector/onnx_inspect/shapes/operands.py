@@ -30,6 +30,9 @@ class Operands:
     inputs: Sequence[Facts]
     likely: bool = False
     constraints: list[Constraint] = field(default_factory=list)
+    # Of a formula and a number that must be equal, whether the formula goes on. A later weight can
+    # then confirm what a constant only states.
+    keeps_formulas: bool = False
 
     def has(self, slot: int) -> bool:
         return any(self.node.inputs[slot : slot + 1])
@@ -84,7 +87,8 @@ class Operands:
         if not (differing := [size for size in others if size != first]):
             return first
         self.constraints.extend(Equal(first, other) for other in differing)
-        return min(first, *differing, key=_vagueness)
+        named = [size for size in (first, *differing) if algebra.names_of(size)]
+        return named[0] if named and self.keeps_formulas else min(first, *differing, key=_vagueness)
 
     def fits(self, size: Size, slot: int, wanted: Size, fixer: Fixer = "weight") -> None:
         """Require a size to be what the operand in `slot` wants."""
@@ -99,4 +103,4 @@ class Operands:
 def _vagueness(size: Size) -> tuple[bool, int]:
     if isinstance(size, int):
         return False, 0
-    return algebra.names_of(size) is None, size.depth
+    return algebra.names_of(size) is None, size.length

@@ -14,8 +14,8 @@ from typing import Any
 LONGEST = 2**31 - 1
 # Exporters write "to the end" as this, or as the largest int32 or int64.
 OPEN_END = 10**9
-# A formula with more terms, factors or levels than this becomes an unknown of its own.
-_MOST_PARTS = 8
+# A formula with more terms or factors than this, or more terms in all, becomes an unknown.
+_MOST_PARTS, _LONGEST_FORMULA = 8, 24
 _serials = itertools.count()
 
 
@@ -114,9 +114,10 @@ class Formula:
         return None
 
     @cached_property
-    def depth(self) -> int:
+    def length(self) -> int:
+        """How many terms it has when written out, the nested ones included."""
         inner = (s for f in self.functions for s in f.operands if isinstance(s, Formula))
-        return 1 + max((size.depth for size in inner), default=0)
+        return len(self.terms) + sum(size.length for size in inner)
 
     def __str__(self) -> str:
         """As in "2*batch*seq + 1"."""
@@ -280,7 +281,9 @@ def period(size: Size) -> int:
     """For a size of one dimension: the multiples of this leave none of its divisions a rest."""
     functions = size.functions if isinstance(size, Formula) else ()
     inner = (period(operand) for function in functions for operand in function.operands)
-    return math.lcm(*inner, *(_slope(_formula(function)).denominator for function in functions))
+    slopes = (_slope(_formula(function)) for function in functions)
+    # A scale such as 0.709 is meant to leave a rest.
+    return math.lcm(*inner, *(s.denominator for s in slopes if abs(s.numerator) <= _MOST_PARTS))
 
 
 def _slope(size: Size) -> Fraction:
@@ -317,7 +320,7 @@ def _broadcast(column: Iterable[Size]) -> Size:
 
 def _applied(function: Nonlinear) -> Formula:
     formula = _formula(function)
-    return formula if formula.depth <= _MOST_PARTS else unknown(signed=function.signed)
+    return formula if formula.length <= _LONGEST_FORMULA else unknown(signed=function.signed)
 
 
 def _sole_factor(size: Size) -> _Factor | None:

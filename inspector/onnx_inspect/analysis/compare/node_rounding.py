@@ -17,7 +17,7 @@ from onnx_inspect.numerics.policy import (
     epsilon,
     precision_of,
 )
-from onnx_inspect.ops.traits import ATTENTION, DECIDING, QUANTIZING, RECURRENT, RESIZING
+from onnx_inspect.ops.traits import ATTENTION, DECIDING, QUANTIZING, RECURRENT, RESIZING, saturates
 from onnx_inspect.tensors.difference import difference, gaps
 from onnx_inspect.tensors.values import FLOAT32, DType, Tensor, Value, Values, limits_of
 
@@ -89,7 +89,8 @@ def _excuse_steps(run: NodeRun, name: str, ours: Tensor, theirs: Tensor) -> str 
 
 
 def _policy(run: NodeRun, policies: ProviderPolicy, dtype: DType | None) -> Policy:
-    return policies.for_node(run.node.op, dtype, run.only_moves)
+    node = run.node
+    return policies.for_node(node.op, dtype, run.only_moves, saturates(node.op, node.attributes))
 
 
 def is_rare_step(apart: Tensor, step: float) -> bool:

@@ -40,7 +40,9 @@ class OutputCheck:
 
     @cached_property
     def noise(self) -> NoiseRuns:
-        return NoiseRuns(self.job, self.ours, ulps=_QUANTIZED_ULPS if QUANTIZING & self.ops else 1)
+        return NoiseRuns(
+            self.job, self.ours, ulps=_QUANTIZED_ULPS if QUANTIZING & self.ops else 1, foreign=True
+        )
 
     def changed(self, values: Values, reference: Values) -> tuple[str, Agreement] | None:
         """The first output that differs by more than rounding explains."""

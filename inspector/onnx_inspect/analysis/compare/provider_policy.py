@@ -42,8 +42,10 @@ class ProviderPolicy:
         return None
 
     @cache  # noqa: B019  # There are few operators, and fewer providers.
-    def for_node(self, op: str, dtype: DType | None, only_moves: bool = False) -> Policy:
-        policy = self._for_operators(NODE, {op}, dtype or FLOAT32)
+    def for_node(
+        self, op: str, dtype: DType | None, only_moves: bool = False, saturates: bool = False
+    ) -> Policy:
+        policy = self._for_operators(NODE, {op}, dtype or FLOAT32, saturates)
         # Off the CPU a convolution may go through a transform, which mixes far elements.
         is_transformed = op in traits.CONVOLUTIONS and self.provider != "cpu"
         if op in traits.INTERPOLATING or is_transformed:
@@ -53,12 +55,16 @@ class ProviderPolicy:
         return self.tolerance.instead_of(policy)
 
     def for_optimizers(self, ops: Set[str], dtype: DType | None) -> Policy:
-        return self.tolerance.instead_of(self._for_operators(OPTIMIZERS, ops, dtype or FLOAT32))
+        saturates = bool(ops & traits.SATURATING)
+        policy = self._for_operators(OPTIMIZERS, ops, dtype or FLOAT32, saturates)
+        return self.tolerance.instead_of(policy)
 
-    def _for_operators(self, policy: Policy, ops: Set[str], dtype: DType) -> Policy:
+    def _for_operators(
+        self, policy: Policy, ops: Set[str], dtype: DType, saturates: bool
+    ) -> Policy:
         # A runtime may flush what is smaller than the smallest normal number to zero.
         absolute = float(limits_of(dtype).tiny)
-        if ops & traits.SATURATING:
+        if saturates:
             # The CPU computes narrow types in float32, and a GPU as they are.
             own = epsilon(dtype) if self.provider != "cpu" else 0.0
             absolute = max(absolute, own, _SATURATING_ULPS * min(epsilon(dtype), epsilon(FLOAT32)))

@@ -76,7 +76,9 @@ class _Matching:
             tick("Matching by value", done, len(saved))
             self._propose(name)
         best = (pairs[0] for pairs in (*self.named.values(), *self.alike.values()) if pairs)
-        self.noise = run.noise(pair.place for pair in best if pair.agreement.differs)
+        self.noise = run.noise(
+            (pair.place for pair in best if pair.agreement.differs), foreign=True
+        )
         self.agreed: set[str] = set()
         self.cleared: set[Cell] = set()  # What went into a value that agrees.
         self._agree(saved, self.named)

@@ -89,7 +89,9 @@ class _Runs:
         precise, names = (
             (self.second, outputs) if self.is_first_coarse else (self.first, outputs.values())
         )
-        self.noise = precise.noise(precise.main[name] for name in names if name in precise.main)
+        self.noise = precise.noise(
+            (precise.main[n] for n in names if n in precise.main), foreign=bool(self.precision)
+        )
         self.blank: list[str] = []
 
     def report(self) -> ModelsReport:

@@ -1,6 +1,7 @@
 """Operators that reshape, join, repeat or pad."""
 
 import math
+from collections.abc import Sequence
 
 from onnx_inspect.shapes.facts import FOLLOWED
 from onnx_inspect.shapes.operands import Operands, Unproved
@@ -20,6 +21,8 @@ from onnx_inspect.shapes.size import (
 @shape_rule("Reshape")
 def reshape(x: Operands) -> Shape | None:
     target, source = x.sizes("shape", 1), x.inputs[0].shape
+    if x.keeps_formulas and source and _flattens_features(source, target):
+        return source[0], x.equal(math.prod(source[1:]), target[1])
     sizes = [_stated_size(x, axis, size) for axis, size in enumerate(target)]
     known = [size for size in sizes if size is not None]
     if source is not None and len(known) == len(sizes):
@@ -31,6 +34,15 @@ def reshape(x: Operands) -> Shape | None:
         if target[axis] == -1 or isinstance(math.prod(known), int):
             sizes[axis] = _remaining_size(x, source, known, axis)
     return tuple(unknown() if size is None else size for size in sizes)
+
+
+def _flattens_features(source: Shape, target: Sequence[Size]) -> bool:
+    """As `view(-1, 320)` does with [batch, channels, height, width]."""
+    match source, target:
+        case [batch, int(channels), *sizes], [rows, int(count)] if count > channels > 0:
+            is_free = bool(sizes) and all(map(symbols_of, sizes))
+            return is_free and rows in (batch, 0, -1) and not count % channels
+    return False
 
 
 def _stated_size(x: Operands, axis: int, size: Size) -> Size | None:

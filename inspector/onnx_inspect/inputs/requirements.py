@@ -41,11 +41,9 @@ def requirements_of(
 ) -> Requirements:
     """From the first `budget` nodes. Every free size of the inputs has a name."""
     given = {name: Facts.declared(kind, by_name=True) for name, kind in inputs}
-    shapes, found = LikelyShapes(revision, given, budget), Requirements()
+    shapes, found = LikelyShapes(revision, given, budget, keeps_formulas=True), Requirements()
     values = (facts for known in shapes.facts.values() for facts in known.values())
-    for size in {
-        size for facts in values for size in (*(facts.shape or ()), *(facts.elements or ()))
-    }:
+    for size in {size for facts in values for size in facts.shape or ()}:
         _add_multiple(found, size)
     for constraint in dict.fromkeys(shapes.constraints):
         match constraint:
@@ -53,9 +51,10 @@ def requirements_of(
                 _add_equal(found, first, second)
             case Equal(Formula() as size, int(wanted), "weight") if name := name_of(size):
                 found.fixed.setdefault(name, wanted)
-            # Positions that are stored for the input's own length may be frozen. Patches are not.
+            # Positions that are stored for the input's own length may be frozen. Those of the
+            # patches that a window cuts are not.
             case Equal(Formula() as size, int(wanted), fixer) if fixer == "weight" or (
-                fixer and size.functions
+                fixer and size.functions and found.least.keys() >= set(names_of(size) or ())
             ):
                 _add_exact(found, size, wanted)
             case AtLeast(Formula() as size, int(least)):
