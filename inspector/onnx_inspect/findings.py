@@ -140,16 +140,21 @@ class Finding:
 
 @dataclass(frozen=True)
 class Report:
-    """The answer of a command. Each command's report adds its own fields."""
+    """The answer of a command. Each command's report adds its own fields.
+
+    `unchecked` is why a comparison could not do what an OK would claim.
+    """
 
     findings: tuple[Finding, ...]
+    unchecked: str | None = field(default=None, kw_only=True)
 
     @property
     def faults(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.is_fault)
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": REPORT_FORMAT, "findings": [f.to_json() for f in self.findings]}
+        found = {"format": REPORT_FORMAT, "findings": [f.to_json() for f in self.findings]}
+        return found | ({"unchecked": self.unchecked} if self.unchecked else {})
 
 
 def faults_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -31,6 +31,7 @@ _COLOURS: dict[Style, str] = {
     "removed": "red",
 }
 
+_FAULT, _UNCHECKED = 1, 3
 _STDOUT = Path("/dev/stdout")
 _MOST_FINDINGS = 5
 _REDRAW_SECONDS = 0.1
@@ -52,7 +53,9 @@ def answer(
         report = work()
     with redirect_stdout(sys.stderr if is_taken else sys.stdout):
         _print(report, describe, as_json)
-    return 1 if report.faults else 0
+    if report.faults:
+        return _FAULT
+    return _UNCHECKED if report.unchecked else 0
 
 
 def _print(report: R, describe: Callable[[R], Blocks], as_json: bool) -> None:

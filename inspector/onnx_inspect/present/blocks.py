@@ -80,4 +80,6 @@ def verdict(report: Report, clean: str) -> Line:
     also = f" ({counted(warnings, 'warning')})" if warnings else ""
     if faults:
         return Line(f"FAULT: {counted(faults, 'fault')} found{also}", "fault")
+    if report.unchecked:
+        return Line(f"UNCHECKED: {report.unchecked}{also}", "warning")
     return Line(f"OK: {clean}{also}", "good")
