@@ -15,12 +15,12 @@ from onnx_inspect.api.targets import MODEL, RECIPE, check_target
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike, is_same_file
 from onnx_inspect.findings import Finding, faults_first
+from onnx_inspect.inputs.samples import CURRENT, Sample
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.save import check_savable, save
 from onnx_inspect.plugins import load_plugins
 from onnx_inspect.rewrite.action import Action, ApplyPass, Edit
 from onnx_inspect.rewrite.check.checker import Checker
-from onnx_inspect.rewrite.check.inputs import CURRENT, Sample
 from onnx_inspect.rewrite.edits.address import address_of
 from onnx_inspect.rewrite.engine.result import Match
 from onnx_inspect.rewrite.engine.rule import Rule

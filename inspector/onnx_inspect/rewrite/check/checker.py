@@ -7,10 +7,10 @@ from typing import Literal
 
 from onnx_inspect.findings import Finding, Severity, in_brief
 from onnx_inspect.inputs.feed import make_feed
+from onnx_inspect.inputs.samples import CURRENT, OtherSamples, Sample, overriding
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.validity import check_validity
-from onnx_inspect.rewrite.check.inputs import CURRENT, OtherSamples, Sample, overriding
 from onnx_inspect.rewrite.check.outputs import compare_runs
 from onnx_inspect.rewrite.check.runs import Run, run
 from onnx_inspect.rewrite.check.verdict import Check, SampleVerdict, Verdict

@@ -1,4 +1,4 @@
-"""The inputs on which a rewrite is checked."""
+"""The inputs on which two forms of a model are set against each other."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
