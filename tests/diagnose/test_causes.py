@@ -326,3 +326,12 @@ def test_source_line(notes, doc, source):
     helper.set_metadata_props(model.graph.node[0], notes)
     model.graph.node[0].doc_string = doc
     assert diagnose(onnx_inspect.open(model)).faults[0].source == source
+
+
+@pytest.mark.parametrize(
+    ("value", "severity"), [("float[1] {2}", "warning"), ("float[2] {2, 3}", "fault")]
+)
+def test_one_element_may_be_declared_a_scalar(value, severity):
+    body = f"c = Constant<value = {value}>() y = Mul(x, c)"
+    session = onnx_inspect.open(parse(f"g (float[n,2] x) => (y) <float c> {{ {body} }}"))
+    assert [f.severity for f in diagnose(session).findings if f.kind == "shape"] == [severity]

@@ -106,6 +106,9 @@ def _check(
 ) -> _Contradiction | None:
     shape = cell.shape or ()
     found = []
+    if {shape, declared} == {(), (1,)}:  # Exporters mix these up, and runtimes take either.
+        remark = ", which is one element too"
+        return _Contradiction(step, name, declared, Quantity(cell, "rank"), remark, "warning")
     if len(shape) != len(declared):
         found.append(_Contradiction(step, name, declared, Quantity(cell, "rank")))
     for axis, (stated, size) in enumerate(() if found else zip(declared, shape, strict=True)):
