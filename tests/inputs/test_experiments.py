@@ -123,6 +123,26 @@ def test_chunks_show_a_state_that_forgets():
         experiments.check_chunks(session, 7)
 
 
+FRAMES = """g (float[batch,time] x, float[batch,1] state) => (score, stateN{more})
+    <int64[1] one = {{1}}, int64[1] k = {{{least}}}> {{
+    top, at = TopK(x, k) mean = ReduceMean(top, one) stateN = Add(state, mean) score = Neg(stateN)
+    each = Relu(x) }}"""
+
+
+@pytest.mark.parametrize("least", [1, 4])  # At 4, a chunk is too short to run.
+def test_chunks_do_not_apply_without_a_time_axis(least):
+    session = open_model(parse(FRAMES.format(more="", least=least)), dims={"time": 6})
+    report = experiments.check_chunks(session, 3)
+    assert (report.findings, report.differences) == ((), {})
+    assert "does not apply to 'score'" in report.unchecked
+
+
+def test_chunks_still_judge_what_has_a_time_axis():
+    report = experiments.check_chunks(open_model(parse(FRAMES.format(more=", each", least=1))), 3)
+    assert set(report.differences) == {"each", "stateN"}
+    assert [fault.kind for fault in report.faults] == ["mismatch"]
+
+
 def test_a_guess_stays_one_in_the_next_run():
     session = open_model(parse(SUMS), dims={"time": 4})
     x, state = session.value("x"), session.value("stateN")

@@ -1,5 +1,6 @@
 """Whether a sequence that is run in chunks, with its state carried along, equals the whole."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,7 +24,10 @@ from onnx_inspect.text import listed
 
 @dataclass(frozen=True)
 class ChunkReport(Report):
-    """`differences` sets each output of the chunks, joined, against that of the whole."""
+    """`differences` sets each output of the chunks, joined, against that of the whole.
+
+    An output that has no axis to join, and does not end as the whole does, is `unchecked`.
+    """
 
     dim: str
     lengths: tuple[int, ...]
@@ -52,10 +56,11 @@ def check_chunks(job: Job, size: int, dim: str | None, chosen: Pairs | None) -> 
         raise InspectError(f"chunks of {size} do not cut up {along} = {total}")
     spans = [range(start, min(start + size, total)) for start in range(0, total, size)]
     report = ChunkReport((), along, tuple(map(len, spans)), pairs, {})
-    where, state = "", dict[str, Value]()
+    results = [name for name in job.revision.graph.output_names if name not in pairs]
+    where, whole, state = "", dict[str, Value](), dict[str, Value]()
     pieces: dict[str, list[Value]] = {}
     try:
-        whole = execute(job)
+        whole |= execute(job)
         for number, span in enumerate(spans, 1):
             where = f", in chunk {number} of {len(spans)}"
             outputs = execute(replace(job, inputs=_cut(dimensions, job, axes, span, total) | state))
@@ -66,6 +71,8 @@ def check_chunks(job: Job, size: int, dim: str | None, chosen: Pairs | None) -> 
                 else:
                     pieces.setdefault(name, []).append(value)
     except NodeFailure as failure:
+        if whole and results and all(_is_one_step(dimensions, job, whole[n]) for n in results):
+            return _not_applicable(report, results)
         failed = replace(failure.finding, message=failure.finding.message + where)
         return replace(report, findings=(failed,))
     noise = NoiseRuns(job, whole)
@@ -73,9 +80,32 @@ def check_chunks(job: Job, size: int, dim: str | None, chosen: Pairs | None) -> 
         name: judge(value, _joined(pieces[name], value), CHUNKS, noise.of(name)).swapped()
         for name, value in whole.items()
     }
+    timeless = [name for name in results if _shape(pieces[name][-1]) == _shape(whole[name])]
+    if left_out := [name for name in timeless if judged[name].differs]:
+        report = _not_applicable(report, left_out)
+        if timeless == results:  # It takes a frame at a time, so its state differs by design too.
+            return report
+        judged = {name: each for name, each in judged.items() if name not in left_out}
     findings = tuple(_mismatch(job, name, each) for name, each in judged.items() if each.differs)
     differences = {name: each.difference for name, each in judged.items()}
     return replace(report, findings=findings, differences=differences)
+
+
+def _not_applicable(report: ChunkReport, names: Sequence[str]) -> ChunkReport:
+    quoted = listed((f"'{name}'" for name in names), 3)
+    verb = "has" if len(names) == 1 else "have"
+    reason = f"the test of chunks does not apply to {quoted}, which {verb} no time axis to join"
+    return replace(report, unchecked=reason)
+
+
+def _is_one_step(dimensions: Dimensions, job: Job, output: Value) -> bool:
+    """Whether it holds one element for each of the batch, which no chunks can add up to."""
+    places = (
+        (_shape(job.inputs[name]), dimensions.batch_axis(input))
+        for name, input in dimensions.inputs.items()
+    )
+    batch = next((shape[axis] for shape, axis in places if shape and axis is not None), 1)
+    return math.prod(_shape(output)) == batch
 
 
 def _axes_along(

@@ -127,7 +127,8 @@ class Experiments:
             pairs = experiments.carry(session, chosen)
         # A run that fails by itself has failed in the test of chunks too.
         if chunks and not report.faults:
-            report = replace(report, findings=faults_first((*report.findings, *chunks.findings)))
+            findings = faults_first((*report.findings, *chunks.findings))
+            report = replace(report, findings=findings, unchecked=chunks.unchecked)
         saved = {
             str(file): saving.save_values(session, file, names, overwrite=overwrite)
             for file, names in self.files
@@ -142,6 +143,7 @@ class Experiments:
             chunks or None,
             risks,
             saved,
+            unchecked=report.unchecked,
         )
 
 

@@ -10,6 +10,8 @@ _MOST_RISKS = 12
 
 def describe_chunks(report: ChunkReport) -> Blocks:
     """The part that follows its findings."""
+    if report.unchecked and report.faults:  # Otherwise the verdict says so.
+        yield Line(f"Not compared: {report.unchecked}", "warning")
     if not report.differences:
         return
     outcome = "differ from" if report.faults else "equal"

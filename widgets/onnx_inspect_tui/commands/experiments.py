@@ -8,7 +8,7 @@ from onnx_inspect.api.reducing import ReduceReport
 from onnx_inspect.api.reproduction import foreign_files
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs.parsing import parse_inputs
-from onnx_inspect.present.blocks import Findings
+from onnx_inspect.present.blocks import Findings, verdict
 from onnx_inspect.present.experiments import describe_chunks, describe_float16
 from onnx_inspect.present.reduce import describe_reduction
 from onnx_inspect.text import counted, listed
@@ -65,7 +65,10 @@ async def check_chunks(workspace: Workspace) -> None:
         report = await workspace.read(
             lambda s: experiments.check_chunks(s, int(size), dim=dim or None, pairs=_pairs(pairs))
         )
-        workspace.show_results("Chunks", [Findings(report.findings), *describe_chunks(report)])
+        first = verdict(report, "the chunks equal the whole")
+        workspace.show_results(
+            "Chunks", [first, Findings(report.findings), *describe_chunks(report)]
+        )
 
     await workspace.converse(form, accept)
 
