@@ -54,6 +54,7 @@ Code = Literal[
     "stale declaration",
     "past float16",
     "masked row",
+    "thrown away",
     # What onnxruntime does.
     "refuses",
     "fails",

@@ -40,9 +40,13 @@ FAULTS = {
     "a comparison hides it": (
         "[born] r = Log(x) y = Greater(r, x)", [1, -1], "", "x", "Log of 'x' = -1",
     ),
-    "a Where hides it": (
-        "[born] r = Log(x) c = Greater(x, zero) y = Where(c, r, zero)",
-        [1, 0], "float zero = {0}", "x", "-inf at [1]",
+    "a Where takes it": (
+        "[born] r = Log(x) c = Less(x, one) w = Where(c, r, one) y = Tanh(w)",
+        [1, 0], "float one = {1}", "x", "-inf at [1]",
+    ),
+    "an ArgMax hides it": ("[born] r = Sqrt(x) y = ArgMax(r)", [4, -1], "", "x", "'x' = -1"),
+    "a Cast hides it": (
+        "[born] r = Reciprocal(x) y = Cast<to=7>(r)", [1, 0], "", "x", "inf at [1]",
     ),
     "overflow beside a stored mask": (
         "m = Add(x, mask) [born] s = Mul(m, large) y = Softmax(s)",
@@ -173,6 +177,33 @@ def test_no_false_alarm(name):
     assert not [
         finding for finding in found if finding.kind == "non-finite" or finding.op == "Cast"
     ]
+
+
+THROWN_AWAY = {
+    "a Where": ("r = Log(x) c = Greater(x, zero) y = Where(c, r, zero)", [1, 0, -1]),
+    "later work": ("r = Sqrt(x) t = Tanh(r) c = Less(x, zero) y = Where(c, zero, t)", [1, -1]),
+    "a test of its own": ("r = Div(x, x) same = Equal(r, r) y = Where(same, r, zero)", [2, 0]),
+    "atan2": ("q = Div(x, zero) t = Atan(q) n = IsNaN(t) y = Where(n, zero, t)", [1, 0, -1]),
+    "an index": ("r = Sqrt(x) i = ArgMax(x) y = Gather(r, i)", [4, -1]),
+    "two of them": (
+        "r = Log(x) s = Sqrt(x) a = Add(r, s) c = Greater(x, zero) y = Where(c, a, zero)", [1, -1],
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", THROWN_AWAY)
+def test_what_is_thrown_away_is_a_warning(name):
+    arguments = *THROWN_AWAY[name], "float zero = {0}"
+    assert session_of(*arguments).resume().reason == "finished"
+    report = diagnose(session_of(*arguments))
+    assert not report.faults
+    assert {f.code for f in report.findings if f.kind == "non-finite"} == {"thrown away"}
+
+
+def test_one_that_is_thrown_away_hides_no_other():
+    body = "r = Log(x) c = Greater(x, zero) w = Where(c, r, zero) [real] y = Div(w, w)"
+    report = diagnose(session_of(body, [2, -1], "float zero = {0}"))
+    assert [fault.node for fault in report.faults] == ["real"]
 
 
 def test_breakpoint_stops_where_a_mask_is_made():

@@ -53,7 +53,7 @@ def test_onnxruntime_shows_the_reduced_nan(tmp_path):
 
 def test_a_node_comes_out_of_its_loop_with_the_values_of_its_iteration(tmp_path):
     model = parse("""g (float[1] x) => (y) <int64 n = {9}, float one = {1}> {
-        y = Loop(n, , x) <body = b (i, on, v) => (go, w) {
+        last, y = Loop(n, , x) <body = b (i, on, v) => (go, w, r) {
             go = Identity(on) w = Sub(v, one) [root] r = Sqrt(w) }> }""")
     [fault] = reduce(onnx_inspect.open(model, {"x": [3.5]}), tmp_path).findings
     assert (fault.node, fault.path) == ("root", ())

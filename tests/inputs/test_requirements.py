@@ -53,7 +53,7 @@ def test_positions_behind_a_slice_may_be_frozen():
 
 
 def test_an_odd_scale_asks_for_no_multiple():
-    body = "s = Constant<value_floats = [1, 1, 0.709, 0.709]>() y = Resize(x, , s)"
+    body = "s = Constant<value_floats = [1.0, 1.0, 0.709, 0.709]>() y = Resize(x, , s)"
     model, session = opened("float[n,3,h,w] x", body)
     assert max(session.inputs["x"].shape) < 20
     assert run_onnxruntime(model, session.inputs)[0].size

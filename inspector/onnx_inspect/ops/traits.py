@@ -65,6 +65,7 @@ PRODUCTS |= ops("CausalConvWithState ConvTranspose Einsum FusedGemm FusedMatMul 
 PRODUCTS |= ops("GroupedMatMul MatMulBnb4 NhwcConv NhwcFusedConv QGemm TransposeMatMul")
 INTEGER_PRODUCTS = ops("ConvInteger MatMulInteger QLinearConv QLinearMatMul")
 RESIZING = ops("Resize Upsample")
+TREES = ops("TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor")
 FOURIER = ops("DFT STFT")
 
 # These always draw. A Dropout does so only in training.
@@ -103,10 +104,7 @@ SATURATING = RECURRENT | ops(
     "Swish Tanh"
 )
 # These saturate if they have a `post_transform`.
-SCORING = ops(
-    "LinearClassifier LinearRegressor SVMClassifier SVMRegressor TreeEnsemble "
-    "TreeEnsembleClassifier TreeEnsembleRegressor"
-)
+SCORING = TREES | ops("LinearClassifier LinearRegressor SVMClassifier SVMRegressor")
 TRIGONOMETRIC = ops("Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan Tanh")
 # These round a position or an angle, so that a large element can leak into a small one.
 INTERPOLATING = RESIZING | FOURIER | ops("AffineGrid DeformConv GridSample Range RoiAlign")
@@ -134,10 +132,10 @@ CARRY_MASKS |= ops("Where")
 TAKE_MASKS = SHAPE_READERS | COMPARISONS | EXTREMES | SOFTMAXES
 TAKE_MASKS |= ops("ArgMax ArgMin Attention Exp Hardmax IsInf MultiHeadAttention ReduceLogSumExp")
 TAKE_MASKS |= ops("Sigmoid TopK")
+# A model uses these to tell a NaN or an infinity from a number.
+TEST_FINITE = ops("Equal Imputer IsInf IsNaN")
 # These take a NaN for a missing value, or hand it on as one.
-TAKE_GAPS = SHAPE_READERS | ops(
-    "Imputer IsNaN LabelEncoder TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor"
-)
+TAKE_GAPS = SHAPE_READERS | TREES | ops("Imputer IsNaN LabelEncoder")
 CARRY_GAPS = CARRY_MASKS | ops("ArrayFeatureExtractor Scaler")
 
 

@@ -13,6 +13,7 @@ from onnx_inspect.run.breakpoints import Breakpoint
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.lookahead import Lookahead
 from onnx_inspect.run.machine import Machine
+from onnx_inspect.run.non_finite.effects import NonFiniteEffects
 from onnx_inspect.run.numpy_state import computing
 from onnx_inspect.run.tape import Cell, Frame, FrameKey, Step
 from onnx_inspect.tensors.values import Value
@@ -172,9 +173,13 @@ class Debugger:
 
     def _reset(self) -> None:
         self.machine = Machine.start(self.job, self.overrides)
-        self._ahead = Lookahead(self.machine)
+        self._forget_what_is_ahead()
         self.cursor = 0
         self.stop = self._stop_here("start")
+
+    def _forget_what_is_ahead(self) -> None:
+        self._ahead = Lookahead(self.machine)
+        self._non_finite = NonFiniteEffects(self.job, self.overrides)
 
     @computing()
     def _rebind(self, key: FrameKey, name: str) -> None:
@@ -183,7 +188,7 @@ class Debugger:
         if not key and name not in machine.root.graph.producers:
             self._reset()
             return
-        self._ahead = Lookahead(machine)
+        self._forget_what_is_ahead()
         frames = dict.fromkeys([*(step.frame for step in self.tape), machine.frame])
         frame = next((frame for frame in frames if frame.key == key), None)
         binder = machine.binder(frame, name) if frame else None
@@ -211,6 +216,8 @@ class Debugger:
             step = tape[self.cursor] if self.cursor < len(tape) else machine.advance()
             if step is machine.failure:
                 return _stop_at(step, "fault", finding=step.findings[0])
+            if step.findings:
+                self._non_finite.excuse(step)
             self.cursor += 1
             for finding in step.findings:
                 if finding.is_fault and not through_faults:

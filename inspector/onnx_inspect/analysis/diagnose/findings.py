@@ -125,7 +125,8 @@ def _is_harmless(debugger: Debugger, step: Step, finding: Finding) -> bool:
     if finding.kind == "suspicious" and step.node.op == "Cast":
         is_infinite = not all_finite(debugger.read(step.inputs[0]))
         return is_infinite and is_discarded(step.scope, step.node.inputs[0])
-    return finding.kind == "non-finite" and not finding.is_fault and step.node.op != "Softmax"
+    is_news = finding.is_fault or finding.code == "thrown away" or step.node.op == "Softmax"
+    return finding.kind == "non-finite" and not is_news
 
 
 def node_of_cause(debugger: Debugger, finding: Finding, cause: str) -> Node | None:
