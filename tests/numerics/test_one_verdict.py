@@ -91,3 +91,17 @@ def test_a_difference_that_cancels_is_no_fault():
     model = parse("g (float[64] x) => (y) <float one = {1}> { e = Exp(x)  y = Sub(e, one) }")
     x = np.logspace(-6, 0, 64, dtype=np.float32)
     assert not oi.check_expected(oi.open(model, {"x": x}), {"y": np.expm1(x)}).faults
+
+
+@pytest.mark.parametrize("types", [(1, 10), (10, 10), (1, 1)])
+def test_scores_beside_coordinates(types):
+    def detector(to, factor):
+        return parse(f"""g (float[50,4] x, float[50,2] l) => (y) <float k = {{640}},
+            float t = {{{factor}}}> {{
+            a = Cast<to={to}>(x)  s = Sigmoid(a)  c = Cast<to={to}>(k)  boxes = Mul(s, c)
+            m = Mul(l, t)  h = Cast<to={to}>(m)  scores = Sigmoid(h)
+            y = Concat<axis = 1>(boxes, scores) }}""")
+
+    session = oi.open(detector(types[0], 1))
+    assert not oi.compare_models(session, detector(types[1], 1)).faults
+    assert oi.compare_models(session, detector(types[1], 0.7)).faults

@@ -1,6 +1,7 @@
 """Channels that are lost, though their tensor as a whole is close."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,8 @@ from onnx_inspect.text import counted, listed
 
 # A channel is lost when its error is this share of its own size.
 _LOST = 0.5
+# Or when it is this many times what the policy allows of the channels of its kind.
+_PAST_SHARE = 4
 _FEWEST_IN_CHANNEL = 4
 # Channels are of another kind than the rest if all of those are so many times larger.
 _GAP = 5
@@ -43,8 +46,18 @@ class LostChannel:
 
 
 @np.errstate(all="ignore")
-def lost_channel(reference: Value, other: Value, policy: Policy) -> LostChannel | None:
-    """Small channels beside large ones, such as scores beside coordinates, that are wrong."""
+def lost_channel(
+    reference: Value,
+    other: Value,
+    policy: Policy,
+    share: float = math.inf,
+    noise: Callable[[], Iterable[Tensor]] = tuple,
+) -> LostChannel | None:
+    """Small channels beside large ones, such as scores beside coordinates, that are wrong.
+
+    Those off by half are lost. So are those well past `share` of the largest of their kind, unless
+    `noise`, which gives how far each element may be off, explains it.
+    """
     if not is_numbers(reference) or not is_numbers(other) or reference.shape != other.shape:
         return None
     sizes = np.nan_to_num(np.abs(reference.astype(np.float64)), posinf=0.0)
@@ -57,16 +70,27 @@ def lost_channel(reference: Value, other: Value, policy: Policy) -> LostChannel 
         if count < 2 or reference.size < count * _FEWEST_IN_CHANNEL:
             continue
         rest = tuple(a for a in range(reference.ndim) if a != axis)
-        error, size = (np.sqrt(np.square(t).mean(rest)) for t in (apart, sizes))
+        error, size = _sizes_of(apart, rest), _sizes_of(sizes, rest)
         small = _largest_small(size)
         is_hidden = (size <= small) & (np.minimum(error, size) > least) & (error < math.inf)
         shares = np.where(is_hidden, error / size, 0)
-        lost = np.flatnonzero(shares > max(_LOST, *policy.shares))
-        if (error[lost] > _MINOR * small).any():
+        is_lost = shares > max(_LOST, *policy.shares)
+        is_lost &= (error[is_lost] > _MINOR * small).any()
+        is_off = is_hidden & ~is_lost & (error > _PAST_SHARE * share * small)
+        for moved in noise() if is_off.any() else ():
+            is_off &= error > _sizes_of(moved.reshape(reference.shape), rest)
+            if not is_off.any():
+                break
+        if (lost := np.flatnonzero(is_lost | is_off)).size:
             zeroed = not other.take(lost, axis).any()
-            found.append(LostChannel(axis, tuple(lost.tolist()), float(shares.max()), zeroed))
+            found.append(LostChannel(axis, tuple(lost.tolist()), float(shares[lost].max()), zeroed))
     # Channels lie along the shortest axis more often than positions do.
     return min(found, key=lambda lost: reference.shape[lost.axis], default=None)
+
+
+def _sizes_of(tensor: Tensor, rest: tuple[int, ...]) -> Tensor:
+    """The root mean square of each channel."""
+    return np.asarray(np.sqrt(np.square(tensor).mean(rest)))
 
 
 def _largest_small(sizes: Tensor) -> float:

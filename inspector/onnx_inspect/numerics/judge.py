@@ -90,7 +90,7 @@ def judge(
     # A fine share of each element's scale leaves no room for a lost channel.
     is_fine = is_plain and not small and test.share < 1e-3 and policy.scale != "tensor"
     if policy.by_channel and not is_fine:
-        lost = lost_channel(reference, other, policy)
+        lost = test.lost_channel()
     if is_close and not small and not (lost and (is_plain or lost.zeroed)):
         return Agreement("rounding", found, noise=test.floor, is_noise=not is_plain)
     return Agreement("different", found, small, lost, test.floor)
@@ -164,6 +164,14 @@ class _Test:
             wrong = self._beyond_their_like(wrong, sizes, first, second, least, share)
         return _difference_at(wrong, first, second, self.values[0]) if wrong.size else None
 
+    def lost_channel(self) -> LostChannel | None:
+        if self.policy.scale == "tensor":
+            return lost_channel(*self.values, self.policy)
+        margin = _SENSITIVE_MARGIN * self._coarseness(self.share)
+        return lost_channel(
+            *self.values, self.policy, self.share, lambda: (margin * r for r in self._reaches())
+        )
+
     def _beyond_their_like(
         self,
         places: Tensor,
@@ -177,8 +185,7 @@ class _Test:
         apart = gaps(first[places], second[places])
         scales = element_scales(sizes, sizes[places])
         is_wrong = apart > least + share * scales
-        own = epsilon(precision_of(self.values[:1]) or FLOAT32)
-        margin = _SMALL_MARGIN * max(1.0, share / (_PLAIN_ULPS * own))
+        margin = _SMALL_MARGIN * self._coarseness(share)
         for moved in self._reaches() if is_wrong.any() else ():
             for scale in np.unique(scales[is_wrong]):
                 noise = moved.max(initial=0.0, where=sizes <= scale)
@@ -186,6 +193,11 @@ class _Test:
             if not is_wrong.any():
                 break
         return np.asarray(places[is_wrong])
+
+    def _coarseness(self, share: float) -> float:
+        """How many times more a share allows than rounding in the reference's own type."""
+        own = epsilon(precision_of(self.values[:1]) or FLOAT32)
+        return max(1.0, share / (_PLAIN_ULPS * own))
 
     def _reaches(self) -> Iterable[Tensor]:
         """The most that the trials so far have moved each element, with one more each time."""
