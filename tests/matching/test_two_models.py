@@ -163,9 +163,10 @@ def test_draws_are_the_same_whatever_the_nodes_are_called():
 
 def test_outputs_that_are_all_nan_prove_nothing():
     text = "g (float[2] x) => (float[2] y) { a = Sqrt(x)  y = %s(a) }"
-    (warning,) = versus(text % "Exp", text % "Sin", {"x": [-1, -2]}).findings
-    assert not warning.is_fault
-    assert "only NaN" in warning.message
+    assert versus(text % "Exp", text % "Sin", {"x": [-1, -2]}).faults
+    always = text.replace("a = Sqrt(x)", "e = Exp(x)  n = Neg(e)  a = Sqrt(n)")
+    report = versus(always % "Exp", always % "Exp")
+    assert (report.faults, report.unchecked) == ((), "no output could be compared")
 
 
 def test_a_model_that_alone_fails_differs():
@@ -189,7 +190,7 @@ def test_models_that_cannot_run_still_get_their_differences(first, second, kind)
     report = versus(text % (7, first), text % (8, second))
     assert [(f.kind, f.severity) for f in report.findings] == [(kind, "warning")]
     assert ({name for _, name in changes(report)}, report.outputs) == ({"pick"}, ())
-    assert "and no value" in str(next(iter(describe_models(report))))
+    assert "UNCHECKED: no value" in str(next(iter(describe_models(report))))
 
 
 def test_a_mask_hides_no_difference():
@@ -278,3 +279,59 @@ def test_swapped_outputs_are_pointed_out():
     report = versus(text % ("y", "z"), text % ("z", "y"))
     assert report.faults
     assert "its 'y' is computed as the first's 'z' is" in report.notes[0]
+
+
+BRANCHES = """g (float[2,4] x, %s) => (float[2,4] y) <int64 rate = {8000}, float far = {1e9}> {
+    %s  y = If(c) <then_branch = t () => (float[2,4] a) { [rare] a = OP(x) },
+                   else_branch = e () => (float[2,4] b) { b = Relu(x) }> }"""
+
+
+@pytest.mark.parametrize(
+    ("declared", "condition", "words"),
+    [
+        ("bool on", "c = Not(on)", "on=false"),
+        ("bool on, bool too", "o = Or(on, too)  c = Not(o)", "on=false too=false"),
+        ("int64 sr", "c = Equal(sr, rate)", "sr=8000"),
+    ],
+)
+def test_a_branch_that_is_not_taken_is_reached(declared, condition, words):
+    text = BRANCHES % (declared, condition)
+    (fault,) = versus(text.replace("OP", "Sin"), text.replace("OP", "Cos")).faults
+    assert fault.node == "rare"
+    assert fault.message.startswith(f"with {words},")
+
+
+def test_a_change_that_never_runs_is_unchecked(tmp_path, capsys):
+    text = BRANCHES % ("bool on", "m = ReduceMax<keepdims = 0>(x)  c = Greater(m, far)")
+    for op in ("Sin", "Cos"):
+        onnx.save(parse(text.replace("OP", op)), tmp_path / f"{op}.onnx")
+    assert main(["compare", str(tmp_path / "Sin.onnx"), str(tmp_path / "Cos.onnx")]) == 3
+    assert capsys.readouterr().out.startswith("UNCHECKED: what differs never ran: Sin rare")
+
+
+def test_a_channel_that_one_draw_leaves_at_zero():
+    text = "g (float[2] x) => (y) <float[2] w = {1, %s}> { r = Relu(x)  [scale] y = Mul(r, w) }"
+    (fault,) = versus(text % 2, text % 3, {"x": [1, -1]}).faults
+    assert (fault.node, fault.causes[0]) == ("scale", "w")
+
+
+def test_a_weight_without_effect_is_unchecked_but_two_that_cancel_are_not():
+    text = """g (float[2] x) => (y) <float[2] v = {1, %s}, float[2] w = {1, %s}> {
+        a = Mul(x, v)  y = Mul(a, w) }"""
+    assert "no effect on an output: 'v'" in versus(text % (2, 0), text % (3, 0)).unchecked
+    report = versus(text % (2, 4), text % (4, 2))
+    assert (report.faults, report.unchecked) == ((), None)
+
+
+def test_a_change_in_a_function_counts_as_run():
+    text = """<ir_version: 10, opset_import: ["" : 18, "f" : 1]>
+        g (float[2] x) => (float[2] y) { y = f.Twice(x) }
+        <domain: "f", opset_import: ["" : 18]> Twice (a) => (b) { b = %s(a, a) }"""
+    report = versus(text % "Add", text % "Sum")
+    assert (len(report.nodes), report.faults, report.unchecked) == (1, (), None)
+
+
+def test_a_lost_output_is_a_fault_and_a_new_one_is_not():
+    text = "g (float[2] x) => (float[2] y%s) { y = Sin(x)  z = Cos(x) }"
+    assert [f.causes for f in versus(text % ", float[2] z", text % "").faults] == [("z",)]
+    assert not versus(text % "", text % ", float[2] z").faults

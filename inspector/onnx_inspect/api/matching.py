@@ -10,11 +10,12 @@ from onnx_inspect.analysis.expected.check import check
 from onnx_inspect.analysis.expected.report import ExpectedReport
 from onnx_inspect.analysis.expected.saved import read_saved
 from onnx_inspect.analysis.two_models.comparison import compare
-from onnx_inspect.analysis.two_models.inputs_outputs import pair_inputs
+from onnx_inspect.analysis.two_models.inputs_outputs import pair_inputs, renamed_feed
 from onnx_inspect.analysis.two_models.report import ModelsReport
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.inputs.feed import Feed, make_feed
+from onnx_inspect.inputs.samples import CURRENT, Sample
 from onnx_inspect.model.load import load
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.numerics.policy import (
@@ -50,7 +51,7 @@ def compare_models(
     inputs = pair_inputs(session.revision.graph, revision.graph)
     feed, second = _shared_feeds(session, revision, inputs)
     jobs = replace(session.job, inputs=feed.values), Job(revision, second.values, session.options)
-    report = compare(*jobs, inputs, tolerance)
+    report = compare(*jobs, inputs, tolerance, Sample(CURRENT, session.request, feed))
     if feed.generated:
         note = f"the values of {listed(map(repr, feed.generated), 3)} were generated"
         if report.precision == "integers":
@@ -64,14 +65,14 @@ def _shared_feeds(
 ) -> tuple[Feed, Feed]:
     """Generated values follow the second model where it fixes a size that the first leaves free."""
     first, request = session.feed, session.request
-    second = make_feed(other, request, _renamed(first, inputs))
+    second = make_feed(other, request, renamed_feed(first, inputs))
     misfits = [name for name in second.generated if inputs.get(name) in first.values]
     if not misfits:
         return first, second
     if len(first.generated) == len(first.values):
         second = make_feed(other, request, Feed({}, dims=first.dims))
         back = {twin: name for name, twin in inputs.items()}
-        refitted = make_feed(session.revision, request, _renamed(second, back))
+        refitted = make_feed(session.revision, request, renamed_feed(second, back))
         if back.keys().isdisjoint(refitted.generated):
             return replace(refitted, generated=first.generated), second
     name = misfits[0]
@@ -80,8 +81,3 @@ def _shared_feeds(
         f"as '{inputs[name]}', which does not fit the second's '{name}', "
         f"{other.graph.declared_type(name)}"
     )
-
-
-def _renamed(feed: Feed, names: Mapping[str, str]) -> Feed:
-    values = {new: feed.values[old] for new, old in names.items() if old in feed.values}
-    return Feed(values, dims=feed.dims)

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from dataclasses import replace
 
 from onnx_inspect.analysis.two_models.report import ModelsReport, NodeChange, OutputPair
 from onnx_inspect.present.blocks import (
@@ -25,14 +24,11 @@ _ROWS = 5
 def describe_models(report: ModelsReport) -> Blocks:
     statuses = {output.status for output in report.outputs}
     clean = "the outputs that were compared agree"
-    if not statuses:
-        clean = "only structure and weights were compared, and no value"
-    elif statuses == {"equal"}:
+    if statuses == {"equal"}:
         clean = "the outputs that both models have are equal"
     elif report.precision and "rounding" in statuses:
         clean = f"the outputs agree as far as rounding to {report.precision} allows"
-    line = verdict(report, clean)
-    yield line if statuses or report.faults else replace(line, style="warning")
+    yield verdict(report, clean)
     yield Findings(report.findings)
     if report.outputs:
         yield Heading("Outputs")

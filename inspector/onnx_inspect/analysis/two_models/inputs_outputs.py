@@ -5,10 +5,19 @@ from collections.abc import Mapping, Sequence
 from onnx import ValueInfoProto
 
 from onnx_inspect.findings import Finding
+from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.tensors.values import is_float
 from onnx_inspect.text import listed
+
+# What becomes of an input or an output that only one model has.
+_FATES = {
+    ("input", "first"): "",
+    ("input", "second"): ", which got generated values",
+    ("output", "first"): ", which the second has lost",
+    ("output", "second"): ", which went unchecked",
+}
 
 
 def pair_inputs(first: Graph, second: Graph) -> dict[str, str]:
@@ -73,15 +82,17 @@ def unpaired(
         "first": [name for name in first if name not in paired],
         "second": [name for name in second if name not in pairs],
     }
-    fate = {("input", "second"): ", which got generated values", ("input", "first"): ""}
-    return [
-        Finding(
-            "suspicious",
-            f"only the {which} model has the {role}{'s' * (len(names) > 1)} "
-            f"{listed(map(repr, names), 4)}{fate.get((role, which), ', which went unchecked')}",
-            "warning",
-            causes=tuple(names[:3]),
-        )
-        for which, names in alone.items()
-        if names
-    ]
+    found = []
+    for which, names in alone.items():
+        message = f"only the {which} model has the {role}{'s' * (len(names) > 1)} "
+        message += listed(map(repr, names), 4) + _FATES[role, which]
+        if names and (role, which) == ("output", "first"):
+            found.append(Finding("mismatch", message, causes=tuple(names[:3])))
+        elif names:
+            found.append(Finding("suspicious", message, "warning", causes=tuple(names[:3])))
+    return found
+
+
+def renamed_feed(feed: Feed, names: Mapping[str, str]) -> Feed:
+    values = {new: feed.values[old] for new, old in names.items() if old in feed.values}
+    return Feed(values, dims=feed.dims)

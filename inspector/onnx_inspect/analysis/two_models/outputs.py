@@ -1,4 +1,4 @@
-"""Comparing two models: their structure, then their outputs, then where those part."""
+"""Two models on one set of inputs: whether their outputs agree, and where those part."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_inspect.analysis.recording import Recording
-from onnx_inspect.analysis.two_models import inputs_outputs
 from onnx_inspect.analysis.two_models.diff import ModelDiff
 from onnx_inspect.analysis.two_models.divergence import Divergence
 from onnx_inspect.analysis.two_models.layer_losses import LayerLosses, worth_keeping
@@ -14,7 +13,7 @@ from onnx_inspect.analysis.two_models.paired_run import PairedRun
 from onnx_inspect.analysis.two_models.quantization import precisions_of
 from onnx_inspect.analysis.two_models.report import LayerLoss, ModelsReport, OutputPair
 from onnx_inspect.errors import InspectError
-from onnx_inspect.findings import Finding, faults_first, in_brief
+from onnx_inspect.findings import Finding, in_brief
 from onnx_inspect.model.graph import Node
 from onnx_inspect.numerics.judge import judge
 from onnx_inspect.numerics.policy import (
@@ -29,41 +28,9 @@ from onnx_inspect.tensors.difference import difference
 from onnx_inspect.text import counted, listed
 
 
-def compare(
-    first: Job, second: Job, inputs: Mapping[str, str], tolerance: Tolerance
-) -> ModelsReport:
-    """`inputs` gives, for the second model's inputs, those of the first with the same values."""
-    ours, theirs = first.revision.graph, second.revision.graph
-    diff = ModelDiff(first.revision, second.revision, inputs)
-    outputs = inputs_outputs.pair_outputs(ours, theirs, diff.twins)
-    if not outputs:
-        raise InspectError(
-            f"the models have no output in common: the first gives "
-            f"{listed(map(repr, ours.output_names), 4) or 'none'}, and the second "
-            f"{listed(map(repr, theirs.output_names), 4) or 'none'}"
-        )
-    required = [[info.name for info in graph.required_inputs] for graph in (ours, theirs)]
-    warnings = (
-        *inputs_outputs.unpaired("input", required[0], required[1], inputs),
-        *inputs_outputs.unpaired("output", ours.output_names, theirs.output_names, outputs),
-    )
-    notes = (*inputs_outputs.renamed("inputs", inputs), *inputs_outputs.renamed("outputs", outputs))
-    if (before := first.revision.opsets.get("")) != (after := second.revision.opsets.get("")):
-        notes += (f"the opset was {before}, and is {after}",)
-    report = _Runs(first, second, diff, inputs, outputs, tolerance).report()
-    if report.faults:
-        notes += tuple(inputs_outputs.swapped(outputs, diff.twins))
-    return replace(
-        report,
-        findings=faults_first((*report.findings, *warnings)),
-        same_nodes=diff.same,
-        nodes=tuple(diff.changes),
-        weights=tuple(diff.weights.values()),
-        notes=(*report.notes, *notes),
-    )
+class Runs:
+    """`inputs` and `outputs` lead from the second model's names to the first's."""
 
-
-class _Runs:
     def __init__(
         self,
         first: Job,
@@ -96,7 +63,8 @@ class _Runs:
 
     def report(self) -> ModelsReport:
         if failure := self._failure():
-            return ModelsReport((failure,))
+            why = "no value was compared, since a model cannot run"
+            return ModelsReport((failure,), unchecked=None if failure.is_fault else why)
         random = self._random_outputs()
         pairs = [self._judged(name, name in random) for name in self.outputs]
         report = self._rank(pairs) if self.precision else self._locate(pairs)
@@ -110,6 +78,8 @@ class _Runs:
             for why, names in unchecked.items()
             if names
         )
+        if len({*drawn, *self.blank}) == len(pairs):
+            report = replace(report, unchecked="no output could be compared")
         return replace(report, findings=(*report.findings, *warnings))
 
     def _failure(self) -> Finding | None:

@@ -1,0 +1,78 @@
+"""Other values for the inputs, to reach what the present ones leave idle."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import combinations, count, islice
+
+import numpy as np
+
+from onnx_inspect.errors import InspectError
+from onnx_inspect.inputs.conventions import Input
+from onnx_inspect.inputs.dataflow import offset_after
+from onnx_inspect.inputs.feed import make_feed
+from onnx_inspect.inputs.request import InputRequest
+from onnx_inspect.inputs.samples import Sample
+from onnx_inspect.inputs.uses import follow
+from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.scope import Scope
+from onnx_inspect.ops.traits import COMPARISONS
+from onnx_inspect.tensors.values import Tensor, Value, is_float, is_numbers
+
+_MOST_CHOICES = 16
+# Larger numbers pass the bound of a Clip, and smaller ones come near an epsilon.
+_FACTORS = (1, 1, 8, 1, 1 / 8, 1, 64)
+
+
+def flipped(current: Sample) -> Iterator[Sample]:
+    """Each flag turned over, then each two of them, and so on."""
+    flags = {name: v for name, v in _single(current).items() if v.dtype == bool}
+    groups = (group for size in range(len(flags)) for group in combinations(flags, size + 1))
+    for group in islice(groups, _MOST_CHOICES):
+        yield _with(current, {name: np.asarray(~flags[name]) for name in group})
+
+
+def at_thresholds(revision: Revision, current: Sample) -> Iterator[Sample]:
+    """An input of one number, at each constant that it is compared with and to either side."""
+    choices = []
+    for name, value in _single(current).items():
+        uses = follow(Scope.of(revision), name, 0, offset_after) if value.dtype != bool else ()
+        for use, offset in uses:
+            if use.node.op in COMPARISONS and (bound := use.number(1 - use.slot)) is not None:
+                choices += [(name, bound - offset + step) for step in (0, -1, 1)]
+    for name, number in islice(dict.fromkeys(choices), _MOST_CHOICES):
+        present = _single(current)[name]
+        yield _with(current, {name: np.full(present.shape, number).astype(present.dtype)})
+
+
+def redrawn(revision: Revision, current: Sample) -> Iterator[Sample]:
+    """The data anew, at the same sizes, each time with the next seed."""
+    values = current.feed.values
+    inputs = map(Input.of, revision.graph.required_inputs)
+    data = [i.name for i in inputs if i.name in current.feed.generated or i.role == "data"]
+    kept = {name: value for name, value in values.items() if name not in data}
+    shapes = {name: v.shape for name in data if isinstance(v := values[name], np.ndarray)}
+    with suppress(InspectError):  # Nothing can be generated at the given sizes.
+        for trial in count() if data else ():
+            request = InputRequest(None, kept, {}, shapes, current.request.seed + trial + 1)
+            feed, factor = make_feed(revision, request), _FACTORS[trial % len(_FACTORS)]
+            scaled = {name: _times(feed.values[name], factor) for name in data}
+            label = f"inputs drawn with seed {request.seed}"
+            label += f", times {factor:g}" if factor != 1 else ""
+            yield Sample(label, request, replace(feed, values={**feed.values, **scaled}))
+
+
+def _single(sample: Sample) -> dict[str, Tensor]:
+    return {name: v for name, v in sample.feed.values.items() if is_numbers(v) and v.size == 1}
+
+
+def _with(current: Sample, values: dict[str, Tensor]) -> Sample:
+    label = " ".join(f"{name}={str(value.item()).lower()}" for name, value in values.items())
+    feed = replace(current.feed, values={**current.feed.values, **values})
+    return replace(current, label=label, feed=feed)
+
+
+def _times(value: Value, factor: float) -> Value:
+    if is_numbers(value) and is_float(value.dtype):
+        return np.asarray(value * factor, value.dtype)
+    return value
