@@ -110,8 +110,78 @@ def test_labels_under_another_name_stand_for_the_output():
 
 def test_an_export_with_a_node_too_many_is_not_called_right():
     model = "g (float[2,3,4,5] x) => (float[] y) { a = Exp(x)  y = Softmax(a) }"
-    (warning,) = check({"logits": np.exp(X)}, model).findings
-    assert "no saved array stands for an output ('y')" in warning.message
+    assert "against an output ('y')" in check({"logits": np.exp(X)}, model).unchecked
+    for name in ("(model)", "(model)[0]", "(model)[logits]", "arr_0"):
+        assert [f.op for f in check({name: np.exp(X)}, model).faults] == ["Softmax"]
+
+
+TWO = "g (float[2,3,4,5] x) => (float[] e, float[] s) { e = Exp(x)  s = Sin(x) }"
+
+
+@pytest.mark.parametrize("names", [("arr_0", "arr_1"), ("(model)[0]", "(model)[1]")])
+def test_results_stand_for_the_outputs_in_their_order_and_shape(names):
+    def faults(*arrays):
+        return check(dict(zip(names, arrays, strict=True)), TWO).faults
+
+    assert not faults(np.exp(X), np.sin(X))
+    assert faults(np.sin(X), np.exp(X))
+    assert faults(np.exp(X), np.sin(X)[None])
+    assert faults(np.exp(X), np.moveaxis(np.sin(X), 1, -1))
+
+
+def test_a_result_that_names_its_output_needs_no_order():
+    assert not check({"(model)[s]": np.sin(X), "(model)[e]": np.exp(X)}, TWO).findings
+
+
+def test_an_output_behind_a_saved_value_is_said_to_be_unchecked():
+    model = TWO.replace("s = Sin(x)", "a = Sin(x)  s = Neg(a)")
+    (warning,) = check({"e": np.exp(X), "scores": np.sin(X)}, model).findings
+    assert "'s'" in warning.message
+
+
+@pytest.mark.parametrize("name", ["y", "arr_0", "hidden"])
+def test_padded_positions_are_left_out_and_real_ones_count(name):
+    model = "g (float[2,3,4,5] x, int64[2,3] attention_mask) => (float[] y) { y = Exp(x) }"
+    inputs = {"x": X, "attention_mask": np.array([[1, 1, 1], [1, 0, 0]])}
+    saved = np.exp(X)
+    saved[1, 1:] = 0
+    report = check({name: saved}, model, inputs)
+    assert (report.findings, report.unchecked) == ((), None)
+    assert report.arrays[0].without_padding
+    saved[1, 0, 0, 0] *= 1.01
+    assert check({name: saved}, model, inputs).faults
+
+
+ML = '<ir_version: 10, opset_import: ["" : 18, "ai.onnx.ml" : 3]>\n'
+
+
+@pytest.mark.parametrize("name", ["y", "arr_0", "probabilities"])
+def test_an_array_of_probabilities_stands_for_a_zipmap(name):
+    model = f"""{ML} g (float[5,3] x) => (seq(map(int64, float)) y) {{
+        p = Softmax(x)  y = ai.onnx.ml.ZipMap<classlabels_int64s = [7, 8, 9]>(p) }}"""
+    x = Dice(1).floats(5, 3)
+    saved = np.exp(x) / np.exp(x).sum(1, keepdims=True)
+    report = check({name: saved}, model, {"x": x})
+    assert (report.findings, report.unchecked) == ((), None)
+    assert check({name: saved[:, ::-1]}, model, {"x": x}).faults
+
+
+def test_rows_that_a_scaler_tips_over_a_threshold():
+    x = np.float32([[0.1], [0.7], [0.7], [2.3]])
+    on_threshold = float((x[1, 0] - np.float32(0.3)) * np.float32(1.7))
+    model = f"""{ML} g (float[4,1] x) => (float[4,1] y) {{
+        [scaler] s = ai.onnx.ml.Scaler<offset = [0.3], scale = [1.7]>(x)
+        y = ai.onnx.ml.TreeEnsembleRegressor<n_targets = 1, nodes_treeids = [0, 0, 0],
+            nodes_nodeids = [0, 1, 2], nodes_featureids = [0, 0, 0],
+            nodes_modes = ["BRANCH_LEQ", "LEAF", "LEAF"], nodes_values = [{on_threshold}, 0.0, 0.0],
+            nodes_truenodeids = [1, 0, 0], nodes_falsenodeids = [2, 0, 0], target_treeids = [0, 0],
+            target_nodeids = [1, 2], target_ids = [0, 0], target_weights = [10.0, 11.0]>(s) }}"""
+    assert not check({"arr_0": [10.0, 10, 10, 11]}, model, {"x": x}).findings
+    (tipped,) = check({"arr_0": [10.0, 11, 11, 11]}, model, {"x": x}).faults
+    assert "2 of 4 rows differ" in tipped.message
+    assert tipped.causes == ("scaler",)
+    (wrong,) = check({"arr_0": [11.0, 10, 10, 11]}, model, {"x": x}).faults
+    assert "threshold" not in wrong.explanation
 
 
 def test_a_run_that_fails_is_checked_as_far_as_it_got():

@@ -46,7 +46,9 @@ def compare(
     if saved is None:
         return report
     findings = faults_first((*report.findings, *saved.findings))
-    return replace(report, findings=findings, expected=saved)
+    return replace(
+        report, findings=findings, expected=saved, unchecked=report.unchecked or saved.unchecked
+    )
 
 
 def providers(runtime_python: PathLike | None = None) -> tuple[str, ...]:

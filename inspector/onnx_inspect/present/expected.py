@@ -9,6 +9,7 @@ from onnx_inspect.present.blocks import (
     Heading,
     Row,
     Table,
+    notes,
     verdict,
 )
 from onnx_inspect.present.differences import amount_of
@@ -35,6 +36,10 @@ def describe_arrays(report: ExpectedReport) -> Blocks:
     shown = [_array_row(array) for array in _around_first_difference(report)]
     header = ("saved array", "value", "matched by", "result")
     yield Table([_array_row(array) for array in report.arrays], header, shown)
+    if padded := [repr(array.name) for array in report.arrays if array.without_padding]:
+        yield from notes(
+            [f"the positions that a mask marks as padding were left out of {listed(padded, 3)}"]
+        )
 
 
 def _around_first_difference(report: ExpectedReport) -> list[SavedArray]:

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from math import isfinite
 
 import numpy as np
@@ -14,13 +15,14 @@ from onnx_inspect.ops.traits import (
     INTERPOLATING,
     RESIZING,
     SETTINGS,
+    TREES,
     ops,
     role_of,
     saturates,
 )
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import run_job
-from onnx_inspect.run.tape import Step
+from onnx_inspect.run.tape import FrameKey, Step
 from onnx_inspect.tensors.difference import Difference, difference
 from onnx_inspect.tensors.values import Tensor, Value, Values, is_float, limits_of
 
@@ -84,10 +86,27 @@ class NoiseRuns:
 
     def _run(self, nudger: "_Nudger") -> Values:
         """A trial that fails tells nothing. Random operators draw the same in every trial."""
-        machine = run_job(
-            self._job, "Measuring noise", on_inputs=nudger.inputs, on_result=nudger.result
-        )
+
+        def inputs(step: Step, values: list[Value]) -> list[Value]:
+            if step.node.op in TREES:
+                return self._features.get((step.frame.key, step.node.id), values)
+            return nudger.inputs(step, values)
+
+        machine = run_job(self._job, "Measuring noise", on_inputs=inputs, on_result=nudger.result)
         return {} if machine.failure else machine.read_all(self._values)
+
+    @cached_property
+    def _features(self) -> dict[tuple[FrameKey, int], list[Value]]:
+        """What each tree ensemble gets. A row that takes other branches is never noise."""
+        features = {}
+
+        def keep(step: Step, values: list[Value]) -> list[Value]:
+            if step.node.op in TREES:
+                features[step.frame.key, step.node.id] = values
+            return values
+
+        run_job(self._job, "Measuring noise", on_inputs=keep)
+        return features
 
 
 class _Nudger:
@@ -123,6 +142,8 @@ class _Nudger:
 
     def _error_scale(self, step: Step, value: Tensor) -> Tensor | None:
         node = step.node
+        if node.op in TREES:  # The leaves add up, and may cancel.
+            return np.asarray(_RESULT_ULPS * np.abs(value).max(initial=0))
         is_approximated = node.op == "Softmax" or saturates(node.op, node.attributes)
         picks = node.op in RESIZING and node.attributes.get("mode", "nearest") == "nearest"
         if not is_approximated and (node.op not in INTERPOLATING or picks or node.op == "Range"):

@@ -6,9 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx_inspect.analysis.expected.messages import mismatch, unchecked_outputs, warnings
+from onnx_inspect.analysis.expected.messages import (
+    mismatch,
+    outputs_past_a_match,
+    unchecked_outputs,
+    warnings,
+)
 from onnx_inspect.analysis.expected.pairing import UNRELATED, Pair, Pairing, squeezed
 from onnx_inspect.analysis.expected.report import ArrayStatus, ExpectedReport, SavedArray
+from onnx_inspect.analysis.expected.results import is_returned
+from onnx_inspect.analysis.expected.trees import with_rows
 from onnx_inspect.analysis.recording import RecordedValue, Recording, ancestry
 from onnx_inspect.errors import InspectError
 from onnx_inspect.numerics.policy import (
@@ -48,13 +55,16 @@ def check(
             f"{listed(map(repr, job.revision.graph.output_names), 3)}"
         )
     found = warnings(arrays, matching.ambiguous())
-    paired = {pair.place for pair in matching.pairs.values()}
-    if not differing and not run.failure and paired.isdisjoint(matching.outputs):
-        found.append(unchecked_outputs(job.revision.graph.output_names))
+    unchecked = None
+    if not differing and (run.failure or not matching.checks_an_output(arrays)):
+        unchecked = unchecked_outputs(job.revision.graph.output_names, bool(run.failure))
+    if not differing and not unchecked and (open_ends := matching.outputs_past_a_match()):
+        found.append(outputs_past_a_match(open_ends))
     if differing and not generated:
-        place = matching.pairs[differing[0].name].place
-        found.insert(0, mismatch(differing, place, matching.cleared, arrays))
-    return ExpectedReport(tuple(found), tuple(arrays))
+        pair = matching.pairs[differing[0].name]
+        finding = mismatch(differing, pair.place, matching.cleared, arrays)
+        found.insert(0, with_rows(finding, run, pair))
+    return ExpectedReport(tuple(found), tuple(arrays), unchecked=unchecked)
 
 
 class _Matching:
@@ -62,8 +72,8 @@ class _Matching:
 
     def __init__(self, run: Recording, saved: Mapping[str, Value], tolerance: Tolerance) -> None:
         self.run, self.saved = run, saved
-        self.outputs = [p for p in map(run.main.get, run.job.revision.graph.output_names) if p]
         self.pairing = Pairing(run, saved, tolerance.instead_of(MODEL))
+        self.outputs = list(self.pairing.outputs.values())
         self.pairs: dict[str, Pair] = {}
         self.remarks: dict[str, str] = {}
         self.named: dict[str, list[Pair]] = {}
@@ -92,7 +102,9 @@ class _Matching:
         named = self.named[name]
         if named and (named[0].distance < named[0].rounding or not self._may_be_module(name)):
             return
-        if self.run.failure and name in self.run.job.revision.graph.producers:
+        if self.run.failure and (
+            name in self.run.job.revision.graph.producers or is_returned(name)
+        ):
             return
         if _is_varied(self.saved[name]):
             self.alike[name] = [p for p in self.pairing.by_value(name) if p.distance < UNRELATED]
@@ -169,6 +181,20 @@ class _Matching:
                 for name, place in zip(group, left, strict=True):
                     if pairs := self.pairing.among([place], "shape", name):
                         self.pairs[name] = pairs[0]
+                        if pairs[0].without_padding:  # So its elements could not lead to it.
+                            self._agree([name], {name: pairs})
+
+    def checks_an_output(self, arrays: Sequence[SavedArray]) -> bool:
+        names = {*self.pairing.outputs, *(place.name for place in self.outputs)}
+        return any(array.status == "agrees" and array.value in names for array in arrays)
+
+    def outputs_past_a_match(self) -> list[str]:
+        """Outputs without an array, though one agrees with an inner value by its elements alone."""
+        paired = {pair.place for pair in self.pairs.values()}
+        inner = {p.place.cell for p in self.pairs.values() if p.how == "value"}
+        inner -= {place.cell for place in self.outputs}
+        left = (place for place in self.outputs if inner and place not in paired)
+        return [place.name for place in left if not inner.isdisjoint(ancestry([place.cell]))]
 
     def arrays(self) -> list[SavedArray]:
         run = self.run
@@ -190,6 +216,7 @@ class _Matching:
                     pair.layout,
                     pair.difference,
                     self.remarks.get(name),
+                    pair.without_padding,
                     node.id if node else None,
                 )
             )

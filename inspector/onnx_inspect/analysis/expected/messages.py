@@ -16,6 +16,7 @@ _IDLE = ("Constant", "Identity")
 _TF32 = 0.002
 _MATCHED = {
     "name": "by name",
+    "order": "as the framework's result",
     "module": "by module path",
     "likeness": "only as the value most like it",
     "shape": "only by its shape",
@@ -93,10 +94,19 @@ def warnings(arrays: Sequence[SavedArray], ambiguous: Sequence[str]) -> list[Fin
     ]
 
 
-def unchecked_outputs(names: Sequence[str]) -> Finding:
+def unchecked_outputs(names: Sequence[str], has_failed: bool) -> str:
     """An export with a node too many at its end agrees with everything that was saved."""
+    if has_failed:
+        return "the run failed, so the saved values were checked only as far as it got"
+    return (
+        f"no saved array was checked against an output ({listed(map(repr, names), 3)}); "
+        "save one under its name"
+    )
+
+
+def outputs_past_a_match(names: Sequence[str]) -> Finding:
     message = (
-        f"no saved array stands for an output ({listed(map(repr, names), 3)}), so the nodes after "
-        "the last value that agrees went unchecked"
+        f"no saved array stands for {listed(map(repr, names), 3)}, so the nodes after the last "
+        "value that agrees went unchecked"
     )
     return Finding("suspicious", message, "warning")

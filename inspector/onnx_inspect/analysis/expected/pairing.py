@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onnx_inspect.analysis.expected.modules import Modules
+from onnx_inspect.analysis.expected.padding import Padding
 from onnx_inspect.analysis.expected.report import MatchedBy
+from onnx_inspect.analysis.expected.results import before_zipmap, is_returned, outputs_by_array
 from onnx_inspect.analysis.recording import RecordedValue, Recording
 from onnx_inspect.numerics.judge import Agreement, Noise, judge
 from onnx_inspect.numerics.policy import (
@@ -35,6 +37,7 @@ class Pair:
     agreement: Agreement  # Without noise, and with the model's value first.
     distance: float
     rounding: float
+    without_padding: bool = False
 
     @property
     def difference(self) -> Difference:
@@ -47,6 +50,11 @@ class Pairing:
     def __init__(self, run: Recording, saved: Mapping[str, Value], policy: Policy) -> None:
         self._run, self._saved, self._policy = run, saved, policy
         self.modules = Modules(run, saved)
+        self._results = outputs_by_array(saved, run.job.revision.graph.output_names)
+        self._padding = Padding(run.job)
+        outputs = (run.main[n] for n in run.job.revision.graph.output_names if n in run.main)
+        # For each output, the value that an array of numbers stands for.
+        self.outputs = {place.name: before_zipmap(run, place) for place in outputs}
         self._named: defaultdict[str, list[RecordedValue]] = defaultdict(list)
         for place in run.recorded_values:
             self._named[place.name].append(place)
@@ -55,7 +63,11 @@ class Pairing:
         """By ONNX's name or by module path. The dynamo exporter's "linear" may well be both."""
         run, saved = self._run, self._saved[name]
         graph = run.job.revision.graph
+        if name in self._results and name not in graph.defined:
+            return self._as_result(name)
         named = [run.main[name]] if name in run.main else self._named.get(name, [])
+        if name in self.outputs and isinstance(saved, np.ndarray):
+            named = [self.outputs[name]]
         if name in graph.weights and not named:
             named = [RecordedValue(name, Cell(name, graph.weights[name].array))]
         if name not in (*graph.input_names, *graph.output_names):
@@ -66,6 +78,17 @@ class Pairing:
         return self._pairs(named, "name", saved) or [
             self._pair(place, "name", saved, None) for place in named[-1:]
         ]
+
+    def _as_result(self, name: str) -> list[Pair]:
+        """It must have the output's shape, but scikit-learn's vectors become columns in ONNX."""
+        saved, output = self._saved[name], self._results[name]
+        if output not in self.outputs:
+            return []
+        place = self.outputs[output] if isinstance(saved, np.ndarray) else self._run.main[output]
+        is_vector = isinstance(saved, np.ndarray) and saved.ndim < 2 and not is_returned(name)
+        if is_vector and place.cell.shape == (*np.shape(saved), 1):  # type: ignore[arg-type]
+            return self._pairs([place], "order", saved)
+        return [self._pair(place, "order", saved, None)]
 
     def by_value(self, name: str) -> list[Pair]:
         saved = self._saved[name]
@@ -78,8 +101,7 @@ class Pairing:
         return self._pairs(places, how, self._saved[name])
 
     def judge(self, place: RecordedValue, saved: Value, noise: Noise | None = None) -> Agreement:
-        is_output = place.is_main and place.name in self._run.job.revision.graph.output_names
-        policy = replace(self._policy, by_channel=is_output)
+        policy = replace(self._policy, by_channel=place in self.outputs.values())
         return judge(saved, self._run.read(place), policy, noise, same_type=False).swapped()
 
     def _pairs(self, places: Iterable[RecordedValue], how: MatchedBy, saved: Value) -> list[Pair]:
@@ -105,11 +127,17 @@ class Pairing:
     def _pair(self, place: RecordedValue, how: MatchedBy, saved: Value, layout: str | None) -> Pair:
         value = self._run.read(place)
         agreement = self.judge(place, saved)
+        real = None
+        if agreement.differs and is_numbers(saved) and is_numbers(value) and place.step:
+            real = self._padding.left_out(saved, value)
+        if real is not None:
+            saved, agreement = real, self.judge(place, real)
         found = agreement.difference
         apart = 0.0 if found.is_zero else math.inf
         if apart and not found.clash and is_numbers(saved) and is_numbers(value):
             apart = distance(saved, value)
-        return Pair(place, how, saved, layout, agreement, apart, rounding_of(value, saved))
+        rounding = rounding_of(value, saved)
+        return Pair(place, how, saved, layout, agreement, apart, rounding, real is not None)
 
 
 def squeezed(tensor: Tensor) -> tuple[int, ...]:

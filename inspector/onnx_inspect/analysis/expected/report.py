@@ -8,7 +8,7 @@ from onnx_inspect.tensors.difference import Difference
 
 ArrayStatus = Literal["agrees", "differs", "random", "unmatched"]
 # From the surest to the least sure.
-MatchedBy = Literal["name", "module", "value", "likeness", "shape"]
+MatchedBy = Literal["name", "order", "module", "value", "likeness", "shape"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class SavedArray:
     layout: str | None = None  # How the array had to be rearranged.
     difference: Difference | None = None
     remark: str | None = None
+    without_padding: bool = False  # Whether the positions that a mask marks were left out.
     node_id: int | None = field(default=None, compare=False, repr=False)
 
     def to_json(self) -> dict[str, Any]:

@@ -28,11 +28,14 @@ def read_saved(expected: Mapping[str, Any] | PathLike, graph: Graph) -> dict[str
         for info in graph.outputs
         if ValueType.of(info.type).containers[:1] == ("sequence",)
     }
+    maps = {info.name for info in graph.outputs if "map" in ValueType.of(info.type).containers}
     saved: dict[str, Any] = {}
     for name, value in expected.items():
         # An .npz holds a sequence as "name[0]", "name[1]" and so on.
         if (item := re.fullmatch(r"(.*)\[\d+\]", name)) and item[1] in sequences - expected.keys():
             saved.setdefault(item[1], []).append(_value(name, value))
+        elif name in maps and isinstance(value, np.ndarray) and value.dtype.kind == "f":
+            saved[name] = value  # The probabilities, without their labels.
         elif name in sequences and np.iterable(value):
             saved[name] = [_value(name, item) for item in value]
         else:
