@@ -2,10 +2,12 @@
 
 import json
 
+import onnx
 import onnxruntime as ort
 import pytest
 
 from onnx_inspect.cli import main
+from oracle import parse
 from samples import sample
 
 MODEL = str(sample("transformer_block"))
@@ -29,6 +31,26 @@ def test_json_has_the_placement_and_each_node(capsys):
     assert {"absolute", "relative", "cosine", "worst"} <= ran[0]["introduced"].keys()
 
 
+def first_line(tmp_path, capsys, node):
+    head = '<ir_version: 10, opset_import: ["" : 18, "private" : 1]>'
+    model = parse(f"{head} g (float[2] x) => (float[2] y) {{ a = Neg(x)  [odd] y = {node} }}")
+    onnx.save(model, tmp_path / "model.onnx")
+    status = main(["compare", str(tmp_path / "model.onnx")])
+    return status, capsys.readouterr().out.splitlines()[0]
+
+
+def test_an_operator_that_nothing_executes_leaves_it_unchecked(tmp_path, capsys):
+    status, line = first_line(tmp_path, capsys, "private.Mystery(a)")
+    assert status == 3
+    assert line.startswith("UNCHECKED: no output was compared, since nothing can execute Mystery")
+
+
+def test_the_first_line_counts_the_unchecked_nodes(tmp_path, capsys):
+    status, line = first_line(tmp_path, capsys, "RandomUniformLike(a)")
+    assert status == 0
+    assert "at 1 node, with 1 node unchecked" in line
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
@@ -36,6 +58,8 @@ def test_json_has_the_placement_and_each_node(capsys):
         (["--provider", "abacus"], "no provider 'abacus', only cpu"),
         (["--provider-option", "use_tf32"], "KEY=VALUE"),
         (["--runtime-python", "no/such/python"], "cannot start no/such/python"),
+        (["--provider-library", "no/such.so"], "no/such.so is no file"),
+        (["--provider-library", MODEL], "cannot load a provider from"),
         (["--timeout", "0"], "positive number"),
     ],
 )

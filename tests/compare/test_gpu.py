@@ -8,6 +8,7 @@ import pytest
 
 from onnx_inspect import InspectError, kernel
 from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy
+from onnx_inspect.cli import main
 from onnx_inspect.numerics.judge import judge
 from onnx_inspect.numerics.policy import Tolerance
 from onnx_inspect.present.compare import describe_comparison
@@ -45,6 +46,16 @@ def test_a_difference_is_found_and_the_nodes_on_the_cpu_are_named(compared, webg
     assert any(
         "Left on the CPU: 1 Det (volume)" in str(block) for block in describe_comparison(report)
     )
+
+
+@pytest.mark.usefixtures("webgpu")
+def test_a_plug_in_is_loaded_from_its_library(capsys, tmp_path):
+    import onnxruntime_ep_webgpu
+
+    library = tmp_path / "any name"
+    library.symlink_to(onnxruntime_ep_webgpu.get_library_path())
+    assert main(["compare", str(sample("conv_net")), "--provider-library", str(library)]) == 0
+    assert f"nodes on {WEBGPU}" in capsys.readouterr().out
 
 
 def test_a_long_float16_sum_is_allowed_for(compared, webgpu):

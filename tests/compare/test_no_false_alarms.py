@@ -163,6 +163,11 @@ CASES = [
         s = Cast<to = 8>(x)  rows = SplitToSequence(x)  b = Cast<to = 16>(x) }""",
     ),
     case(
+        "a narrow type beside a string input",
+        """g (float[2] x, string[2] s) => (string[2] t, bfloat16[2] b) {
+        t = Identity(s)  b = Cast<to = 16>(x) }""",
+    ),
+    case(
         "a function and a map",
         """<ir_version: 10, opset_import: ["" : 18, "ai.onnx.ml" : 1, "local" : 1]>
         g (float[2,2] x) => (seq(map(int64, float)) y) {
@@ -179,6 +184,51 @@ def test_no_fault(compared, text, inputs, options):
     assert report.faults == ()
     assert report.nodes
     assert all(row.status != "unchecked" for row in report.nodes.values())
+
+
+HALVES = (
+    "x = Cast<to = 10>(n)  h = Constant<value = float16 {11878}>()  a = Mul(x, h)  b = Add(a, x)"
+)
+AROUND = {
+    "If": """g (int32[999] n) => (TYPE y) <bool go = {1}> { y = If(go) <
+        then_branch = yes () => (TYPE p) { BODY }, else_branch = no () => (TYPE p) { BODY }> }""",
+    "function": """<ir_version: 10, opset_import: ["" : 18, "local" : 1]>
+        g (int32[999] n) => (TYPE y) { y = local.F(n) }
+        <domain: "local", opset_import: ["" : 18]> F (n) => (p) { BODY }""",
+    "Loop": """g (int32[999] n) => (TYPE y) <int64 two = {2}, bool yes = {1}> {
+        all = Loop(two, yes) <
+        body = b (int64 i, bool go) => (bool on, TYPE p) { on = Identity(go)  BODY }>
+        first = Constant<value = int64 {0}>()  y = Gather(all, first) }""",
+}
+
+
+@pytest.mark.parametrize("around", AROUND)
+@pytest.mark.parametrize(
+    ("kind", "decision"),
+    [
+        ("int32[999]", "p = Cast<to = 6>(b)"),
+        ("float[999]", "c = Cast<to = 1>(b)  p = Floor(c)"),
+        ("int64[1,?]", "r = Round(b)  k = Less(b, r)  p = NonZero(k)"),
+    ],
+)
+def test_a_boundary_inside_a_body(compared, around, kind, decision):
+    """In place, onnxruntime keeps `b` in float32. Cut out and watched, it rounds it to float16."""
+    text = AROUND[around].replace("TYPE", kind).replace("BODY", f"{HALVES}  {decision}")
+    assert compared(text, {"n": np.arange(999, dtype=np.int32)}).faults == ()
+
+
+def test_a_loop_whose_sizes_change_keeps_those_that_an_operator_needs(compared):
+    text = """<ir_version: 9, opset_import: ["" : 17, "com.microsoft" : 1]>
+    g (int32[1,1] first, float[8] gain) => (int32[1,?] y, float[3] sums) <int64 n = {3}> {
+        y, sums = Loop(n, , first) <body = b (int64 i, bool c, int32[1,?] ids)
+            => (bool d, int32[1,?] more, float sum) {
+            d = Identity(c)  more = Concat<axis = 1>(ids, first)
+            e, m = com.microsoft.EmbedLayerNormalization(ids, , words, places, , gain, gain)
+            sum = ReduceMax<keepdims = 0>(e) }> }"""
+    weights = {"words": normal(10, 8), "places": normal(16, 8)}
+    report = compared(text, {"first": [[3]]}, weights=weights)
+    assert report.faults == ()
+    assert "gave no result" not in str(report.notes)
 
 
 @pytest.mark.parametrize("name", ["conv_net", "transformer_block", "control_flow", "gathers"])

@@ -96,6 +96,40 @@ def test_a_boundary_that_noise_does_not_reach_is_named(compared):
     assert "boundary at decide" in report.notes[0]
 
 
+def test_a_boundary_does_not_hide_a_fault_behind_it(compared):
+    text = f"""g (float[200,1,1] x, float[200,1,1] d, float[2,3] f) => (float[200,2,3] y)
+        {CONSTANTS.replace("int64 one", "float one")} {{ {FOURTH_POWER} {RECIPROCAL}
+        whole = Floor(m)  y = Add(whole, z) }}"""
+    count = np.arange(1, 201, dtype=np.float32).reshape(200, 1, 1)
+    feed = FLOATS | {"x": 3 * count, "d": count}
+    report = compared(with_bug(text, feed), feed)
+    (fault,) = report.faults
+    assert "DivMulFusion" not in fault.optimizers
+    assert "boundary" in report.notes[0]
+
+
+@pytest.mark.parametrize(("kind", "far"), [("float", 10_000), ("float16", 50)])
+def test_a_fault_just_past_rounding_is_found(compared, kind, far):
+    text = f"""g (float[2,3] f, {kind} far) => (float[2,3] y) {CONSTANTS} {{
+        {FOURTH_POWER} away = Cast<to = 1>(far)  twice = Add(far, far)  wide = Cast<to = 1>(twice)
+        sum = Add(away, wide)  y = Add(z, sum) }}"""
+    feed = FLOATS | {"far": np.array(far, "float32" if kind == "float" else kind)}
+    assert [fault.kind for fault in compared(parse(text, 17), feed).faults] == ["optimizer"]
+
+
+@pytest.mark.parametrize(("largest", "severity"), [(0.5, "warning"), (40, "fault")])
+def test_quantizing_float_weights_is_a_fault_only_if_much_is_lost(compared, largest, severity):
+    text = """g (float[1,4,8,8] x) => (float[1,4,6,6] y) <float s = {0.05}, uint8 z = {128}> {
+        q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  c = Conv(d, w)
+        o = QuantizeLinear(c, s, z)  y = DequantizeLinear(o, s, z) }"""
+    rng = np.random.default_rng(0)
+    w = rng.standard_normal((4, 4, 3, 3), np.float32) / 5
+    w[0, 0, 0, 0] = largest
+    feed = {"x": rng.standard_normal((1, 4, 8, 8), np.float32)}
+    (finding,) = compared(text, feed, weights={"w": w}).findings
+    assert (finding.severity, finding.optimizers) == (severity, ("WeightBiasQuantization",))
+
+
 def test_an_optimizer_that_breaks_the_run(compared):
     model = parse(
         """g (float[2,1] x) => (float[2,3] y)

@@ -26,6 +26,22 @@ async def test_models_that_cannot_be_compared_get_the_verdict_of_the_report(tmp_
         assert "cannot be compared" in terminal.text
 
 
+async def test_a_comparison_that_an_operator_prevents_is_unchecked():
+    model = parse("g (float[2] x) => (float[2] y) { y = custom.Unknown(x) }")
+    model.opset_import.append(onnx.helper.make_opsetid("custom", 1))
+    async with opened(model, size=(100, 30)) as terminal:
+        await terminal.press("x")
+        assert "UNCHECKED: no output was compared" in terminal.text
+
+
+async def test_the_form_takes_the_library_of_a_provider():
+    model = parse("g (float[2] x) => (float[2] y) { y = Neg(x) }")
+    async with opened(model, size=NARROW) as terminal:
+        await terminal.answer("X", "with options")
+        await terminal.press(*["tab"] * 5, *"lost", "enter")
+        assert "library lost is no file" in terminal.text
+
+
 async def test_a_step_that_changes_results_is_not_green(tmp_path):
     model = parse("g (float[1] x) => (float[1] y) { [a] y = LeakyRelu<alpha=0.5>(x) }")
     async with opened(model, {"x": np.float32([-8])}) as terminal:

@@ -23,6 +23,7 @@ def compare(
     *,
     provider: str = "cpu",
     provider_options: Mapping[str, object] | None = None,
+    provider_library: PathLike | None = None,
     runtime_python: PathLike | None = None,
     expected: Mapping[str, Any] | PathLike | None = None,
     rtol: float | None = None,
@@ -34,8 +35,9 @@ def compare(
     `expected` holds values saved from the source framework. `rtol`, a share of each tensor's scale,
     and `atol` replace the tolerances of the types. A run of onnxruntime that takes over `timeout`
     seconds counts as a hang. A provider that is missing or takes no node raises InspectError.
+    `provider_library` is the file of a plug-in provider, to use in place of the CPU.
     """
-    with Runtime(provider, provider_options, runtime_python) as runtime:
+    with Runtime(provider, provider_options, runtime_python, provider_library) as runtime:
         # First, so that a file that cannot be read is refused before the long work.
         saved = None
         if expected is not None:
@@ -45,10 +47,11 @@ def compare(
         )
     if saved is None:
         return report
-    findings = faults_first((*report.findings, *saved.findings))
-    return replace(
-        report, findings=findings, expected=saved, unchecked=report.unchecked or saved.unchecked
-    )
+    # The report has told of an operator that nothing executes.
+    added = (finding for finding in saved.findings if finding.kind != "unsupported")
+    findings = faults_first((*report.findings, *added))
+    unchecked = report.unchecked or saved.unchecked
+    return replace(report, findings=findings, expected=saved, unchecked=unchecked)
 
 
 def providers(runtime_python: PathLike | None = None) -> tuple[str, ...]:

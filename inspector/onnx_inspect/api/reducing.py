@@ -49,6 +49,7 @@ def reduce(
     overwrite: bool = False,
     provider: str = "cpu",
     provider_options: Mapping[str, object] | None = None,
+    provider_library: PathLike | None = None,
     runtime_python: PathLike | None = None,
     rtol: float | None = None,
     atol: float | None = None,
@@ -68,7 +69,7 @@ def reduce(
         job, fault = smallest(debugger, faults[0], diagnose)
         write_reproduction(job, folder)
         return ReduceReport((fault,), folder, job.revision.node_count, original, "run")
-    with Runtime(provider, provider_options, runtime_python) as runtime:
+    with Runtime(provider, provider_options, runtime_python, provider_library) as runtime:
 
         def examine(job: Job) -> Report:
             blame = job is debugger.job or job.revision.node_count <= _MOST_NODES_TO_BLAME

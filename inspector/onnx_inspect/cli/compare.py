@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     multiple=True,
     help="An option of the provider, such as use_tf32=0. Repeatable.",
 )
+@click.option("--provider-library", metavar="PATH", help="The library of a plug-in provider.")
 @click.option("--runtime-python", metavar="PATH", help="The Python whose onnxruntime to use.")
 @click.option("--expected", type=PATH, help="Values saved from the source framework.")
 @click.option("--rtol", type=click.FloatRange(0), help="Allowed share of each tensor's scale.")
@@ -36,6 +37,7 @@ def command(
     other: Path | None,
     provider: str | None,
     provider_options: tuple[str, ...],
+    provider_library: str | None,
     runtime_python: str | None,
     expected: Path | None,
     rtol: float | None,
@@ -51,10 +53,17 @@ def command(
     from onnx_inspect.present.two_models import describe_models
 
     if other:
-        if provider or provider_options or runtime_python or expected or timeout:
+        if (
+            provider
+            or provider_options
+            or provider_library
+            or runtime_python
+            or expected
+            or timeout
+        ):
             raise InspectError(
                 "two models are compared in NumPy, so --provider, --provider-option, "
-                "--runtime-python, --expected and --timeout take only one model"
+                "--provider-library, --runtime-python, --expected and --timeout take only one model"
             )
         return answer(
             lambda: compare_models(opener(), other, rtol=rtol, atol=atol), describe_models, as_json
@@ -66,6 +75,7 @@ def command(
             opener(),
             provider=provider or "cpu",
             provider_options=options,
+            provider_library=provider_library,
             runtime_python=runtime_python,
             expected=expected,
             rtol=rtol,

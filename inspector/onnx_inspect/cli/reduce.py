@@ -12,7 +12,15 @@ from onnx_inspect.cli.run import sweep_option
 if TYPE_CHECKING:
     from onnx_inspect.api.reducing import ReduceReport
 
-_FROM_COMPARE = ("provider", "provider_options", "runtime_python", "rtol", "atol", "timeout")
+_FROM_COMPARE = (
+    "provider",
+    "provider_options",
+    "provider_library",
+    "runtime_python",
+    "rtol",
+    "atol",
+    "timeout",
+)
 
 
 @click.command("reduce", params=[p for p in compare.command.params if p.name in _FROM_COMPARE])

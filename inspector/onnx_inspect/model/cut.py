@@ -13,7 +13,6 @@ from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.tensors.values import TYPE_CODES, Value
 
-_MOST_AXES = 8
 _USUAL_IR_VERSION = 8
 
 
@@ -53,42 +52,40 @@ def runnable_part(
     nodes: Sequence[Node],
     inputs: Mapping[str, TypeProto],
     weights: Sequence[Weight] = (),
+    outputs: Sequence[str] | None = None,
 ) -> Revision:
     """A name that is none of the inputs, weights or nodes' results counts as left out."""
     given = {*inputs, *(weight.name for weight in weights)}
     given.update(name for node in nodes for name in node.outputs)
     whole = (replace(n, inputs=tuple(i if i in given else "" for i in n.inputs)) for n in nodes)
-    return cut_out(
-        within, whole, itertools.starmap(helper.make_value_info, inputs.items()), weights
-    )
+    declared = itertools.starmap(helper.make_value_info, inputs.items())
+    results = None if outputs is None else [ValueInfoProto(name=name) for name in outputs]
+    return cut_out(within, whole, declared, weights, results)
 
 
 def typed(
-    feed: Mapping[str, Value],
-    declared: Mapping[str, ValueInfoProto] | None = None,
-    *,
-    exact: bool = True,
+    feed: Mapping[str, Value], declared: Mapping[str, ValueInfoProto] | None = None
 ) -> dict[str, TypeProto]:
-    """The values' types. Only a declaration tells of an optional or an empty one.
-
-    Without `exact` the sizes are free, so that one part serves every iteration of a loop.
-    """
-    types = {
-        name: _type_of(value, (declared or {}).get(name), exact) for name, value in feed.items()
-    }
+    """The values' types, with their sizes. Only a declaration tells of an optional or empty one."""
+    types = {name: _type_of(value, (declared or {}).get(name)) for name, value in feed.items()}
     return {name: kind for name, kind in types.items() if kind}
 
 
-def _type_of(
-    value: Value, declared: ValueInfoProto | None = None, exact: bool = False
-) -> TypeProto | None:
+def common_type(kind: TypeProto, earlier: TypeProto | None) -> TypeProto:
+    """With only the sizes free that differ, so that one part serves every iteration of a loop."""
+    dims = kind.tensor_type.shape.dim
+    if earlier is None or not dims or len(dims) != len(earlier.tensor_type.shape.dim):
+        return kind
+    pairs = zip(dims, earlier.tensor_type.shape.dim, strict=True)
+    shape = [dim.dim_value if dim == other else None for dim, other in pairs]
+    return helper.make_tensor_type_proto(kind.tensor_type.elem_type, shape)
+
+
+def _type_of(value: Value, declared: ValueInfoProto | None = None) -> TypeProto | None:
     if declared and declared.type.WhichOneof("value") not in (None, "tensor_type"):
         return declared.type
     if isinstance(value, np.ndarray):
-        # Shape inference refuses a Resize whose `sizes` has a free length.
-        is_shape = value.dtype == np.int64 and value.ndim == 1 and value.size <= _MOST_AXES
-        shape = value.shape if exact or is_shape else [None] * value.ndim
-        return helper.make_tensor_type_proto(TYPE_CODES[value.dtype], shape)
+        return helper.make_tensor_type_proto(TYPE_CODES[value.dtype], value.shape)
     if isinstance(value, list) and value and (item := _type_of(value[0])):
         if item.HasField("tensor_type"):
             item.tensor_type.ClearField("shape")

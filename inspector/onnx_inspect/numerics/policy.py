@@ -56,7 +56,7 @@ REWRITE = Policy((2.0**-47, 2.0**-18, 2.0**-9, 2.0**-6))
 # Sums over other lengths round in another way, even where every weight is a round number.
 CHUNKS = Policy((1e-9, 1e-5, 2.0**-9, 2.0**-6))
 MODEL = Policy(NODE.shares, least_cosine=0.9)
-OPTIMIZERS = Policy(tuple(5 * share for share in NODE.shares), allows_sensitive=True)
+OPTIMIZERS = Policy(NODE.shares, allows_sensitive=True)
 BATCH_ROWS = Policy((1e-6, 1e-3, 3e-2, 3e-2), allows_floor=False)
 # Eight steps of the coarse type. The noise floor of a quantized model would excuse a wrong weight.
 LOWER_PRECISION: Mapping[Precision, Policy] = {

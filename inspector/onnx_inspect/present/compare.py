@@ -27,6 +27,8 @@ def describe_comparison(report: CompareReport) -> Blocks:
     checked = sum(row.introduced is not None for row in report.nodes.values())
     clean = f"onnxruntime {report.runtime} agrees with NumPy at {counted(checked, 'node')}"
     source = "" if report.expected else "; the source framework was not checked (see --expected)"
+    if skipped := sum(row.status in ("random", "unchecked") for row in report.nodes.values()):
+        clean += f", with {counted(skipped, 'node')} unchecked"
     if all(finding.kind != "optimizer" for finding in report.findings):
         clean += ", and no optimizer was found at fault"
     yield verdict(report, clean + source)

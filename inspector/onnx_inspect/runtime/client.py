@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,9 @@ UNOPTIMIZED, OPTIMIZED = "ORT_DISABLE_ALL", "ORT_ENABLE_ALL"
 
 _PROBE_FEED = {"x": np.ones(4, np.float32)}
 _PATIENCE_SECONDS = 600.0
+_DEVICE_FAULT = re.compile(
+    r"(?i)\b(?:cuda|cudnn|cublas|hip) (?:failure|error)|device.{,9}(?:lost|removed)"
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Timing:
 class RuntimeResult:
     values: dict[str, Value]
     timings: list[Timing] = field(default_factory=list)
+    placed: dict[int, str] = field(default_factory=dict)  # The provider of each node, by its id.
 
 
 class ModelFailure(RuntimeFailure):
@@ -56,14 +61,19 @@ class ModelFailure(RuntimeFailure):
 
 
 class Runtime:
-    """A context manager. A provider that is missing or cannot start raises InspectError at once."""
+    """A context manager. A provider that is missing or cannot start raises InspectError at once.
+
+    `library` is the file of a plug-in provider, which then needs no name.
+    """
 
     def __init__(
         self,
         provider: str = "cpu",
         provider_options: Mapping[str, object] | None = None,
         python: PathLike | None = None,
+        library: PathLike | None = None,
     ) -> None:
+        self._library = None if library is None else _library_file(library)
         self.provider_options = {
             key: str(int(value) if isinstance(value, bool) else value)
             for key, value in (provider_options or {}).items()
@@ -107,6 +117,7 @@ class Runtime:
             "model": str(model.path),
             "provider": self.provider,
             "provider_options": self.provider_options,
+            "library": self._library,
             "level": level,
             "disabled": sorted(disabled),
             "config": dict(config or {}),
@@ -120,13 +131,30 @@ class Runtime:
             answer, values = self._worker.ask(request, feed, self.timeout, task)
         except RuntimeFailure as failure:
             detail = failure.detail
+            # After a fault on a device, every later call in that process fails too.
+            if self.provider != CPU and (failure.how == "fails" or _DEVICE_FAULT.search(detail)):
+                self._worker.stop()
             raise ModelFailure(failure.how, model.worded(detail), model.node_in(detail)) from None
         timings = [
             Timing(model.node_in(name), provider, seconds)
             for name, op, provider, seconds in answer["timings"]
             if not op.startswith("Memcpy")
         ]
-        return RuntimeResult(values, timings)
+        placed = self._compiled(model, timings, answer["assigned"])
+        placed.update((timing.node.id, timing.provider) for timing in timings if timing.node)
+        return RuntimeResult(values, timings, placed)
+
+    def _compiled(
+        self, model: Staged, timings: list[Timing], assigned: list[list[str]] | None
+    ) -> dict[int, str]:
+        """The nodes that a provider compiled. The profile has only the pieces that they became."""
+        compilers = {timing.provider for timing in timings if not timing.node} - {CPU}
+        if assigned is None:
+            # The pieces must hold whatever the profile does not show.
+            nodes = model.nodes.values() if self.provider in compilers else ()
+            return {node.id: self.provider for node in nodes if not node.constant}
+        named = ((model.node_in(name), provider) for name, provider in assigned)
+        return {node.id: provider for node, provider in named if node and provider in compilers}
 
     @cached_property
     def transformers(self) -> list[str]:
@@ -140,7 +168,12 @@ class Runtime:
         return self.stage(runnable_part(empty_model({"": 13}), [node], typed(_PROBE_FEED)))
 
     def _connect(self, wanted: str) -> None:
-        about = _describe(self._worker, plugins=short_name(wanted) != "cpu")
+        is_cpu = short_name(wanted) == "cpu"
+        about = _describe(self._worker, bool(self._library) or not is_cpu, self._library)
+        if self._library and not about["plugins"]:
+            raise InspectError(f"the provider in {self._library} finds no device to run on")
+        if self._library and is_cpu:
+            wanted = short_name(about["plugins"][0])
         self.version: str = about["version"]
         self.levels: list[str] = about["levels"]
         try:
@@ -156,7 +189,7 @@ class Runtime:
             self.run(self._probe, _PROBE_FEED, task=f"Starting {wanted}")
         except RuntimeFailure as failure:
             is_vague = failure.detail.endswith("did not start")
-            reason = (is_vague and self._worker.last_words) or failure.detail
+            reason = (is_vague and self._worker.complaints) or failure.detail
             remedy = f"to install it, {how_to_install(wanted)}"
             if self.provider_options:
                 remedy = f"check its options; {remedy}"
@@ -171,9 +204,18 @@ def available_providers(python: PathLike | None = None) -> tuple[str, ...]:
         worker.close()
 
 
-def _describe(worker: Worker, plugins: bool) -> dict[str, Any]:
-    request = {"do": "describe", "plugins": plugins}
+def _library_file(library: PathLike) -> str:
+    """onnxruntime would look for a relative path in its own folder."""
+    path = Path(library).expanduser()
+    if not path.is_file():
+        raise InspectError(f"the provider's library {library} is no file")
+    return str(path.absolute())
+
+
+def _describe(worker: Worker, plugins: bool, library: str | None = None) -> dict[str, Any]:
+    request = {"do": "describe", "plugins": plugins, "library": library}
     try:
         return worker.ask(request, {}, _PATIENCE_SECONDS, "Starting onnxruntime")[0]
     except RuntimeFailure as failure:
-        raise InspectError(f"cannot list onnxruntime's providers: {failure.detail}") from None
+        job = f"load a provider from {library}" if library else "list onnxruntime's providers"
+        raise InspectError(f"cannot {job}: {failure.detail}") from None

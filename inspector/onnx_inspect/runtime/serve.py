@@ -36,6 +36,8 @@ _BUILDS = [f"onnxruntime{end}" for end in ("", "-gpu", "-directml", "-openvino",
 # NumPy has no dtype for these, and `run` refuses or mislabels them.
 _PACKED_TYPE = re.compile(r"bfloat16|float[468]|int[24]\)")
 _LOG_INFO, _LOG_ERRORS = 1, 3
+# TensorRT counts on CUDA for the nodes that it does not take.
+_BEHIND = {"TensorrtExecutionProvider": "CUDAExecutionProvider"}
 
 
 class Refusal(Exception):
@@ -43,8 +45,10 @@ class Refusal(Exception):
 
 
 @functools.lru_cache
-def plugins() -> dict[str, list[Any]]:
-    """The devices of each provider that is installed as a package beside onnxruntime."""
+def plugins(library: str | None) -> dict[str, list[Any]]:
+    """The devices of each provider in a library, or else in the packages beside onnxruntime."""
+    if library:
+        return _register(library)
     found = {}
     for package in _PLUGINS:
         with suppress(Exception):  # Not installed, or too new for this onnxruntime.
@@ -55,8 +59,18 @@ def plugins() -> dict[str, list[Any]]:
     return found
 
 
-def describe(with_plugins: bool) -> dict[str, Any]:
-    devices = plugins() if with_plugins else {}
+def _register(library: str) -> dict[str, list[Any]]:
+    before = {device.ep_name for device in ort.get_ep_devices()}
+    ort.register_execution_provider_library(Path(library).stem, library)
+    found: dict[str, list[Any]] = {}
+    for device in ort.get_ep_devices():
+        if device.ep_name not in before:
+            found.setdefault(device.ep_name, []).append(device)
+    return found
+
+
+def describe(with_plugins: bool, library: str | None) -> dict[str, Any]:
+    devices = plugins(library) if with_plugins else {}
     names = dict.fromkeys([_CPU, *ort.get_available_providers(), *devices])
     levels = vars(ort.GraphOptimizationLevel)
     return {
@@ -64,6 +78,7 @@ def describe(with_plugins: bool) -> dict[str, Any]:
         "python": sys.executable,
         "builds": _builds(),
         "providers": [name for name in names if devices.get(name, True)],
+        "plugins": list(devices),
         "deviceless": [name for name in devices if not devices[name]],
         "levels": [name for name in levels if name.startswith("ORT_")],
     }
@@ -91,10 +106,15 @@ def load(text: str) -> Any:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     for key, value in setup["config"].items():
         options.add_session_config_entry(key, value)
+    if setup["profile"]:
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     try:
         providers = [(provider, provider_options)]
-        if provider != _CPU and provider in plugins():
-            options.add_provider_for_devices(plugins()[provider][:1], provider_options)
+        if provider in _BEHIND:
+            shared = {k: v for k, v in provider_options.items() if k == "device_id"}
+            providers.append((_BEHIND[provider], shared))
+        if provider != _CPU and (devices := plugins(setup["library"]).get(provider)):
+            options.add_provider_for_devices(devices[:1], provider_options)
             providers = []
         elif provider.startswith(("CUDA", "Tensorrt")) and hasattr(ort, "preload_dlls"):
             ort.preload_dlls()  # Finds the CUDA libraries that pip installed.
@@ -131,7 +151,9 @@ def run(request: dict[str, Any], feed: dict[str, Any]) -> tuple[dict[str, Any], 
         values = dict(zip(types, session.run(list(types), feed)))  # noqa: B905
         for _ in range(request["repeats"]):
             session.run(list(types), feed)
-    return {"timings": _timings(session) if request["setup"]["profile"] else []}, values
+    if not request["setup"]["profile"]:
+        return {"timings": [], "assigned": []}, values
+    return {"timings": _timings(session), "assigned": _assigned(session)}, values
 
 
 def _run_for_bytes(session: Any, types: dict[str, str], feed: dict[str, Any]) -> dict[str, Any]:
@@ -176,13 +198,21 @@ def _timings(session: Any) -> list[tuple[str, str, str, float]]:
     return [(*key, seconds) for key, seconds in totals.items()]
 
 
+def _assigned(session: Any) -> list[tuple[str, str]] | None:
+    """The name and provider of each node before any was compiled. Older releases do not tell."""
+    if not hasattr(session, "get_provider_graph_assignment_info"):
+        return None
+    pieces = session.get_provider_graph_assignment_info()
+    return [(node.name, piece.ep_name) for piece in pieces for node in piece.get_nodes()]
+
+
 def _answer(line: bytes, folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     try:
         request, feed = wire.read(line, folder, _unpack)
         # This timer needs no interpreter lock, so it ends even an orphan that hangs holding it.
         faulthandler.dump_traceback_later(2 * request["timeout"] + 5, exit=True)
         if request["do"] == "describe":
-            return describe(request["plugins"]), {}
+            return describe(request["plugins"], request["library"]), {}
         return run(request, feed)
     except Exception as error:
         how = "refuses" if isinstance(error, Refusal) else "fails"

@@ -29,18 +29,20 @@ from onnx_inspect.tensors.values import PACKED_BITS, TYPE_CODES, Tensor, Value, 
 How = Literal["refuses", "fails", "dies", "hangs"]
 
 _SCRIPT = Path(__file__).with_name("serve.py")
+_ENVIRONMENT = {"PYTHONSAFEPATH": "", "PYTHONUNBUFFERED": "1", "OPENBLAS_NUM_THREADS": "1"}
 _START_SECONDS = 120
 _POLL_SECONDS = 0.05
 # What onnxruntime's messages say of its own source: status codes, paths and C++ signatures.
 _CLUTTER = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|\x1b\[[\d;]*m"
-    r"|^\d{4}-\S+ \S+ \[[^\]]*\] "
+    r"|\d{4}-\d\d-\d\d \S+ \[[^\]]*\] "
     r"|\S+\.(?:cc|h|cpp|cu):\d+ (?:[^()\n]*::[^()\n]*\((?:[^()]|\([^()]*\))*\)"
     r"(?: const)?(?:::<lambda\([^()]*\)>)*(?: \[with [^\]]*\])?|\w+ )?"
 )
 _NODE_FAILURE = re.compile(
     r"Non-zero status code returned while running (\S+) node. Name:('.*?') Status Message: "
 )
+_LOGGED_ERROR = re.compile(r"\[[EF]:onnxruntime|^EP Error|^Failed to load")
 _NO_MEMORY = re.compile(
     r"bad_alloc|bad allocation|MemoryError|Cannot allocate memory|(?:Failed|Unable) to allocate"
     r"|out of memory|pthread_create failed"
@@ -86,6 +88,16 @@ class Worker:
         lines = self.log.strip().splitlines()
         return tidy(lines[-1]) if lines else ""
 
+    @property
+    def complaints(self) -> str:
+        """The errors in the log, or else its last line. What follows an error is general advice."""
+        errors = (tidy(line) for line in self.log.splitlines() if _LOGGED_ERROR.search(line))
+        return "; ".join(dict.fromkeys(errors)) or self.last_words
+
+    def stop(self) -> None:
+        """The next request starts a new process."""
+        _stop(self._running)
+
     def ask(
         self, request: dict[str, Any], feed: Mapping[str, Value], timeout: float, task: str
     ) -> tuple[dict[str, Any], dict[str, Value]]:
@@ -98,7 +110,7 @@ class Worker:
                     wire.write(process.input, self.folder, request | {"timeout": timeout}, packed)
                 answer, values = wire.read(self._wait(timeout, task), self.folder, _unpack)
         except BaseException:
-            _stop(self._running)
+            self.stop()
             raise
         if "error" in answer:
             if _NO_MEMORY.search(answer["error"]):
@@ -154,7 +166,7 @@ class _Process:
                 stdout=subprocess.PIPE,
                 stderr=errors,
                 start_new_session=True,
-                env=os.environ | {"PYTHONSAFEPATH": "", "OPENBLAS_NUM_THREADS": "1"},
+                env=os.environ | _ENVIRONMENT,
             )
         assert self.popen.stdin
         self.input = self.popen.stdin

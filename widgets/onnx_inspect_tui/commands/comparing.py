@@ -86,15 +86,17 @@ async def _with_options(workspace: Workspace) -> None:
         "The Python that has this onnxruntime": Field(example="this one"),
         "Relative tolerance": _TOLERANCE,
         "Absolute tolerance": _TOLERANCE,
+        "The library of a plug-in provider": Field(example="none"),
     }
     form = Form("Compare with onnxruntime", fields)
 
     async def accept() -> None:
-        provider, options, python, rtol, atol = form.answers
+        provider, options, python, rtol, atol, library = form.answers
         await _with_runtime(
             workspace,
             provider=provider,
             provider_options=parse_inputs(words_of(options)),
+            provider_library=as_path(library) if library else None,
             runtime_python=as_path(python) if python else None,
             rtol=parse_number(rtol) if rtol else None,
             atol=parse_number(atol) if atol else None,

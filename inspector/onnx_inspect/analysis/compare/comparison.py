@@ -11,6 +11,7 @@ from onnx_inspect.analysis.compare.lockstep import Lockstep
 from onnx_inspect.analysis.compare.messages import as_chance, mismatch_finding
 from onnx_inspect.analysis.compare.optimizers import DROPOUT_OPTIMIZERS, OptimizerSearch
 from onnx_inspect.analysis.compare.output_verdict import OutputCheck
+from onnx_inspect.analysis.compare.placement import placed_rows, placement, refuse_idle_provider
 from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy
 from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison, OutputComparison
 from onnx_inspect.analysis.compare.runtime_run import RuntimeRun
@@ -21,8 +22,9 @@ from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.numerics.policy import Tolerance
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.job import Job
-from onnx_inspect.runtime.client import Runtime, Timing
-from onnx_inspect.runtime.providers import CPU, how_to_install, short_name
+from onnx_inspect.runtime.client import Runtime
+from onnx_inspect.runtime.precision import narrowing_of
+from onnx_inspect.runtime.providers import CPU, short_name
 from onnx_inspect.tensors.difference import difference
 from onnx_inspect.tensors.values import Values
 from onnx_inspect.text import counted
@@ -53,43 +55,59 @@ def compare_job(
     Without `blame`, an `optimizer` finding does not name the optimizers, which saves the search.
     """
     tf32 = runtime.provider_options.get("use_tf32", "1").lower() not in ("0", "false")
-    policies = ProviderPolicy(Tolerance(rtol, atol), short_name(runtime.provider), tf32)
+    policies = ProviderPolicy(
+        Tolerance(rtol, atol), short_name(runtime.provider), tf32, narrowing_of(runtime)
+    )
     if timeout is not None and not 0 < timeout < 1e9:
         raise InspectError(f"the timeout is {timeout}, and must be a positive number of seconds")
     own = _run_ours(job, feed)
     report = CompareReport(own.findings, runtime.version, runtime.provider)
     if own.outputs is None:
-        return replace(report, notes=("Nothing was compared, since the run in NumPy did not end.",))
+        return _without_a_run(report)
     runtime.timeout = timeout or _patience(job, runtime, own.seconds)
     runtime_run = RuntimeRun(job, runtime)
     values = runtime_run.start(expose=own.fits)
-    placement = _placement(runtime, runtime_run)
+    refuse_idle_provider(runtime.provider, runtime_run)
     lockstep = Lockstep(job, runtime_run, policies, keep_values=own.fits)
     if runtime_run.reads_versions():
         lockstep.run(values)
-    rows = _with_timings(lockstep.rows, runtime_run.result.timings)
+    rows = placed_rows(lockstep.rows, runtime_run)
     findings = [
         *(as_chance(found) if lockstep.is_chance(found) else found for found in own.findings),
         *_in_running_order([*_mismatches(rows), *runtime_run.findings], rows),
     ]
     outputs: list[OutputComparison] = []
     notes = [policies.note, *_notes(rows.values(), own.fits)]
+    if runtime_run.failure and runtime_run.placed_in_parts:
+        notes.append("The providers are those that the nodes ran on when they were cut out.")
     if runtime_run.runs_optimized():
         notes.append("With its optimizations on, as they are by default, onnxruntime does run it.")
     if not runtime_run.failure:
-        found, outputs, unchecked = _end_to_end(
+        found, outputs, excused = _end_to_end(
             job, runtime, policies, own.outputs, runtime_run, lockstep, blame
         )
         findings += found
-        notes += unchecked
+        notes += excused
+    is_covered = runtime_run.failure or any(output.unoptimized for output in outputs)
     return replace(
         report,
         findings=faults_first(findings),
-        placement=placement,
+        unchecked=None if is_covered else "no output was compared, since onnxruntime gave none",
+        placement=placement(rows, runtime_run),
         nodes=rows,
         outputs=tuple(outputs),
         notes=tuple(filter(None, notes)),
     )
+
+
+def _without_a_run(report: CompareReport) -> CompareReport:
+    """An operator that nothing executes prevents the comparison, and is no fault of the model."""
+    blocked = [finding for finding in report.faults if finding.kind == "unsupported"]
+    if not blocked:
+        return replace(report, notes=("Nothing was compared, since the run in NumPy did not end.",))
+    findings = (replace(f, severity="warning") if f in blocked else f for f in report.findings)
+    why = f"no output was compared, since nothing can execute {blocked[0].op} {blocked[0].node}"
+    return replace(report, findings=faults_first(findings), unchecked=why)
 
 
 def _run_ours(job: Job, feed: Feed | None) -> _OwnRun:
@@ -112,32 +130,6 @@ def _patience(job: Job, runtime: Runtime, our_seconds: float) -> float:
     """How long a run may take before it counts as a hang. Other providers compile first."""
     loading = sum(weight.size for weight in job.revision.weights()) / 2e6
     return math.ceil(20 + 20 * our_seconds + loading) * (1 if runtime.provider == CPU else 15)
-
-
-def _placement(runtime: Runtime, runtime_run: RuntimeRun) -> dict[str, int]:
-    """Counts the model's own nodes, or else the pieces that a provider compiled them into."""
-    timings = runtime_run.result.timings
-    own = Counter({t.node.id: t.provider for t in timings if t.node}.values())
-    placement = own + Counter(t.provider for t in timings if t.provider not in own)
-    if runtime.provider != CPU and not runtime_run.failure and not placement[runtime.provider]:
-        name = short_name(runtime.provider)
-        raise InspectError(
-            f"the provider {name} took no node of this model, so all would run on the CPU: it "
-            "lacks these operators, types or opsets, or is not installed in full "
-            f"({how_to_install(name)})"
-        )
-    return dict(placement.most_common())
-
-
-def _with_timings(
-    rows: Mapping[int, NodeComparison], timings: Iterable[Timing]
-) -> dict[int, NodeComparison]:
-    timed = dict(rows)
-    for timing in timings:
-        if timing.node and (row := timed.get(timing.node.id)):
-            seconds = (row.seconds or 0.0) + timing.seconds
-            timed[row.node_id] = replace(row, provider=timing.provider, seconds=seconds)
-    return timed
 
 
 def _mismatches(rows: Mapping[int, NodeComparison]) -> list[Finding]:
@@ -168,10 +160,18 @@ def _end_to_end(
     seen = {name: d for name, d in apart.items() if only_rounds and math.isfinite(d.absolute)}
     # Noise cannot be measured from a NaN that only our run has.
     base = {**own, **{name: theirs[name] for name in apart if only_rounds and name not in seen}}
-    check = OutputCheck(job, policies, base, lockstep.precisions, {row.op for row in rows}, seen)
+    ops = {row.op for row in rows}
+    check = OutputCheck(job, policies, base, lockstep.precisions, ops, seen, lockstep.summed)
     trains = any(row.op == "Dropout" and row.status == "random" for row in rows)
+    # Where the nodes ran one at a time, only that run is free of a provider's own fusions.
+    draws = any(row.status == "random" for row in rows)
+    unfused = {} if runtime.provider == CPU or draws else lockstep.their_outputs
     search = OptimizerSearch(
-        runtime, runtime_run.model, check, theirs, DROPOUT_OPTIMIZERS if trains else ()
+        runtime,
+        runtime_run.model,
+        check,
+        {**theirs, **unfused},
+        DROPOUT_OPTIMIZERS if trains else (),
     )
     findings = search.findings(blame)
     optimized = {n: difference(v, search.reference.get(n)) for n, v in search.optimized.items()}
@@ -179,7 +179,7 @@ def _end_to_end(
         OutputComparison(name, apart.get(name), optimized.get(name), check.noise.measured(name))
         for name in job.revision.graph.output_names
     ]
-    return findings, outputs, check.notes(optimized)
+    return findings, outputs, [*search.notes, *check.notes(optimized)]
 
 
 def _notes(rows: Iterable[NodeComparison], fits: bool) -> list[str]:

@@ -10,13 +10,16 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from onnx_inspect.analysis.compare.node_run import NodeRun
 from onnx_inspect.analysis.compare.node_verdict import NodeVerdict, judge_node
-from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy
+from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy, accumulated
 from onnx_inspect.analysis.compare.report import NodeComparison
 from onnx_inspect.analysis.compare.runtime_run import RuntimeRun
 from onnx_inspect.findings import Finding
 from onnx_inspect.numerics.policy import precision_of
+from onnx_inspect.ops.traits import CONVOLUTIONS, SUMMING
 from onnx_inspect.progress import tick
 from onnx_inspect.run.control import find_control
 from onnx_inspect.run.job import Job
@@ -24,7 +27,7 @@ from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.numpy_state import computing
 from onnx_inspect.run.tape import Cell, Frame, FrameKey, Step
 from onnx_inspect.tensors.difference import difference
-from onnx_inspect.tensors.values import DType, Value, Values
+from onnx_inspect.tensors.values import FLOAT32, DType, Value, Values
 
 
 class Lockstep:
@@ -43,6 +46,7 @@ class Lockstep:
         self.rows: dict[int, NodeComparison] = {}
         # By node id, the types that the node and its bodies compute in.
         self.precisions: defaultdict[int, set[DType]] = defaultdict(set)
+        self.summed = 0.0  # The share of its scale that rounding can add up to in the longest sum.
 
     @computing()
     def run(self, values: Values | None) -> None:
@@ -63,7 +67,11 @@ class Lockstep:
                 self._close(step.frame)
             if machine.frame.opened_by is step:
                 self._open(machine.frame)
-            elif step.scope in self._theirs and any(step.node.outputs):
+            elif (
+                step.scope in self._theirs
+                and any(step.node.outputs)
+                and self._runtime_run.shows(step.node)
+            ):
                 self._settle(step, twin)
         self._own_run.finish("Comparing")
 
@@ -71,6 +79,11 @@ class Lockstep:
     def our_outputs(self) -> Values:
         """Of our own run, which took over onnxruntime's random draws."""
         return self._own_run.read_all(self._job.revision.graph.output_names)
+
+    @property
+    def their_outputs(self) -> Values:
+        """As onnxruntime's nodes gave them, one after another."""
+        return self._forced_run.read_all(self._job.revision.graph.output_names)
 
     def is_chance(self, finding: Finding) -> bool:
         """Whether a NaN of our own run is born only of rounding that onnxruntime does otherwise.
@@ -131,12 +144,15 @@ class Lockstep:
         ]
         ours = {name: self._forced_run.store.read(cell) for name, cell in named}
         values = self._theirs[step.scope]
-        values = self._runtime_run.of_node(run) or {} if values is None else values
+        # Beside a string or a sequence, onnxruntime hands over no type that NumPy lacks.
+        if values is None or not ours.keys() <= values.keys():
+            values = self._runtime_run.of_node(run) or values or {}
         theirs = {name: values[name] for name in ours if name in values}
         if (precision := precision_of(list(ours.values()))) is not None:
             callers = (frame.caller.node for frame in step.scope.stack() if frame.caller)
             for each in (node, *callers):
                 self.precisions[each.id].add(precision)
+            self._note_sum(run, next(iter(ours.values())), precision)
         is_random = step.is_random or (step.is_return and step.frame.caller in self._drawing)
         if step.engine != "override":
             verdict = self._verdict(step, run, ours, theirs, is_random)
@@ -146,6 +162,12 @@ class Lockstep:
         _adopt(self._forced_run, step, theirs)
         if is_random and twin:
             _adopt(self._own_run, twin, theirs)
+
+    def _note_sum(self, run: NodeRun, result: Value, dtype: DType) -> None:
+        if run.node.op in SUMMING | CONVOLUTIONS and isinstance(result, np.ndarray):
+            # The CPU adds narrow types up in float32.
+            dtype = FLOAT32 if dtype.itemsize < 4 and self._policies.provider == "cpu" else dtype
+            self.summed = max(self.summed, accumulated(run.node.op, run.inputs, result, dtype))
 
     def _verdict(
         self, step: Step, run: NodeRun, ours: Values, theirs: Values, is_random: bool

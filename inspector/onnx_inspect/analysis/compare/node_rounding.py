@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from onnx_inspect.analysis.compare.body_rounding import is_tipped_in_body
 from onnx_inspect.analysis.compare.node_run import NodeRun
 from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy, accumulated
 from onnx_inspect.model.build import make_node
@@ -18,6 +19,7 @@ from onnx_inspect.numerics.policy import (
     precision_of,
 )
 from onnx_inspect.ops.traits import ATTENTION, DECIDING, QUANTIZING, RECURRENT, RESIZING, saturates
+from onnx_inspect.runtime.precision import KNOWN, shown_type
 from onnx_inspect.tensors.difference import difference, gaps
 from onnx_inspect.tensors.values import FLOAT32, DType, Tensor, Value, Values, limits_of
 
@@ -41,6 +43,8 @@ def excuse(
 ) -> str | None:
     """Why the two sides may differ as they do in the output `name`, if they may."""
     node, a, b = run.node, ours[name], theirs[name]
+    if is_tipped_in_body(run, name, a, b, _policy(run, policies, precision_of([a]))):
+        return "rounding inside its body moves the result that far"
     if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray) or a.dtype == object:
         return None
     if (a.shape, a.dtype) != (b.shape, b.dtype):
@@ -61,6 +65,9 @@ def excuse(
             return "one side masks with -inf, the other with the lowest float"
     if policies.tolerance.is_given:
         return None
+    narrow = None if policies.provider in KNOWN else shown_type(a, b)
+    if narrow and not judge(a, b, _policy(run, policies, narrow), noise(_NUDGE_ULPS)).differs:
+        return f"its result shows that the provider computed it in {narrow.name}"
     summed = accumulated(node.op, run.inputs, a, dtype)
     # A long sum rounds as if its terms were further off, which a division by a variance magnifies.
     ulps = max(_NUDGE_ULPS, min(summed, _LARGEST_NUDGE) / epsilon(dtype))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -35,7 +35,10 @@ class Reads:
         feed, weights = {}, []
         for name in dict.fromkeys(names):
             home = frame.home(name)
-            if home and name in home.bindings:
+            source = home.graph.producers.get(name) if home else None
+            if source and source.constant:  # As an input, it would hide the sizes that it states.
+                weights.append(replace(source.constant, name=name))
+            elif home and name in home.bindings:
                 feed[name] = machine.store.read(home.bindings[name])
             elif home and name in home.graph.weights:
                 weights.append(home.graph.weights[name])
@@ -79,14 +82,18 @@ class NodeRun:
         kernel = built_in_kernel(node.domain, node.op, self.frame.opsets.get(node.domain, 1))
         return bool(kernel and kernel.moves)
 
-    def again(self, changed: Mapping[str, Value], node: Node | None = None) -> dict[str, Value]:
-        """The outputs with some values, or the node, changed. Empty if it then fails."""
+    def alone(self, changed: Mapping[str, Value], node: Node | None = None) -> Job:
+        """A job of only this node, with some values, or the node, changed."""
         job, feed = self.machine.job, self.values | dict(changed)
         part = runnable_part(
             empty_model(self.frame.opsets, job.revision), [node or self.node], typed(feed)
         )
+        return Job(part, feed, job.options)
+
+    def again(self, changed: Mapping[str, Value], node: Node | None = None) -> dict[str, Value]:
+        """The outputs of that job. Empty if it fails."""
         with suppress(InspectError):
-            return execute(Job(part, feed, job.options))
+            return execute(self.alone(changed, node))
         return {}
 
     def in_float64(self) -> dict[str, Value]:

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from onnx_inspect.analysis.compare.boundaries import tipped_outputs
+from onnx_inspect.analysis.compare.boundaries import pin_boundaries
+from onnx_inspect.analysis.compare.fusions import fusion_finding
 from onnx_inspect.analysis.compare.messages import runtime_finding
 from onnx_inspect.analysis.compare.output_verdict import OutputCheck
 from onnx_inspect.findings import Finding
 from onnx_inspect.runtime.client import OPTIMIZED, UNOPTIMIZED, ModelFailure, Runtime
+from onnx_inspect.runtime.providers import CPU
 from onnx_inspect.runtime.staging import Staged
 from onnx_inspect.tensors.values import Values
 from onnx_inspect.text import listed
@@ -35,6 +37,8 @@ _CLEAN_UPS = (
 DROPOUT_OPTIMIZERS = ("EliminateDropout", "BiasDropoutFusion")
 # onnxruntime means to multiply quantized weights in int8, unless this option asks for float32.
 _ACCURACY = "session.qdq_matmulnbits_accuracy_level"
+# It also means to quantize the float weights of a node that stands between quantizers.
+_WEIGHT_QUANTIZER = "WeightBiasQuantization"
 
 
 @dataclass
@@ -45,33 +49,70 @@ class OptimizerSearch:
     reference: Values  # The outputs without optimizations.
     spared: Collection[str]  # Off in every run.
     optimized: Values = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    _feed: Values = field(init=False)
+    _latest: Values = field(default_factory=dict)  # The outputs of the latest trial.
+
+    def __post_init__(self) -> None:
+        self._feed = self.check.job.inputs
 
     def findings(self, blame: bool) -> list[Finding]:
-        if not self._symptom(OPTIMIZED, ()):
+        symptom = self._symptom(OPTIMIZED, ())
+        self.optimized = self._latest
+        if not symptom:
             return []
         # The reference came from a run that exposed every value, which also stops buffer reuse.
         try:
-            plain = self.runtime.run(self.model, self.check.job.inputs).values
+            plain = self.runtime.run(self.model, self._feed).values
         except ModelFailure as failure:
             return [runtime_finding(failure, failure.node)]
         found = []
         if changed := self.check.changed(plain, self.reference):
-            message = (
-                f"onnxruntime's '{changed[0]}' changes when the model's inner values are made "
-                f"outputs, or from run to run: {changed[1]}"
-            )
-            found.append(Finding("runtime", message, advice="check the declared shapes"))
+            found.append(self._changed_by_watching(changed[0], str(changed[1])))
         self.reference = plain
-        if self.optimized:
-            self.check.tipped = tipped_outputs(
-                self.runtime, self.check, self.optimized, self.spared
-            )
+        if self.optimized and self.check.changed(self.optimized, plain):
+            self._pin_boundaries()
         if symptom := self._symptom(OPTIMIZED, ()):
             found.append(
-                self._traded_for_speed(symptom)
+                self._quantized_weights(symptom)
+                or self._traded_for_speed(symptom)
                 or (self._blame(symptom) if blame else Finding("optimizer", symptom))
             )
         return found
+
+    def _changed_by_watching(self, output: str, change: str) -> Finding:
+        if self.runtime.provider != CPU:
+            return fusion_finding(self.runtime, self.check, self.reference, output, change)
+        message = (
+            f"onnxruntime's '{output}' changes when the model's inner values are made "
+            f"outputs, or from run to run: {change}"
+        )
+        return Finding("runtime", message, advice="check the declared shapes")
+
+    def _pin_boundaries(self) -> None:
+        job, pinned = pin_boundaries(self.runtime, self.check, self.optimized, self.spared)
+        if pinned:
+            self.model, self._feed = self.runtime.stage(job.revision), job.inputs
+            self.notes.append(
+                "Optimizing moves a value across a rounding boundary at "
+                f"{listed((node.label for node in pinned), 3)}, so the rest was checked with the "
+                "unoptimized result there."
+            )
+
+    def _quantized_weights(self, symptom: str) -> Finding | None:
+        if not self._latest or "QuantizeLinear" not in self.check.ops:
+            return None
+        is_close = self.check.is_quantized_copy(self._latest, self.reference)
+        if not is_close or self._symptom(OPTIMIZED, [_WEIGHT_QUANTIZER]):
+            return None
+        return Finding(
+            "optimizer",
+            symptom,
+            "warning",
+            optimizers=(_WEIGHT_QUANTIZER,),
+            explanation="by design, it quantizes the float weights and biases between quantizers",
+            advice=f"to keep them, pass disabled_optimizers={[_WEIGHT_QUANTIZER]} to the session",
+        )
 
     def _traded_for_speed(self, symptom: str) -> Finding | None:
         may_apply = self.optimized and "DequantizeLinear" in self.check.ops
@@ -93,14 +134,12 @@ class OptimizerSearch:
         is_default = level == OPTIMIZED and not disabled and not config
         task = "Running onnxruntime optimized" if is_default else "Searching the optimizers"
         off = {*disabled, *self.spared}
+        self._latest = {}
         try:
-            result = self.runtime.run(
-                self.model, self.check.job.inputs, level, off, config=config, task=task
-            )
+            result = self.runtime.run(self.model, self._feed, level, off, config=config, task=task)
         except ModelFailure as failure:
             return f"with optimizations on, {failure}"
-        if is_default:
-            self.optimized = result.values
+        self._latest = result.values
         if changed := self.check.changed(result.values, self.reference):
             return f"onnxruntime's optimizations change '{changed[0]}': {changed[1]}"
         return None

@@ -8,11 +8,10 @@ import numpy as np
 
 from onnx_inspect.analysis.compare.node_rounding import is_rare_step
 from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy
-from onnx_inspect.model.graph import Node
 from onnx_inspect.model.scope import Scope
 from onnx_inspect.numerics.judge import Agreement, Noise, judge
-from onnx_inspect.numerics.policy import Policy, epsilon, precision_of
-from onnx_inspect.ops.traits import QUANTIZING
+from onnx_inspect.numerics.policy import LOWER_PRECISION, Policy, epsilon, precision_of
+from onnx_inspect.ops.traits import ARRANGING, QUANTIZING
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.noise import NoiseRuns
 from onnx_inspect.tensors.difference import Difference, difference, gaps
@@ -23,6 +22,7 @@ from onnx_inspect.text import listed
 _QUANTIZED_ULPS = 32
 # A change of this share of the scale is worth a note, even where noise explains it.
 _NOTABLE = 0.05
+_KEEP_STEPS = ARRANGING - {"Concat"} | {"Relu"}
 
 
 @dataclass
@@ -34,8 +34,7 @@ class OutputCheck:
     ops: set[str]
     # NumPy against onnxruntime, where every node only rounds: one more sample of the noise.
     seen: Mapping[str, Difference]
-    # Outputs that follow from a value on a boundary, with the node at which it lies.
-    tipped: Mapping[str, Node] = field(default_factory=dict)
+    summed: float = 0.0  # What rounding can add up to in the longest sum.
     _excused: dict[str, Difference] = field(default_factory=dict)
 
     @cached_property
@@ -47,7 +46,7 @@ class OutputCheck:
     def changed(self, values: Values, reference: Values) -> tuple[str, Agreement] | None:
         """The first output that differs by more than rounding explains."""
         for name in self.job.revision.graph.output_names:
-            if name not in values or name not in reference or name in self.tipped:
+            if name not in values or name not in reference:
                 continue
             old, new = reference[name], values[name]
             if self._is_rare_step(name, old, new):
@@ -64,15 +63,19 @@ class OutputCheck:
         """Whether two runs agree in a value, as a whole, so well that no noise is needed."""
         return not judge(a, b, replace(self._policy(name, a), scale="tensor")).differs
 
+    def is_quantized_copy(self, values: Values, reference: Values) -> bool:
+        """Whether the outputs are as close as quantizing leaves them, with a step of their own."""
+        for name in values.keys() & reference.keys():
+            policy = replace(
+                LOWER_PRECISION["integers"], absolute=self._quantization_step(name) or 0
+            )
+            if judge(reference[name], values[name], policy).differs:
+                return False
+        return not self.policies.tolerance.is_given
+
     def notes(self, changes: Mapping[str, Difference]) -> list[str]:
         """What went unchecked, given how far optimizing changed each output."""
         notes = []
-        if self.tipped:
-            notes.append(
-                "Optimizing moves a value across a rounding boundary at "
-                f"{listed({node.label: None for node in self.tipped.values()}, 3)}, so it was not "
-                f"checked in {listed(self.tipped, 3)}."
-            )
         if loud := [
             name
             for name, found in changes.items()
@@ -80,13 +83,13 @@ class OutputCheck:
         ]:
             notes.append(
                 f"Optimizing changes {listed(loud, 3)} by over {_NOTABLE:.0%}, but rounding alone "
-                "does that too, so a fault of that size would go unseen."
+                "does that too."
             )
         return notes
 
     def _policy(self, name: str, value: Value) -> Policy:
         dtype = self._coarsest.get(name) or precision_of([value])
-        return self.policies.for_optimizers(self.ops, dtype)
+        return self.policies.for_optimizers(self.ops, dtype, self.summed)
 
     def _noise_of(self, name: str) -> Noise:
         def floors() -> Iterator[Difference]:
@@ -116,7 +119,10 @@ class OutputCheck:
 
     def _quantization_step(self, name: str) -> float | None:
         graph = self.job.revision.graph
-        if not (node := graph.producers.get(name)):
+        node = graph.producers.get(name)
+        while node and node.op in _KEEP_STEPS:
+            node = graph.producers.get(node.inputs[0])
+        if not node:
             return None
         if node.op == "DequantizeLinear" and (
             scale := Scope.of(self.job.revision).constant(node.inputs[1])

@@ -9,11 +9,12 @@ import numpy as np
 
 from onnx_inspect.numerics.policy import NODE, OPTIMIZERS, Policy, Tolerance, epsilon
 from onnx_inspect.ops import traits
+from onnx_inspect.runtime.precision import Narrowing
 from onnx_inspect.tensors.values import FLOAT16, FLOAT32, DType, Tensor, Value, limits_of
 
-_FULL_PRECISION = {"cpu", "xnnpack", "dnnl", "webgpu", "cuda"}
 _SATURATING_ULPS = 8
 _MOST_ACCUMULATED = 0.03
+_MOST_REORDERED = 4  # Times the plain share.
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class ProviderPolicy:
     tolerance: Tolerance
     provider: str = "cpu"
     tf32: bool = True
+    narrowing: Narrowing | None = None
 
     @property
     def note(self) -> str | None:
@@ -30,13 +32,19 @@ class ProviderPolicy:
         if self.tolerance.is_given:
             rtol, atol = self.tolerance.rtol or 0, self.tolerance.atol or 0
             return f"Tolerance: {atol:g} plus {rtol:g} of each tensor's scale."
+        if narrowing := self.narrowing:
+            what = "float32 products" if narrowing.only_products else "float32"
+            return (
+                f"{self.provider} computes {what} as coarsely as {narrowing.dtype.name}, as "
+                f"{narrowing.evidence}, which is allowed for."
+            )
         if self.provider == "cuda" and self.tf32:
             return (
                 "CUDA multiplies float32 matrices in TF32, so they may differ as float16 does; "
                 "--provider-option use_tf32=0 turns that off."
             )
-        if self.provider not in _FULL_PRECISION:
-            return f"{self.provider} may compute float32 in float16 or TF32, which is allowed for."
+        if self.provider == "tensorrt" and self.tf32:
+            return "TensorRT multiplies float32 matrices in TF32, which is allowed for."
         if self.provider == "webgpu":
             return "Allowed for on WebGPU: float16 sums, and trigonometry as coarse as float16."
         return None
@@ -54,9 +62,11 @@ class ProviderPolicy:
             policy = replace(policy, scale="own size")  # Each element is copied or rounded once.
         return self.tolerance.instead_of(policy)
 
-    def for_optimizers(self, ops: Set[str], dtype: DType | None) -> Policy:
+    def for_optimizers(self, ops: Set[str], dtype: DType | None, summed: float = 0.0) -> Policy:
+        """`summed` is for the longest sum, which an optimizer may add up in another order."""
         saturates = bool(ops & traits.SATURATING)
         policy = self._for_operators(OPTIMIZERS, ops, dtype or FLOAT32, saturates)
+        policy = policy.plus(min(summed, _MOST_REORDERED * policy.share(policy.dtype or FLOAT32)))
         return self.tolerance.instead_of(policy)
 
     def _for_operators(
@@ -68,18 +78,17 @@ class ProviderPolicy:
             # The CPU computes narrow types in float32, and a GPU as they are.
             own = epsilon(dtype) if self.provider != "cpu" else 0.0
             absolute = max(absolute, own, _SATURATING_ULPS * min(epsilon(dtype), epsilon(FLOAT32)))
-        is_narrowed = dtype == FLOAT32 and self._narrows(ops)
-        return replace(policy, absolute=absolute, dtype=FLOAT16 if is_narrowed else dtype)
+        computed = self._float32_as(ops) if dtype == FLOAT32 else dtype
+        return replace(policy, absolute=absolute, dtype=computed)
 
-    def _narrows(self, ops: Set[str]) -> bool:
-        """Whether the provider may compute one of these as coarsely as in float16."""
-        match self.provider:
-            case "cuda":
-                return self.tf32 and bool(ops & traits.PRODUCTS)
-            case "webgpu":
-                return bool(ops & traits.TRIGONOMETRIC)
-            case _:
-                return self.provider not in _FULL_PRECISION
+    def _float32_as(self, ops: Set[str]) -> DType:
+        """The coarsest type in which the provider may compute one of these."""
+        has_products = bool(ops & traits.PRODUCTS)
+        if self.narrowing and (has_products or not self.narrowing.only_products):
+            return self.narrowing.dtype
+        if self.provider in ("cuda", "tensorrt") and self.tf32 and has_products:
+            return FLOAT16
+        return FLOAT16 if self.provider == "webgpu" and ops & traits.TRIGONOMETRIC else FLOAT32
 
 
 def accumulated(op: str, inputs: Sequence[Value], result: Tensor, dtype: DType) -> float:

@@ -1,21 +1,24 @@
 """onnxruntime's side of a comparison: its value for each node, and where it fails."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from onnx import TypeProto
 
 from onnx_inspect.analysis.compare.messages import runtime_finding
 from onnx_inspect.analysis.compare.node_run import NodeRun, Reads
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.build import make_node
-from onnx_inspect.model.cut import empty_model, runnable_part, typed
+from onnx_inspect.model.cut import common_type, empty_model, runnable_part, typed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Frame
 from onnx_inspect.runtime.client import OPTIMIZED, ModelFailure, Runtime, RuntimeResult
+from onnx_inspect.runtime.providers import CPU
 from onnx_inspect.runtime.staging import Staged
 from onnx_inspect.tensors.values import Values
 
@@ -30,9 +33,13 @@ class RuntimeRun:
         self._job, self._runtime = job, runtime
         self.result = RuntimeResult({})  # Of the whole model, unoptimized.
         self.failure: ModelFailure | None = None  # Of the same.
+        self.placed_in_parts: dict[int, str] = {}  # Each node's provider, when it was cut out.
         self._located: dict[tuple[str, str], Finding] = {}
         self._failed: set[int] = set()  # Nodes, and those around them.
-        self._staged: dict[Hashable, Staged | None] = {}
+        self._staged: dict[Hashable, Staged | ModelFailure] = {}
+        self._types: dict[
+            Hashable, dict[str, TypeProto]
+        ] = {}  # That fit all runs of a part so far.
 
     @cached_property
     def model(self) -> Staged:
@@ -41,14 +48,35 @@ class RuntimeRun:
 
     @property
     def findings(self) -> list[Finding]:
-        if not self.failure:
+        """A node is at fault only if its failure alone is that of the whole model."""
+        if not (failure := self.failure):
             return []
-        return list(self._located.values()) or [runtime_finding(self.failure, self.failure.node)]
+        found = [self._weighed(finding, failure) for finding in self._located.values()]
+        if not any(finding.is_fault for finding in found):
+            found.insert(0, runtime_finding(failure, failure.node))
+        return found
+
+    def _weighed(self, finding: Finding, whole: ModelFailure) -> Finding:
+        # The CPU takes each node by itself. Other providers may need the nodes around it.
+        is_same = finding.op == whole.node.op if whole.node else finding.code == whole.how
+        if is_same or self._runtime.provider == CPU:
+            return finding
+        message = f"cut out of the model, which fails for another reason, {finding.message}"
+        return replace(finding, severity="warning", message=message, advice=None)
+
+    def shows(self, node: Node) -> bool:
+        """No provider runs a Constant, and some refuse one that is made an output."""
+        return self._runtime.provider == CPU or not node.constant
+
+    def _shown(self, nodes: Iterable[Node]) -> list[str]:
+        names = (name for node in nodes if self.shows(node) for name in node.outputs if name)
+        return list(dict.fromkeys(names))
 
     def start(self, expose: bool) -> Values | None:
         """Run the whole model. Returns every value of its main graph, where that can be had."""
         runtime, job = self._runtime, self._job
-        for revision in [job.revision.exposing(job.revision.graph.producers)] * expose + [None]:
+        exposed = job.revision.exposing(self._shown(job.revision.graph.nodes))
+        for revision in [exposed] * expose + [None]:
             model = runtime.stage(revision) if revision else self.model
             try:
                 self.result, self.failure = runtime.run(model, job.inputs, profile=True), None
@@ -77,10 +105,12 @@ class RuntimeRun:
         """Every value of one execution of a subgraph or a function."""
         graph = frame.graph
         # A crash or a hang would only repeat itself here.
-        if graph.nodes and not (self.failure and self.failure.how in ("dies", "hangs")):
+        if self._shown(graph.nodes) and not (
+            self.failure and self.failure.how in ("dies", "hangs")
+        ):
             reads = Reads.of(machine, frame, graph.consumers)
             with suppress(ModelFailure):
-                return self._run(graph, graph.order, frame, reads)
+                return self._run(graph, graph.order, frame, reads, self.placed_in_parts)
         return None
 
     def of_node(self, run: NodeRun) -> Values | None:
@@ -90,7 +120,7 @@ class RuntimeRun:
         if node.id in self._failed or is_fatal or not any(node.outputs):
             return None
         try:
-            return self._run(node, [node], frame, run.reads)
+            return self._run(node, [node], frame, run.reads, self.placed_in_parts)
         except ModelFailure as failure:
             self._failed.update([node.id, *(f.caller.node.id for f in frame.stack() if f.caller)])
             # The node at fault can be in a body that this run never entered.
@@ -103,7 +133,7 @@ class RuntimeRun:
         """A node's outputs on widened inputs. Empty where onnxruntime has no such kernel."""
         reads = Reads(run.widened, ())
         with suppress(ModelFailure):
-            return self._run(run.node, [run.node], run.frame, reads) or {}
+            return self._run(run.node, [run.node], run.frame, reads, {})
         return {}
 
     def runs_optimized(self) -> bool:
@@ -115,28 +145,52 @@ class RuntimeRun:
         return False
 
     def _run(
-        self, part: Hashable, nodes: Sequence[Node], frame: Frame, reads: Reads
-    ) -> Values | None:
+        self,
+        part: Hashable,
+        nodes: Sequence[Node],
+        frame: Frame,
+        reads: Reads,
+        placed: dict[int, str],
+    ) -> Values:
+        """Adds to `placed` where each node ran."""
         declared = {
             info.name: info
             for outer in reversed(list(frame.scopes()))
             for info in outer.graph.inputs
         }
-        repeats = any(each.iteration is not None for each in frame.stack())
-        types = typed(reads.feed, declared, exact=not repeats)
+        exact, earlier = typed(reads.feed, declared), self._types.get(part, {})
+        common = {name: common_type(kind, earlier.get(name)) for name, kind in exact.items()}
+        self._types[part] = common
+        result = None
+        if common != exact:
+            with suppress(ModelFailure):  # Some operators need to know their sizes.
+                result = self._run_as(common, part, nodes, frame, reads)
+        result = result or self._run_as(exact, part, nodes, frame, reads)
+        placed.update({i: name for i, name in result.placed.items() if placed.get(i) != CPU})
+        # Views would keep the whole answer in memory for as long as any one value is held.
+        return {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in result.values.items()}
+
+    def _run_as(
+        self,
+        types: dict[str, TypeProto],
+        part: Hashable,
+        nodes: Sequence[Node],
+        frame: Frame,
+        reads: Reads,
+    ) -> RuntimeResult:
         key = (part, *((name, kind.SerializeToString()) for name, kind in types.items()))
-        if key not in self._staged:
+        if is_new := key not in self._staged:
             within = empty_model(frame.opsets, self._job.revision)
-            revision = runnable_part(within, nodes, types, reads.weights)
+            revision = runnable_part(within, nodes, types, reads.weights, self._shown(nodes))
             self._staged[key] = self._runtime.stage(revision)
-        if not (model := self._staged[key]):
-            return None
+        if isinstance(model := self._staged[key], ModelFailure):
+            raise model
+        feed = {name: reads.feed[name] for name in types}
+        profile = is_new and self._runtime.provider != CPU
+        keep = not profile and any(each.iteration is not None for each in frame.stack())
         try:
-            feed = {name: reads.feed[name] for name in types}
-            values = self._runtime.run(model, feed, keep=repeats, task="Comparing").values
+            return self._runtime.run(model, feed, profile=profile, keep=keep, task="Comparing")
         except ModelFailure as failure:
             if failure.how == "refuses":
-                self._staged[key] = None
+                self._staged[key] = failure
             raise
-        # Views would keep the whole answer in memory for as long as any one value is held.
-        return {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in values.items()}
