@@ -183,18 +183,25 @@ _OPERANDS = {
     **dict.fromkeys(
         ops("QLinearConv QLinearMatMul"), "data scale zero weight scale zero scale zero bias"
     ),
-    **dict.fromkeys(ops("Split TopK Trilu Upsample"), "data bound"),
+    **dict.fromkeys(ops("Split SplitToSequence TopK Trilu Upsample"), "data bound"),
+    **dict.fromkeys(ops("AffineGrid CenterCropPad OneHot"), "data bound"),
+    **dict.fromkeys(ops("BlackmanWindow HammingWindow HannWindow"), "bound"),
     "BatchNormalization": "data weight bias bias variance",
     "BlockLSTM": "lengths data state state weight weight weight weight bias",
     "CastLike": "data other",
     "Compress": "data condition",
+    "Col2Im": "data bound bound",
     "ConstantOfShape": "shape",
     "ConvInteger": "data weight zero zero",
     "DeformConv": "data weight other bias other",
+    "DFT": "data bound axes",
     "EmbedLayerNormalization": "indices indices weight weight weight weight bias other indices",
     "GatherBlockQuantized": "data indices scale zero",
+    "GroupedMatMul": "data weight indices bias",
     "If": "condition",
     "Loop": "condition condition",
+    "MaxUnpool": "data data bound",
+    "MelWeightMatrix": "bound bound",
     "Pad": "data bound data axes",
     "Range": "bound end bound",
     "Resize": "data bound bound shape",
@@ -203,6 +210,7 @@ _OPERANDS = {
     "RotaryEmbedding": "data weight weight indices",
     "SequenceAt": "data other",
     "Slice": "data bound end axes bound",
+    "STFT": "data bound data bound",
     "Where": "condition",
 }
 _ROLES = {op: cast(list[Role], roles.split()) for op, roles in _OPERANDS.items()}
@@ -229,8 +237,19 @@ INDEXED_TABLES: Mapping[Slot, tuple[int, int]] = {
     ("EmbedLayerNormalization", 0): (2, 0),
     ("EmbedLayerNormalization", 1): (4, 0),
     ("EmbedLayerNormalization", 8): (3, 0),
+    ("GroupedMatMul", 2): (1, 0),
     ("RotaryEmbedding", 3): (1, 0),
 }
+# Settings that are one number, and not a list.
+SCALAR_SETTINGS = frozenset(
+    {
+        *(("Range", slot) for slot in range(3)),
+        *((op, 0) for op in ops("BlackmanWindow HammingWindow HannWindow MelWeightMatrix")),
+        *((op, 1) for op in ops("DFT MelWeightMatrix OneHot STFT Trilu")),
+        ("DFT", 2),
+        ("STFT", 3),
+    }
+)
 # Operands at which a zero gives an infinity.
 DIVISORS = frozenset({("Div", 1), ("Log", 0), ("Reciprocal", 0)})
 # Operands that are safe from 0 to 1, and not at every number.
@@ -246,5 +265,8 @@ SAFE_VALUES: Mapping[Slot, float] = {
     **dict.fromkeys([("SequenceAt", 1), ("Clip", 1), ("Dropout", 1), ("Dropout", 2)], 0),
     **dict.fromkeys([("Resize", 2), ("Upsample", 1), ("Clip", 2)], 1),
     **dict.fromkeys([("Acosh", 0), ("OneHot", 1)], 2),
+    **dict.fromkeys([("TensorScatter", 2), ("MelWeightMatrix", 3)], 0),
+    ("MelWeightMatrix", 2): 16_000,
+    ("MelWeightMatrix", 4): 4_000,
     ("NonMaxSuppression", 3): 0.5,
 }

@@ -5,17 +5,19 @@ from typing import Literal
 
 from onnx_inspect.shapes.size import Size
 
-# What fixes a size: the weight of a layer, or a stored table with a row for each position.
-Fixer = Literal["weight", "table"]
+# What fixes a size: the weight of a layer, a stored table with a row for each position, a stored
+# statistic that is subtracted or divides, a vector that is added or multiplies, or a Squeeze.
+Fixer = Literal["weight", "table", "statistic", "vector", "squeeze"]
 
 
 @dataclass(frozen=True)
 class Equal:
-    """With `fixed_by`, the second size is that of a stored tensor."""
+    """With `fixed_by`, the model fixes the second size, through the operand named `source`."""
 
     first: Size
     second: Size
     fixed_by: Fixer | None = None
+    source: str = ""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,14 @@ class Batch:
     size: Size
 
 
-Constraint = Equal | AtLeast | Batch
+@dataclass(frozen=True)
+class Time:
+    """The operator steps along this size."""
+
+    size: Size
+
+
+Constraint = Equal | AtLeast | Batch | Time
 
 
 def is_broken(constraint: Constraint) -> bool:

@@ -38,6 +38,7 @@ class LikelyShapes:
     ) -> None:
         self.facts: dict[Graph, Mapping[str, Facts]] = {}
         self.constraints: list[Constraint] = []
+        self.failures = 0  # Of nodes that cannot execute.
         self._revision, self._budget, self._fallback = revision, budget, fallback or {}
         self._keeps_formulas = keeps_formulas
         self._calling: set[Graph] = set()
@@ -78,6 +79,7 @@ class LikelyShapes:
                 outputs = self._enter(x, known, opsets)
             else:
                 outputs = infer_node(x)
+                self.failures += outputs is None
         return outputs or [_UNKNOWN] * len(node.outputs)
 
     def _call(self, x: Operands, opsets: Mapping[str, int]) -> list[Facts]:

@@ -29,6 +29,8 @@ def infer_node(x: Operands) -> list[Facts] | None:
     if not x.likely and (node.domain or not schema):
         return [Facts()] * len(node.outputs)
     if (outputs := infer_with_onnx(x, schema) if schema else _without_schema(x)) is None:
+        with suppress(*_BROKEN):
+            _apply_rule(x, [])  # Its needs tell why.
         return None
     if node.op == "Cast" and outputs:  # Its type is known even where that of its input is not.
         outputs[0] = replace(outputs[0], dtype=DTYPES.get(x.attribute("to", 0)))

@@ -93,8 +93,13 @@ class Operands:
     def fits(self, size: Size, slot: int, wanted: Size, fixer: Fixer = "weight") -> None:
         """Require a size to be what the operand in `slot` wants."""
         if size != wanted:
-            is_fixed = self.inputs[slot].is_weight
-            self.constraints.append(Equal(size, wanted, fixer if is_fixed else None))
+            fixed_by = fixer if self.inputs[slot].is_weight else None
+            self.constraints.append(Equal(size, wanted, fixed_by, self.node.inputs[slot]))
+
+    def needs(self, size: Size, wanted: int, fixer: Fixer = "weight") -> None:
+        """Require a size to be what the node itself wants, as for weights in its attributes."""
+        if size != wanted:
+            self.constraints.append(Equal(size, wanted, fixer))
 
     def at_least(self, size: Size, least: Size) -> None:
         self.constraints.append(AtLeast(size, least))

@@ -11,7 +11,6 @@ from onnx_inspect.shapes.size import (
     Size,
     floor,
     floor_divide,
-    maximum,
     quotient,
     symbols_of,
     unknown,
@@ -27,7 +26,7 @@ def reshape(x: Operands) -> Shape | None:
     known = [size for size in sizes if size is not None]
     if source is not None and len(known) == len(sizes):
         if isinstance(surplus := math.prod(source) - math.prod(known), int) and surplus:
-            x.equal(surplus, 0)
+            x.equal(math.prod(known), math.prod(source))
             return None
     elif source is not None and len(known) == len(sizes) - 1:
         axis = sizes.index(None)
@@ -80,6 +79,8 @@ def _remaining_size(x: Operands, source: Shape, known: list[Size], axis: int) ->
 
 @shape_rule("Squeeze")
 def squeeze(x: Operands) -> Shape | None:
+    for axis in x.integers("axes", 1):
+        x.needs(x.shape(0)[axis], 1, "squeeze")
     if x.integers("axes", 1) or not x.has(1):
         raise Unproved
     return None  # To some runtimes an empty list is no axis, and to others it is every axis.
@@ -105,7 +106,8 @@ def pad(x: Operands) -> Shape:
     axes = x.integers("axes", 3, range(len(shape)))
     for axis, before, after in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
         if x.attribute("mode") == "reflect":
-            x.at_least(shape[axis], maximum(before, after) + 1)
+            x.at_least(shape[axis], before + 1)
+            x.at_least(shape[axis], after + 1)
         shape[axis] += before + after
     return tuple(shape)
 

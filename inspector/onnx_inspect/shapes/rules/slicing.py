@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from onnx_inspect.shapes.facts import numbers
 from onnx_inspect.shapes.operands import Operands, Unproved
 from onnx_inspect.shapes.rules import shape_rule
 from onnx_inspect.shapes.size import (
@@ -96,7 +97,16 @@ def split(x: Operands) -> list[Shape]:
         x.assume()
         part = floor_divide(shape[axis] + count - 1, count)
         sizes = [*[part] * (count - 1), shape[axis] - part * (count - 1)]
+    elif numbers((*sizes, shape[axis])):
+        x.equal(sum(sizes), shape[axis])
     return [(*shape[:axis], size, *shape[axis + 1 :]) for size in sizes]
+
+
+@shape_rule("SplitToSequence")
+def split_to_sequence(x: Operands) -> Shape:
+    if x.has(1) and x.shape(1):
+        x.equal(sum(x.integers("split", 1)), x.shape(0)[x.attribute("axis", 0)])
+    raise Unproved
 
 
 @shape_rule("TopK")

@@ -1,5 +1,6 @@
 """Operators that slide a window along the spatial axes, or scale them."""
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -110,3 +111,28 @@ def _scaled(x: Operands, size: Size, scale: float) -> Size:
     if isinstance(size, int) or not x.likely:
         return unknown()
     return floor(size * Fraction(scale).limit_denominator(1024))
+
+
+@shape_rule("AffineGrid")
+def affine_grid(x: Operands) -> Shape:
+    x.assume()
+    (batch, _, *sizes), matrices = x.elements(1), x.shape(0)[0]
+    return x.equal(matrices, batch), *sizes, len(sizes)
+
+
+@shape_rule("Col2Im")
+def columns_to_image(x: Operands) -> Shape:
+    x.assume()
+    (batch, rows, columns), image, block = x.shape(0), x.elements(1), x.elements(2)
+    channels = floor_divide(rows, math.prod(block))
+    x.equal(channels * math.prod(block), rows)
+    x.equal(math.prod(_slid(x, image, block)), columns)
+    return batch, channels, *image
+
+
+@shape_rule("MaxUnpool")
+def unpool(x: Operands) -> Shape:
+    x.assume()
+    if not x.has(2):
+        raise Unproved
+    return x.elements(2)
