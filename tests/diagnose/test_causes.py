@@ -213,7 +213,7 @@ def test_a_size_that_expand_keeps_is_the_datas():
 def test_a_size_that_the_model_fixes_is_no_guess():
     model = stored(parse("g (float[1,3] x) => (y) { y = MatMul(x, w) }"), w=(4, 2))
     assert diagnose(onnx_inspect.open(model)).faults[0].advice is None
-    text = "g (float[3,2] x, int64[1] axes) => (float[3] y) { y = ReduceSum<keepdims=0>(x, axes) }"
+    text = "g (float[3,2] x, int64[1] axes) => (float[4] y) { y = ReduceSum<keepdims=0>(x, axes) }"
     assert "generated 'axes'" in diagnose(onnx_inspect.open(parse(text))).faults[0].advice
 
 

@@ -38,10 +38,43 @@ def opened(inputs, body, **weights):
             {"c": False, "v": (12, 2)},
             (2, 7),
         ),
+        ("float[n,d] x", "y = Sub(x, mean)", {"mean": (12,)}, (2, 12)),
+        ("float[n,c,h,w] x", "y = Div(x, std)", {"std": (1, 3, 1, 1)}, (2, 3, 5, 7)),
+        ("float[n,d] x", "y = Mul(x, scale)", {"scale": np.float32([2, 3, 4])}, (2, 3)),
+        ("float[n,d] x", "y = LayerNormalization(x, g)", {"g": (12,)}, (2, 12)),
+        ("float[d,n] x", "y = MatMul(w, x)", {"w": (2, 12)}, (12, 7)),
+        ("float[n,d] x", 'y = Einsum<equation="...d,ed->...e">(x, w)', {"w": (3, 12)}, (2, 12)),
+        (
+            "float[a,4] x",  # Time comes first.
+            "t = Transpose(x) u = Unsqueeze(t, zero) y = Conv(u, k)",
+            {"zero": [0], "k": (2, 4, 9)},
+            (15, 4),
+        ),
+        (
+            "float[?,1,3] x, int32[?] n, float[1,?,2] h0",
+            "y = GRU<hidden_size=2>(x, w, r, , n, h0)",
+            {"w": (1, 6, 3), "r": (1, 6, 2)},
+            (7, 1, 3),
+        ),
+        (
+            "float[n,1,h,w] x",  # A text recogniser.
+            """a = Conv<strides=[16,1]>(x, k) b = AveragePool<kernel_shape=[3,1], strides=[3,1]>(a)
+               y = Squeeze(b, two)""",
+            {"k": (2, 1, 1, 1), "two": [2]},
+            (2, 1, 48, 7),
+        ),
+        (
+            "float[n,1,h,w] x",  # No square has 10 patches.
+            "a = Conv<strides=[4,4]>(x, k) b = Reshape(a, s) c = Transpose<perm=[0,2,1]>(b)"
+            "y = Add(c, table)",
+            {"k": (3, 1, 4, 4), "s": [0, 3, -1], "table": (1, 10, 3)},
+            (2, 1, 8, 20),
+        ),
     ],
 )
 def test_sizes_fit(inputs, body, weights, shape):
-    _, session = opened(inputs, body, **weights)
+    model, session = opened(inputs, body, **weights)
+    assert run_onnxruntime(model, session.inputs)[0].size
     assert session.inputs["x"].shape == shape
     assert not oi.diagnose(session).faults
 
@@ -50,6 +83,29 @@ def test_positions_behind_a_slice_may_be_frozen():
     body = "a = Slice(x, start, end, axis) y = Add(a, table)"
     _, session = opened("float[n,t,4] x", body, start=[0], end=[512], axis=[1], table=(1, 9, 4))
     assert oi.diagnose(session).faults
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "weights"),
+    [
+        ("float[n,k] x", "y = Mul(x, kept)", {"kept": np.float32([1, 1, 1, 0])}),
+        ("float[n,k] x", "y = Add(x, steps)", {"steps": np.arange(4, dtype=np.float32)}),
+        ("float[n,k] x", "y = Add(x, pos_embed)", {"pos_embed": np.float32([3, 1, 4, 1])}),
+        ("float[n,seq] x", "y = Sub(x, m)", {"m": (4,)}),
+        ("float[n,k,3] x", "y = Add(x, table)", {"table": np.full((4, 3), 0.5, np.float32)}),
+        ("float[n,k] x", "y = Sub(x, m)", {"m": (4, 1)}),
+        ("float[n,k] x", "y = Squeeze(x, zero)", {"zero": [0]}),
+        ("float[n,k] x", "y, z = Split<axis=1>(x, parts)", {"parts": [2, 2]}),
+    ],
+)
+def test_a_size_that_may_be_frozen_is_not_adopted(inputs, body, weights):
+    assert oi.diagnose(opened(inputs, body, **weights)[1]).faults
+
+
+def test_no_advice_to_change_a_size_that_a_weight_fixes():
+    body = "a = MatMul(x, w) y = MatMul(x, v)"
+    (fault,) = oi.diagnose(opened("float[n,d] x", body, w=(12, 2), v=(11, 2))[1]).faults
+    assert fault.advice is None
 
 
 def test_an_odd_scale_asks_for_no_multiple():

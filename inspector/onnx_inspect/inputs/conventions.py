@@ -97,6 +97,11 @@ def words_of(name: str) -> str:
     return " ".join(words).lower()
 
 
+def is_by_position(name: str) -> bool:
+    """Whether a stored tensor's name says that it has an entry for each position."""
+    return bool(re.search(r"masks?\b|\b(pos|pe|position\w*)\b", words_of(name)))
+
+
 def carry_stem(name: str) -> str:
     """The same for `present.0.key` and `past_key_values.0.key`, and for `hn` and `h0`."""
     words = re.sub(r"^([hc])(n| 0)$", r"\1", words_of(name))

@@ -2,9 +2,11 @@
 
 import math
 
-from onnx_inspect.inputs.uses import Use, follow
+from onnx_inspect.inputs.uses import Use, follow, inferred_shape
 from onnx_inspect.model.scope import Scope
 from onnx_inspect.ops.traits import (
+    ARITHMETIC,
+    ARRANGING,
     CONTROL_FLOW,
     CONVERSIONS,
     CONVOLUTIONS,
@@ -15,10 +17,14 @@ from onnx_inspect.ops.traits import (
     NORMALIZATIONS,
     POOLS,
     RECURRENT,
+    SCALAR_SETTINGS,
+    SETTINGS,
+    role_of,
     slot_of,
 )
 
 _KEEP_ELEMENTS = COPYING | EXTREMES | {"Cast", "CastLike", "SequenceAt", "Where"}
+_COMPUTE_SIZES = ARRANGING | ARITHMETIC | {"Cast", "Ceil", "Floor", "Max", "Min", "Neg"}
 _KEEP_RANK = (
     ELEMENTWISE | CONVERSIONS | NORMALIZATIONS | {"Dropout", "DynamicQuantizeLinear", "Pad"}
 )
@@ -57,12 +63,47 @@ def starts_fields(use: Use) -> bool:
     return any(indexed_table(other) for uses in later for other, _ in uses)
 
 
+def settings_from(scope: Scope, name: str) -> list[Use]:
+    """Where the input's elements become a shape, a bound or axes."""
+    return [use for use, _ in follow(scope, name, True, _computes_sizes) if use.role in SETTINGS]
+
+
+def _computes_sizes(use: Use, state: bool) -> bool | None:
+    return state if use.node.op in _COMPUTE_SIZES and use.role == "data" else None
+
+
+def setting_length(scope: Scope, name: str) -> int | None:
+    """How many elements suit the node that takes the input for a shape, bounds or axes."""
+    for use, _ in follow(scope, name, True, _keeps_rank):
+        if use.role not in SETTINGS or not use.node.outputs:
+            continue
+        node, axes = use.node, slot_of(use.node.op, "axes")
+        data = inferred_shape(use.scope, node.inputs[0]) if role_of(node.op, 0) == "data" else None
+        result = use.scope.declared(node.outputs[0]).shape
+        if node.op == "Split":
+            return len(node.outputs)
+        if use.role == "axes" and data is not None and result is not None:
+            return abs(len(data) - len(result)) or 1
+        if node.op == "Slice":
+            stored = (use.stored_shape(slot) for slot in range(1, len(node.inputs)))
+            return next((shape[0] for shape in stored if shape), 1)
+        if use.role == "axes" or node.op in ("SplitToSequence", "TopK"):
+            return 1
+        count = len(use.integers("axes") or result or data or ()) or 2
+        if axes is not None and use.operand(axes):
+            count = math.prod(use.stored_shape(axes))
+        return 2 * count if use.place in (("Pad", 1), ("Resize", 1)) else count
+    return None
+
+
 def likely_rank(scope: Scope, name: str) -> int:
     """For an input that declares none."""
     for use, _ in follow(scope, name, True, _keeps_rank):
         op = use.node.op
-        if (op in CONTROL_FLOW and use.role == "condition") or op == "Range":
+        if op in CONTROL_FLOW and use.role == "condition":
             return 0
+        if use.role in SETTINGS:
+            return 0 if use.place in SCALAR_SETTINGS else 1
         weight = use.stored_shape(slot_of(op, "weight") or 1)
         if use.slot == 0 and op in CONVOLUTIONS and weight:
             return len(weight)

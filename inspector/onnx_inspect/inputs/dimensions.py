@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from onnx_inspect.inputs.conventions import BATCH, LENGTH, NEUTRAL, NUMBERED, Input
-from onnx_inspect.inputs.dataflow import likely_rank
+from onnx_inspect.inputs.dataflow import likely_rank, setting_length
 from onnx_inspect.inputs.requirements import Requirements, requirements_of
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.scope import Scope
@@ -131,7 +131,7 @@ class Dimensions:
     ) -> SizeChoice:
         needs = self._requirements
         sharing = sorted({str(self.axes[input.name][axis]) for input, axis in places})
-        if width := next(filter(None, map(needs.fixed.get, sharing)), None):
+        if width := next(filter(None, map(self.fixed.get, sharing)), None):
             return SizeChoice(width)
         if any(axis == self.batch_axis(input) for input, axis in places):
             return SizeChoice(next(batches), _BATCHES)
@@ -161,14 +161,44 @@ class Dimensions:
         return SizeChoice(default, (size_for(1), default | 1, default + block, default))
 
     @cached_property
+    def fixed(self) -> Mapping[str, int]:
+        """The dimensions that are declared free, and that the model takes at one size only."""
+        sizes = {symbol: self._fixed_size(symbol) for symbol in self._places}
+        return {symbol: size for symbol, size in sizes.items() if size}
+
+    def is_required(self, symbol: str, size: int) -> bool:
+        """Whether the model leaves a dimension no other size than this."""
+        same = [symbol, *terms_of(self.ties.get(symbol, 0))]
+        return any(size in (self.fixed.get(s), self._requirements.exact.get(s)) for s in same)
+
+    def _fixed_size(self, symbol: str) -> int | None:
+        needs, places = self._requirements, self._places[symbol]
+        if size := needs.fixed.get(symbol):
+            return size
+        if BATCH.fullmatch(symbol) and not self.is_unnamed(symbol):
+            return None
+        lists = (input for input, _ in places if len(self.axes[input.name]) == 1)
+        if size := next(filter(None, (setting_length(self.scope, i.name) for i in lists)), None):
+            return size
+        # What another input declares was not frozen by tracing.
+        owners = {input.name for input, _ in places}
+        others = [axes for name, axes in self.axes.items() if name not in owners and len(axes) > 1]
+        is_length = bool(LENGTH.fullmatch(symbol)) and not self.is_unnamed(symbol)
+        if not is_length and any(needs.met.get(symbol) in axes for axes in others):
+            return needs.met[symbol]
+        is_batch = any(axis == self.batch_axis(input) for input, axis in places)
+        return None if is_length or is_batch else needs.features.get(symbol)
+
+    @cached_property
     def _requirements(self) -> Requirements:
         revision = self.scope.revision
         data = [i for i in self.inputs.values() if i.role in ("data", "audio")]
         free = [(i, a) for i in data for a in self.axes[i.name] if isinstance(a, str)]
+        is_open = any(self.is_unnamed(s) or not BATCH.fullmatch(s) for s in self._places)
         # Token ids with one batch and one length need nothing, unless a window slides over them.
         is_plain = len(data) == 1 and len(free) <= 2 and data[0].type.dtype in ("int32", "int64")
         has_windows = any(node.op in CONVOLUTIONS or node.op in POOLS for node in revision.nodes())
-        if not free or (is_plain and not has_windows):
+        if not (free or is_open) or (is_plain and not has_windows):
             return Requirements()
         inputs = tuple((n, replace(i.type, shape=self.axes[n])) for n, i in self.inputs.items())
         return requirements_of(
@@ -183,7 +213,8 @@ class Dimensions:
             if groups.keys() >= set(pair):
                 first, second = groups[pair[0]], groups[pair[1]]
                 owners = [{i.name for s in g for i, _ in self._places[s]} for g in (first, second)]
-                if owners[0].isdisjoint(owners[1]):
+                # Two axes of one input stay apart, but for those of a square mask.
+                if all(self.inputs[name].role == "mask" for name in owners[0] & owners[1]):
                     groups |= dict.fromkeys(first | second, first | second)
         for symbol, group in groups.items():
             leader = min(
@@ -224,7 +255,13 @@ class Dimensions:
         is_stacked = {"state": len(axes) == 3, "cache": len(axes) == 5}.get(input.role, False)
         if is_stacked and isinstance(axes[0], int):
             return 1
-        return None if LENGTH.fullmatch(named.get(0, "")) else 0
+        return None if LENGTH.fullmatch(named.get(0, "")) or self._is_time(axes[0]) else 0
+
+    def _is_time(self, axis: Axis) -> bool:
+        """Whether a recurrent layer steps along it, or a window slides."""
+        needs, symbol = self._requirements, str(axis)
+        is_strided = symbol in needs.least and needs.multiple.get(symbol, 1) > 1
+        return symbol in needs.times or is_strided or needs.least.get(symbol, 1) > min(_BATCHES)
 
     @cached_property
     def sure_batch_axes(self) -> dict[str, int]:
@@ -248,7 +285,7 @@ class Dimensions:
 
     def _group(self, input: Input, axis: int) -> object:
         """Axes without names are taken to be as long as the others of their group."""
-        if self.axes[input.name][axis] in self._requirements.fixed:
+        if self.axes[input.name][axis] in self.fixed:
             return None
         if axis == self.batch_axis(input) or len(self.axes[input.name]) == 1:
             return "batch"

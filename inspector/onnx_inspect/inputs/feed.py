@@ -13,6 +13,7 @@ from onnx_inspect.inputs.generate import SEQUENCE_ITEMS, Generator
 from onnx_inspect.inputs.given import Given, read_given, refusal, unknown_input
 from onnx_inspect.inputs.memory import check_room
 from onnx_inspect.inputs.request import InputRequest
+from onnx_inspect.inputs.settings import fitted_settings
 from onnx_inspect.inputs.sizes import Shape, bind, check_dims, check_sizes, misfit, solve
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.revision import Revision
@@ -81,6 +82,9 @@ def make_feed(revision: Revision, request: InputRequest, earlier: Feed | None = 
     for info in missing:
         given.values[info.name], words = generator.value(info.name, info.type)
         given.notes[info.name] = f"generated: {words}"
+    for name, value in fitted_settings(generator, given.values, [i.name for i in missing]).items():
+        given.values[name] = value
+        given.notes[name] = "generated: values that fit the model's shapes"
     for name in request.carried & given.values.keys():
         given.notes.setdefault(name, "from the run before")
     names = [info.name for info in graph.required_inputs] + list(graph.input_names)

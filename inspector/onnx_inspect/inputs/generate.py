@@ -228,8 +228,23 @@ class _Draw:
                     return np.arange(self.shape[0]), "the first axes"
                 if use.place == ("Reshape", 1):
                     return [1] * (self.shape[0] - 1) + [-1], "a shape that any tensor can take"
+                if sizes := self._sizes_of_data(use):
+                    return sizes, f"sizes that suit {use.node.op}"
         if categories := self._vocabulary(int):
             return self.rng.choice(categories, self.shape), "random categories"
+        return None
+
+    def _sizes_of_data(self, use: Use) -> list[int] | None:
+        """Even parts of the data for a Split, most of it for a Slice, and all for a Resize."""
+        shape, (count,) = self.generator.operand_shape(use, 0), self.shape
+        if use.place in (("Split", 1), ("SplitToSequence", 1)):
+            whole = _at(shape, use.integer("axis", 0)) or 0
+            return [(whole + part) // count for part in range(count)]
+        if use.place == ("Slice", 2):  # Past a stored start, and short of the very end.
+            return [max([2, *filter(None, shape)]) - 1] * count
+        if use.place in (("Resize", 3), ("CenterCropPad", 1), ("MaxUnpool", 2)):
+            sizes = [_at(shape, axis) or 1 for axis in use.integers("axes") or range(count)]
+            return sizes if len(sizes) == count else None
         return None
 
     @property

@@ -7,32 +7,46 @@ tracing may have frozen it.
 import math
 from bisect import bisect_left
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from onnx_inspect.cache import cached_while_alive
+from onnx_inspect.errors import InspectError
+from onnx_inspect.inputs.conventions import is_by_position
+from onnx_inspect.inputs.uses import origin
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.types import ValueType
-from onnx_inspect.shapes.constraints import AtLeast, Batch, Equal
+from onnx_inspect.shapes.constraints import AtLeast, Batch, Equal, Time
 from onnx_inspect.shapes.facts import Facts
 from onnx_inspect.shapes.likely import LikelyShapes
 from onnx_inspect.shapes.size import Formula, Size, evaluate, name_of, names_of, period
 
 _LARGEST_MULTIPLE = 1024
 _LARGEST_SIZE = 1 << 20
+_MOST_SIDES = 64
 # Two sizes are taken for one function of their dimensions if they agree at these.
 _PROBES = (3 << 10, 5 << 10)
 
 
 @dataclass
 class Requirements:
-    """By dimension. `fixed` is a weight's own size, and `exact` what a later weight leads to."""
+    """By dimension. `fixed` is a weight's own size, and `exact` what a later weight leads to.
+
+    `features` is the size of a stored mean or scale, and `met` any number that it has to equal.
+    """
 
     equal: list[tuple[str, str]] = field(default_factory=list)
     multiple: dict[str, int] = field(default_factory=dict)
     least: dict[str, int] = field(default_factory=dict)
     fixed: dict[str, int] = field(default_factory=dict)
     exact: dict[str, int] = field(default_factory=dict)
+    features: dict[str, int] = field(default_factory=dict)
+    met: dict[str, int] = field(default_factory=dict)
     batches: set[str] = field(default_factory=set)
+    times: set[str] = field(default_factory=set)
 
 
 @cached_while_alive
@@ -45,23 +59,50 @@ def requirements_of(
     values = (facts for known in shapes.facts.values() for facts in known.values())
     for size in {size for facts in values for size in facts.shape or ()}:
         _add_multiple(found, size)
+    exact: list[tuple[Size, int]] = []
     for constraint in dict.fromkeys(shapes.constraints):
         match constraint:
             case Equal(Formula() as first, Formula() as second):
                 _add_equal(found, first, second)
             case Equal(Formula() as size, int(wanted), "weight") if name := name_of(size):
                 found.fixed.setdefault(name, wanted)
-            # Positions that are stored for the input's own length may be frozen. Those of the
-            # patches that a window cuts are not.
+            case Equal(Formula() as size, int(wanted), "statistic" | "vector"):
+                if (name := name_of(size)) and _holds_features(revision, constraint):
+                    found.features.setdefault(name, wanted)
+            case Equal(size, int(wanted), None) | Equal(int(wanted), size, None):
+                if name := name_of(size):
+                    found.met.setdefault(name, wanted)
+            # Positions that are stored for the input's own length may be frozen, and so may a
+            # Squeeze of it. Those of the patches that a window cuts are not.
             case Equal(Formula() as size, int(wanted), fixer) if fixer == "weight" or (
                 fixer and size.functions and found.least.keys() >= set(names_of(size) or ())
             ):
-                _add_exact(found, size, wanted)
+                exact.append((size, wanted))
             case AtLeast(Formula() as size, int(least)):
                 _add_least(found, size, least)
             case Batch(size) if name := name_of(size):
                 found.batches.add(name)
+            case Time(size) if name := name_of(size):
+                found.times.add(name)
+    # One dimension has little choice, and a product of several can make up for it.
+    for size, wanted in sorted(exact, key=lambda pair: len(names_of(pair[0]) or ())):
+        _add_exact(found, size, wanted)
     return found
+
+
+def _holds_features(revision: Revision, constraint: Equal) -> bool:
+    """Whether the stored operand is neither a mask nor a count of positions."""
+    scope, name = origin(Scope.of(revision), constraint.source)
+    if is_by_position(name):
+        return False
+    if constraint.fixed_by == "statistic":
+        return True
+    with suppress(InspectError):  # The run reports a damaged weight.
+        if weight := scope.constant(name):
+            values = weight.array.ravel().astype(np.float32)
+            is_mask = ((values == 0) | (values == 1) | (values <= -1e4)).all()
+            return not is_mask and not np.array_equal(values, np.arange(values.size))
+    return False
 
 
 def _add_multiple(found: Requirements, size: Size) -> None:
@@ -86,16 +127,40 @@ def _add_least(found: Requirements, size: Size, least: int) -> None:
 
 
 def _add_exact(found: Requirements, size: Size, wanted: int) -> None:
-    """Of the sizes that give `wanted`, one that the strides divide is the likeliest."""
+    """Open dimensions are equal if they can be, and else as near to it as one other size gets."""
     known = found.exact | found.fixed
-    names = set(names_of(size) or ()) - known.keys()
+    names = [name for name in names_of(size) or () if name not in known]
+    if square := _equal_sides(found, size, wanted, known):
+        found.exact |= square
+    elif len(names) > 1:
+        solutions = [
+            {name: side} | rest
+            for name in names
+            for side in _sides(found, name)
+            if (rest := _equal_sides(found, size, wanted, known | {name: side}))
+        ]
+        found.exact |= min(solutions, key=lambda sizes: max(sizes.values()), default={})
+
+
+def _sides(found: Requirements, name: str) -> range:
+    stride = found.multiple.get(name, 1)
+    first = math.ceil(found.least.get(name, 1) / stride) * stride
+    return range(first, first + _MOST_SIDES * stride, stride)
+
+
+def _equal_sides(
+    found: Requirements, size: Size, wanted: int, known: Mapping[str, int]
+) -> dict[str, int]:
+    """Of the sizes that give `wanted`, one that the strides divide is the likeliest."""
+    names = [name for name in names_of(size) or () if name not in known]
     if not names or (side := _side(size, wanted, known)) is None:
-        return
+        return {}
+    side = max(side, *(found.least.get(name, 1) for name in names))
     stride = math.lcm(*(found.multiple.get(name, 1) for name in names))
     for candidate in (math.ceil(side / stride) * stride, side):
         if evaluate(size, known, candidate) == wanted:
-            found.exact |= dict.fromkeys(names, candidate)
-            return
+            return dict.fromkeys(names, candidate)
+    return {}
 
 
 def _side(size: Size, least: int, known: Mapping[str, int]) -> int | None:

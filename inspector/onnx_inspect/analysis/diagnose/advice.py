@@ -8,6 +8,7 @@ from onnx_inspect.analysis.diagnose.causes import ends_of, symbol_of
 from onnx_inspect.analysis.diagnose.diagnosis import Diagnosis
 from onnx_inspect.cache import cached_while_alive
 from onnx_inspect.findings import Code, Finding
+from onnx_inspect.inputs.dimensions import Dimensions
 from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
@@ -53,11 +54,14 @@ def _about_guesses(debugger: Debugger, diagnosis: Diagnosis, step: Step, feed: F
 
 def _about_size(debugger: Debugger, guesses: list[Quantity]) -> str | None:
     """No other values would help, and a size that the model fixes was no guess."""
+    dimensions = Dimensions(debugger.job.revision)
     for quantity in guesses:
         name, shape = quantity.cell.name, quantity.cell.shape or ()
         declared = debugger.job.revision.graph.declared_type(name).shape
         size = declared[quantity.at] if declared else None
-        if not isinstance(size, int):
+        symbols = dimensions.axes.get(name, ())[quantity.at : quantity.at + 1]
+        is_required = any(dimensions.is_required(str(s), shape[quantity.at]) for s in symbols)
+        if not isinstance(size, int) and not is_required:
             choice = f"{size} = {shape[quantity.at]}" if size else f"the shape {shape_text(shape)}"
             option = command("--dim", f"{size}=N") if size else command("--shape", f"{name}:SHAPE")
             return (
