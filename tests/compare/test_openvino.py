@@ -2,6 +2,7 @@
 
 import os
 
+import numpy as np
 import onnx
 import pytest
 
@@ -34,6 +35,14 @@ def test_the_cpu_device_is_held_to_float32(compared, openvino):
     text = "g (float[8,8] x) => (float[8,8] y) { a = Abs(x)  [off] y = Neg(a) }"
     report = compared(text, on=openvino, kernels=[kernel("Neg")(lambda x: x * -1.001)])
     assert [(fault.kind, fault.node) for fault in report.faults] == [("mismatch", "off")]
+
+
+def test_arithmetic_that_it_reorders_is_rounding(compared, openvino):
+    text = """g (float[64,384] x) => (float[64,384] y) <float two = {2}, float eps = {1e-12}> {
+        m = ReduceMean<axes = [-1]>(x)  c = Sub(x, m)  p = Pow(c, two)
+        v = ReduceMean<axes = [-1]>(p)  e = Add(v, eps)  s = Sqrt(e)  y = Div(c, s) }"""
+    x = np.random.default_rng(0).normal(1, 1, (64, 384)).astype(np.float32)
+    assert compared(text, {"x": x}, on=openvino, opset=17).faults == ()
 
 
 def test_the_node_that_it_refuses_is_named(compared, openvino):

@@ -9,7 +9,7 @@ import numpy as np
 
 from onnx_inspect.numerics.policy import NODE, OPTIMIZERS, Policy, Tolerance, epsilon
 from onnx_inspect.ops import traits
-from onnx_inspect.runtime.precision import Narrowing
+from onnx_inspect.runtime.precision import KNOWN, Narrowing
 from onnx_inspect.tensors.values import FLOAT16, FLOAT32, DType, Tensor, Value, limits_of
 
 _SATURATING_ULPS = 8
@@ -56,9 +56,11 @@ class ProviderPolicy:
         policy = self._for_operators(NODE, {op}, dtype or FLOAT32, saturates)
         # Off the CPU a convolution may go through a transform, which mixes far elements.
         is_transformed = op in traits.CONVOLUTIONS and self.provider != "cpu"
+        # A compiler may fold a Mul into the Conv before it, even where both results are outputs.
+        is_rounded_once = (only_moves or op in traits.ARITHMETIC) and self.provider in KNOWN
         if op in traits.INTERPOLATING or is_transformed:
             policy = replace(policy, scale="tensor")
-        elif (only_moves or op in traits.ARITHMETIC) and policy.dtype in (FLOAT32, np.float64):
+        elif is_rounded_once and policy.dtype in (FLOAT32, np.float64):
             policy = replace(policy, scale="own size")  # Each element is copied or rounded once.
         return self.tolerance.instead_of(policy)
 
