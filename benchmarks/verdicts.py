@@ -71,6 +71,7 @@ def jobs(folder, other):
     """Each check's call, and the command that does the same. `other` is a second model."""
     model, inputs = folder / "model.onnx", folder / "inputs.npz"
     saved, given = folder / "expected.npz", ["--inputs", inputs]
+    rewrite = ["rewrite", model, *given, "-o", folder / "simplified.onnx"]
 
     def against_saved(path):
         command = ["compare", path, *given, "--expected", saved]
@@ -84,7 +85,7 @@ def jobs(folder, other):
         "run": (lambda: oi.diagnose(oi.open(model)), ["run", model]),
         "compare": (lambda: oi.compare(oi.open(model, inputs)), ["compare", model, *given]),
         "expected": against_saved(model),
-        "simplify": (lambda: oi.apply_passes(oi.open(model, inputs)), ["rewrite", model, *given]),
+        "simplify": (lambda: oi.apply_passes(oi.open(model, inputs)), rewrite),
         "fused": against(folder / "fused.onnx"),
         "int8": against(folder / "int8.onnx"),
         "planted-other": against(other),
