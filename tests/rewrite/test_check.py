@@ -130,12 +130,12 @@ def test_only_a_repair_may_change_the_interface():
     assert checked(text, expose, "Abs", effect="repairs")[2].verdict == "equal"
 
 
-def test_a_match_in_a_branch_that_never_runs_is_unchecked():
+def test_a_match_in_a_branch_that_never_runs_is_caught():
     text = """g (float[2] x) => (float[2] y) <bool c = {1}> {
         y = If(c) <then_branch = t () => (float[2] r) { r = Relu(x) },
                    else_branch = e () => (float[2] s) { [hidden] a = Abs(x)  s = Neg(a) }> }"""
     check = checked(text, skip, "Abs")[2]
-    assert (check.verdict, [match.label for match in check.unchecked]) == ("unchecked", ["hidden"])
+    assert (check.verdict, check.guilty.label) == ("different", "hidden")
 
 
 def test_the_other_value_of_a_flag_is_tried():
@@ -198,12 +198,13 @@ def test_a_folded_default_is_caught():
     ]
 
 
-def test_a_weight_that_only_an_untaken_branch_reads_is_unchecked():
+def test_a_weight_that_only_an_untaken_branch_reads_is_checked_there():
     text = """g (float[2] x) => (float[2] y) <bool c = {1}, float p = {2}, float q = {2}> {
         y = If(c) <then_branch = t () => (float[2] r) { r = Add(x, p) },
                    else_branch = e () => (float[2] s) { s = Mul(x, q) }> }"""
     report = rewriting.apply_passes(onnx_inspect.open(parse(text)), "merge-equal-constants")
-    assert report.end.check.verdict == "unchecked"
+    assert report.end.check.verdict == "equal"
+    assert "in else_branch" in report.end.check.trials[-1].inputs
 
 
 BAKED = """g (float[n,4] x) => (float[n,4] y) <int64[2] s = {5, 4}> { y = Reshape(x, s) }"""
@@ -241,8 +242,21 @@ def test_a_new_input_is_fed_the_value_that_it_stands_for():
     assert checked(text, expose, "Add", effect="repairs")[2].verdict == "equal"
 
 
-def test_a_model_that_does_not_run_is_unchecked_and_no_fault_of_the_pass():
-    text = """g (float[2] x) => (float y) <int64 i = {7}> { a = Abs(x)  y = Gather(a, i) }"""
-    _, report, check = checked(text, skip, "Abs")
-    assert (check.verdict, report.faults) == ("unchecked", ())
+def test_a_model_that_does_not_run_is_no_fault_of_the_pass():
+    text = """g (float[2] x) => (float y) <int64 i = {7}> { a = Identity(x)  y = Gather(a, i) }"""
+    _, report, check = checked(text, skip, "Identity")
+    assert (check.verdict, report.faults) == ("equal", ())
     assert "index 7" in report.findings[0].message
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(("op", "pole"), [("Reciprocal", 0), ("Tan", np.pi / 2)])
+def test_a_pole_behind_a_sound_fusion_is_no_false_alarm(op, pole, seed):
+    rng = np.random.default_rng(seed)
+    x, w, b, scale = rng.uniform(0.1, 1, 4).astype(np.float32)
+    shift = pole - (x * w + b) * scale + 1e-4
+    text = f"""g (float[1,1] x) => (float[1,1] y)
+        <float[1,1] w = {{{w}}}, float[1] b = {{{b}}}, float s = {{{scale}}}, float o = {{{shift}}}>
+        {{ c = Gemm(x, w, b)  d = Mul(c, s)  a = Add(d, o)  y = {op}(a) }}"""
+    report = rewriting.apply_passes(onnx_inspect.open(parse(text), {"x": [[x]]}))
+    assert report.end.check.verdict in ("equal", "within rounding")

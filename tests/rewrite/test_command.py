@@ -41,7 +41,7 @@ def test_simplify_is_the_default(capsys):
     assert (status, ops("out.onnx")) == (0, ["Abs", "Neg"])
     assert text.splitlines() == [
         "OK: 3 to 2 nodes",
-        "simplify: 1 match; equal (on 1 set of inputs)",
+        "simplify: 1 match; equal (on 11 sets of inputs)",
         "Wrote out.onnx",
     ]
 
@@ -129,3 +129,28 @@ def test_the_inputs_are_never_written_over(capsys, tmp_path, args):
     status, text = rewrite(capsys, "in.onnx", "--inputs", "x.json", *args)
     assert (tmp_path / "x.json").read_text() == inputs
     assert (status, "is what this run reads" in text) == (2, True)
+
+
+def test_a_model_that_could_not_be_checked_is_written_and_said_to_be(capsys):
+    status, text = rewrite(capsys, "in.onnx", "-o", "out.onnx", "--no-check")
+    assert (status, ops("out.onnx")) == (0, ["Abs", "Neg"])
+    assert text.startswith("UNCHECKED: simplify was not checked")
+
+
+@pytest.mark.parametrize(
+    ("effect", "status", "start"),
+    [
+        ("repairs", 2, "never declined size: no"),
+        ("lowers", 2, "declined"),
+        ("keeps", 0, "DECLINED"),
+    ],
+)
+def test_a_pass_that_declines_never_says_ok(capsys, tmp_path, effect, status, start):
+    (tmp_path / "never.py").write_text(
+        "import onnx_inspect as oi\n"
+        f"@oi.rule('never', 'Abs', effect='{effect}')\n"
+        "def never(node, at): raise oi.Declined('no')\n"
+    )
+    found, text = rewrite(capsys, "in.onnx", "-o", "o.onnx", "--rules=never.py", "--passes=never")
+    assert (found, (tmp_path / "o.onnx").exists()) == (status, not status)
+    assert start in text.splitlines()[0]

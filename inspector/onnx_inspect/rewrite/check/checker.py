@@ -1,17 +1,27 @@
 """Checking a rewrite: a valid graph, the same inputs and outputs, and the same results."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Set
+from dataclasses import replace
+from itertools import islice
 from typing import Literal
 
 from onnx_inspect.findings import Finding, Severity, in_brief
+from onnx_inspect.inputs.draws import at_thresholds, flipped, redrawn
 from onnx_inspect.inputs.feed import make_feed
 from onnx_inspect.inputs.samples import CURRENT, OtherSamples, Sample, overriding
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.validity import check_validity
+from onnx_inspect.rewrite.check.outcomes import (
+    Outcome,
+    masked_nodes,
+    passed,
+    unseen_matches,
+    watched_values,
+)
 from onnx_inspect.rewrite.check.outputs import compare_runs
+from onnx_inspect.rewrite.check.parts import parts_of
 from onnx_inspect.rewrite.check.runs import Run, run
 from onnx_inspect.rewrite.check.verdict import Check, SampleVerdict, Verdict
 from onnx_inspect.rewrite.engine.result import Applied, Rewritten
@@ -19,19 +29,11 @@ from onnx_inspect.rewrite.engine.rule import Effect
 from onnx_inspect.run.job import Job, Options
 from onnx_inspect.tensors.difference import difference
 from onnx_inspect.tensors.values import Value
-from onnx_inspect.text import counted, listed
 
 Intent = Effect | Literal["edits"]
-_WORST_FIRST: tuple[Verdict, ...] = ("different", "within rounding", "equal", "unchecked")
-
-
-@dataclass(frozen=True, eq=False)
-class _Outcome:
-    trial: SampleVerdict
-    sample: Sample
-    old: Run
-    new: Run
-    is_mended: bool = False
+# Further draws may cost this much, in the unit of `Run.work`, unless a match has yet to show.
+_SPARE_WORK = 1_000_000
+_MOST_REDRAWN = 10
 
 
 class Checker:
@@ -55,8 +57,8 @@ class Checker:
         if not self._current:
             return Check("unchecked", "results were not compared", remaining=remaining)
         self._runs = {key: kept for key, kept in self._runs.items() if key[0] is before}
-        outcomes = []
-        for outcome in self._outcomes(before, done, intent, self._current):
+        outcomes: list[Outcome] = []
+        for outcome in self._outcomes(before, done, intent, self._current, outcomes):
             outcomes.append(outcome)
             if outcome.trial.verdict == "different":
                 break
@@ -65,15 +67,20 @@ class Checker:
         if intent == "edits" and not remaining:
             remaining = tuple(self._try_freed(before, done.revision, outcomes[0].sample))
         if last.trial.verdict == "different":
-            harm = f"on {last.sample.label}, {last.trial.detail}"
+            harm = f"on {last.trial.inputs}, {last.trial.detail}"
             if intent == "edits":
                 return Check("different", harm, trials, remaining=remaining)
 
             def is_harmful(part: Rewritten) -> bool:
-                return self._try(before, part, intent, last.sample).trial.verdict == "different"
+                if last.is_part:
+                    sought = {match.origin for match in part.applied}
+                    found = self._try_parts(before, part, sought, last.sample)
+                else:
+                    found = iter([self._try(before, part, intent, last.sample)])
+                return any(outcome.trial.verdict == "different" for outcome in found)
 
             return _failed(harm, _guilty(done, redo, is_harmful), trials, intent)
-        return replace(_passed(done, outcomes), trials=trials, remaining=remaining)
+        return replace(passed(before, done, outcomes), trials=trials, remaining=remaining)
 
     def _harm_to_form(self, before: Revision, after: Revision, intent: Intent) -> str | None:
         if intent in ("keeps", "lowers") and _ports(before) != _ports(after):
@@ -95,8 +102,14 @@ class Checker:
         return None
 
     def _outcomes(
-        self, before: Revision, done: Rewritten, intent: Intent, current: Sample
-    ) -> Iterator[_Outcome]:
+        self,
+        before: Revision,
+        done: Rewritten,
+        intent: Intent,
+        current: Sample,
+        seen: list[Outcome],
+    ) -> Iterator[Outcome]:
+        """The caller adds each to `seen`, which decides how many more are needed."""
         current = replace(current, feed=make_feed(before, current.request, current.feed))
         yield self._try(before, done, intent, current)
         others, is_stuck = OtherSamples(before, current), False
@@ -111,38 +124,93 @@ class Checker:
             for sample in others.apart():
                 if sample.label not in tried:
                     yield self._try(before, done, intent, sample)
+        if intent in ("keeps", "lowers"):  # The others are meant to change results.
+            yield from self._on_other_draws(before, done, intent, current, seen)
+            yield from self._on_parts(before, done, current, others, seen)
 
-    def _try(self, before: Revision, done: Rewritten, intent: Intent, sample: Sample) -> _Outcome:
+    def _on_other_draws(
+        self,
+        before: Revision,
+        done: Rewritten,
+        intent: Intent,
+        current: Sample,
+        seen: list[Outcome],
+    ) -> Iterator[Outcome]:
+        """A wrong change need not have an effect on each draw."""
+        tried = {outcome.sample.label for outcome in seen}
+        draws = (sample for sample in _draws(before, current) if sample.label not in tried)
+        for sample in islice(draws, _affordable(seen[:1])):
+            yield self._try(before, done, intent, sample)
+        if any(outcome.masked for outcome in seen):
+            yield from (self._try(before, done, intent, sample) for sample in draws)
+
+    def _on_parts(
+        self,
+        before: Revision,
+        done: Rewritten,
+        current: Sample,
+        others: OtherSamples,
+        seen: list[Outcome],
+    ) -> Iterator[Outcome]:
+        masked = {node for outcome in seen for node in outcome.masked}
+        if not (sought := {match.origin for match in unseen_matches(before, done, seen)} - masked):
+            return
+        yield from (first := list(self._try_parts(before, done, sought, current)))
+        for sample in (*others.together(), *islice(_draws(before, current), _affordable(first))):
+            yield from self._try_parts(before, done, sought, sample)
+
+    def _try_parts(
+        self, before: Revision, done: Rewritten, sought: Set[int | None], sample: Sample
+    ) -> Iterator[Outcome]:
+        options = replace(self._options, seed=sample.request.seed)
+        whole = (Job(revision, sample.feed.values, options) for revision in (before, done.revision))
+        changed, watched = {match.origin for match in done.applied}, watched_values(before, done)
+        for part in parts_of(next(whole), next(whole), changed, sought, "what can run"):
+            old, new = run(part.old, watched=watched), run(part.new, watched=watched)
+            if old.failure:
+                continue
+            trial = SampleVerdict(
+                f"{sample.label}, in {part.label}", *_compare(old, new, part.names)
+            )
+            masked = masked_nodes(watched, old, new)
+            shown = old.exercised & part.shows
+            yield Outcome(trial, sample, old, new, shown=shown, masked=masked, is_part=True)
+
+    def _try(self, before: Revision, done: Rewritten, intent: Intent, sample: Sample) -> Outcome:
         after = done.revision
         ports = (*(i.name for i in after.graph.required_inputs), *after.graph.output_names)
         was = {name: done.stand_ins.get(name, name) for name in ports}
         inner = set(was.values()) - {*sample.feed.values, *before.graph.output_names}
         key = (before, sample.label)
-        if inner or key not in self._runs or not _same_inputs(self._runs[key], sample):
-            self._runs[key] = run(Job(before, sample.feed.values, self._options), inner)
+        watched = watched_values(before, done) if intent in ("keeps", "lowers") else {}
+        kept = self._runs.get(key)
+        is_known = kept and watched.keys() & kept.kinds.keys() <= kept.glimpses.keys()
+        if inner or not (kept and is_known and _same_inputs(kept, sample)):
+            self._runs[key] = run(Job(before, sample.feed.values, self._options), inner, watched)
         old = self._runs[key]
         known = {**old.outputs, **sample.feed.values}
         given = {n: known[was.get(n, n)] for n in after.graph.input_names if was.get(n, n) in known}
         inputs = make_feed(after, sample.request, replace(sample.feed, values=given)).values
-        new = self._runs[after, sample.label] = run(Job(after, inputs, self._options))
+        new = self._runs[after, sample.label] = run(Job(after, inputs, self._options), (), watched)
         shared = {name: was[name] for name in after.graph.output_names if was[name] in old.outputs}
         verdict: Verdict = "unchecked"
         if old.failure:
             return _against_declared(sample, old, new)
         if not _includes(given, inputs):
             detail = "the new model takes other inputs"
-        elif new.failure:
-            verdict = "unchecked" if new.failure.kind == "unsupported" else "different"
-            detail = f"the new model fails at {in_brief(new.failure)}"
         else:
-            verdict, detail = compare_runs(old, new, shared)
+            verdict, detail = _compare(old, new, shared)
         if (
             verdict == "different"
             and intent == "repairs"
             and self._was_wrong(sample, old, new, done)
         ):
             return _against_declared(sample, old, new)
-        return _Outcome(SampleVerdict(sample.label, verdict, detail), sample, old, new)
+        trial, masked = (
+            SampleVerdict(sample.label, verdict, detail),
+            masked_nodes(watched, old, new),
+        )
+        return Outcome(trial, sample, old, new, shown=old.exercised, masked=masked)
 
     def _try_freed(self, before: Revision, after: Revision, current: Sample) -> Iterator[Finding]:
         """Run the new model alone at other sizes of the dimensions that an edit has freed."""
@@ -167,29 +235,32 @@ class Checker:
         return is_reshaped and not (must_hold or new.failure or new.misfit(dims))
 
 
-def _against_declared(sample: Sample, old: Run, new: Run) -> _Outcome:
+def _draws(revision: Revision, current: Sample) -> Iterator[Sample]:
+    yield from flipped(current)
+    yield from at_thresholds(revision, current)
+    yield from islice(redrawn(revision, current), _MOST_REDRAWN)
+
+
+def _affordable(outcomes: list[Outcome]) -> int:
+    """How often such runs can be repeated at little cost."""
+    work = sum(outcome.old.work for outcome in outcomes)
+    return _SPARE_WORK // work if work else 0
+
+
+def _compare(old: Run, new: Run, names: Mapping[str, str]) -> tuple[Verdict, str]:
+    if not new.failure:
+        return compare_runs(old, new, names)
+    verdict: Verdict = "unchecked" if new.failure.kind == "unsupported" else "different"
+    return verdict, f"the new model fails at {in_brief(new.failure)}"
+
+
+def _against_declared(sample: Sample, old: Run, new: Run) -> Outcome:
     """Where the original gives no right result, there is only the declaration to go by."""
     flaw = f"it fails at {in_brief(new.failure)}" if new.failure else new.misfit(sample.feed.dims)
     original = "does not run" if old.failure else "is wrong"
     state = f"in the new model, {flaw}" if flaw else "the new outputs have their declared shapes"
     trial = SampleVerdict(sample.label, "unchecked", f"the original {original} here; {state}")
-    return _Outcome(trial, sample, old, new, is_mended=not flaw)
-
-
-def _passed(done: Rewritten, outcomes: list[_Outcome]) -> Check:
-    compared = [outcome for outcome in outcomes if outcome.trial.verdict != "unchecked"]
-    if not compared:
-        return Check("unchecked", outcomes[0].trial.detail, unchecked=done.applied)
-    exercised = {None, *(node for outcome in compared for node in outcome.old.exercised)}
-    unchecked = tuple(match for match in done.applied if match.origin not in exercised)
-    unseen = f"{counted(len(unchecked), 'match', 'matches')} never ran, or only on empty values"
-    if len(unchecked) == len(done.applied):
-        return Check("unchecked", unseen, unchecked=unchecked)
-    verdict = min((outcome.trial.verdict for outcome in compared), key=_WORST_FIRST.index)
-    notes = [f"on {counted(len(compared), 'set')} of inputs"]
-    if mended := [outcome.sample.label for outcome in outcomes if outcome.is_mended]:
-        notes.append(f"mended for {listed(mended, 3)}")
-    return Check(verdict, "; ".join(notes + [unseen] * bool(unchecked)), unchecked=unchecked)
+    return Outcome(trial, sample, old, new, is_mended=not flaw)
 
 
 def _failed(harm: str, guilty: Applied, trials: tuple[SampleVerdict, ...], intent: Intent) -> Check:
@@ -214,7 +285,7 @@ def _guilty(
     return done.applied[bisect_left(counts, True, key=lambda n: bool(is_harmful(redo(n))))]
 
 
-def _unsound(outcomes: list[_Outcome], intent: Intent) -> Iterator[Finding]:
+def _unsound(outcomes: list[Outcome], intent: Intent) -> Iterator[Finding]:
     """What stays wrong. It is a fault where the rewrite was meant to give a sound model."""
     is_promised = intent in ("repairs", "lowers")
     if failure := outcomes[0].new.failure:
@@ -224,7 +295,7 @@ def _unsound(outcomes: list[_Outcome], intent: Intent) -> Iterator[Finding]:
         is_fault = is_promised and failure.kind != "unsupported" and not is_inherited
         yield replace(failure, severity="fault" if is_fault else "warning")
     for outcome in outcomes if is_promised else ():
-        is_wrong = outcome.trial.verdict == "unchecked"
+        is_wrong = outcome.trial.verdict == "unchecked" and not outcome.is_part
         if is_wrong and (misfit := outcome.new.misfit(outcome.sample.feed.dims)):
             severity: Severity = "fault" if outcome.sample.label == CURRENT else "warning"
             yield Finding("shape", f"on {outcome.sample.label}, {misfit}", severity)

@@ -1,9 +1,10 @@
 """Setting the outputs of two runs against each other."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from onnx_inspect.numerics.judge import judge
-from onnx_inspect.numerics.policy import REWRITE
+from onnx_inspect.numerics.policy import LOWER_PRECISION, REWRITE
 from onnx_inspect.rewrite.check.runs import Run
 from onnx_inspect.rewrite.check.verdict import Verdict
 from onnx_inspect.run.noise import NoiseRuns
@@ -11,6 +12,10 @@ from onnx_inspect.tensors.difference import difference
 
 # Most differences are settled by the first, so the others are seldom made.
 _NOISE_FLOORS = 3
+# Near a pole one element decides, and a few floors can leave its operand unmoved by chance.
+_POLICY = replace(REWRITE, allows_sensitive=True)
+# Inner values have no noise runs, so only a gross change counts.
+_GROSS = replace(LOWER_PRECISION["integers"], scale="tensor", by_channel=False)
 
 
 def compare_runs(old: Run, new: Run, names: Mapping[str, str]) -> tuple[Verdict, str]:
@@ -24,7 +29,7 @@ def compare_runs(old: Run, new: Run, names: Mapping[str, str]) -> tuple[Verdict,
         if now in redrawn and not difference(old.outputs[was], new.outputs[now]).is_zero:
             is_redrawn = True
         else:
-            judged[was] = judge(old.outputs[was], new.outputs[now], REWRITE, noise.of(was))
+            judged[was] = judge(old.outputs[was], new.outputs[now], _POLICY, noise.of(was))
     worst = max(
         judged, key=lambda n: (judged[n].differs, judged[n].difference.relative), default=""
     )
@@ -39,6 +44,14 @@ def compare_runs(old: Run, new: Run, names: Mapping[str, str]) -> tuple[Verdict,
     if "equal" in statuses:
         return "equal", ""
     return "unchecked", "the outputs are empty or all NaN" if names else "no output is shared"
+
+
+def changed_values(old: Run, new: Run) -> set[str]:
+    """The watched values that are no longer what they were, whatever became of the outputs."""
+    if old.draws.keys() != new.draws.keys():
+        return set()
+    shared = old.glimpses.keys() & new.glimpses.keys()
+    return {n for n in shared if judge(old.glimpses[n], new.glimpses[n], _GROSS).differs}
 
 
 def _redrawn(old: Run, new: Run) -> set[str]:

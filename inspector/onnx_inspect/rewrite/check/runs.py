@@ -1,6 +1,7 @@
 """One run of a model, as the check of a rewrite sees it."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,12 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
+from onnx_inspect.run.tape import Step
 from onnx_inspect.tensors.values import Tensor, Value, describe
+
+_GLIMPSE = 256
+# A step costs about as much as reading this many elements.
+_STEP_WORK = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +25,8 @@ class Run:
     """`kinds` holds the type and shape of each computed value, as first seen.
 
     `exercised` holds the ids of the nodes that gave a value with elements in it. `draws` gives,
-    for each random draw, the node of the main graph that made it.
+    for each random draw, the node of the main graph that made it. `glimpses` holds some elements
+    of the watched values, and `work` is a rough count of the elements that were read.
     """
 
     job: Job
@@ -28,6 +35,8 @@ class Run:
     kinds: Mapping[str, str]
     exercised: frozenset[int]
     draws: Mapping[tuple[object, ...], Node]
+    glimpses: Mapping[str, Tensor]
+    work: int
 
     def misfit(self, dims: Mapping[str, int]) -> str | None:
         """How the first output that contradicts its declaration does so."""
@@ -38,11 +47,18 @@ class Run:
         return None
 
 
-def run(job: Job, also: Iterable[str] = ()) -> Run:
+def run(job: Job, also: Iterable[str] = (), watched: Container[str] = ()) -> Run:
     """Run to the end, and keep the outputs and the values of the main graph named in `also`."""
     wider = job.revision.exposing(name for name in also if name in job.revision.graph.defined)
     failure = None
     machine = Machine.start(replace(job, revision=wider), {}, recording=False)
+    glimpses: dict[str, Tensor] = {}
+
+    def watch(step: Step, name: str, value: Value) -> None:
+        if name in watched and name not in glimpses and isinstance(value, np.ndarray):
+            glimpses[name] = value.flat[:: value.size // _GLIMPSE | 1]
+
+    machine.on_result = watch if watched else None
     try:
         if step := machine.finish("Checking"):
             failure = step.findings[0]
@@ -67,7 +83,9 @@ def run(job: Job, also: Iterable[str] = ()) -> Run:
                 exercised.add(step.node.id)
         if step.is_random:
             draws[*step.scope.seed, step.node.outputs[0]] = outermost
-    return Run(job, failure, outputs, kinds, frozenset(exercised), draws)
+    read = sum(math.prod(cell.shape or ()) for step in machine.tape for cell in step.inputs)
+    work = read + _STEP_WORK * len(machine.tape)
+    return Run(job, failure, outputs, kinds, frozenset(exercised), draws, glimpses, work)
 
 
 def _fits(value: Tensor, declared: ValueType, dims: Mapping[str, int]) -> bool:
