@@ -94,3 +94,20 @@ def test_a_bad_recipe_is_refused_before_any_step(session, tmp_path, recipe, mess
     with pytest.raises(InspectError, match=message):
         rewriting.replay_recipe(session, tmp_path / "recipe.json")
     assert not session.history.done
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        {"pass": "convert-opset=99"},
+        {"edit": "rename-node", "node": "act", "to": "flip"},
+        {"edit": "set-attribute", "node": "act", "name": "alpha", "value": "much"},
+    ],
+)
+def test_a_step_that_cannot_be_done_takes_the_whole_recipe_back(session, tmp_path, step):
+    steps = [{"pass": "remove-identity"}, step]
+    (tmp_path / "recipe.json").write_text(json.dumps({"format": 1, "steps": steps}))
+    with pytest.raises(InspectError, match=r"step 2 .* cannot be done"):
+        rewriting.replay_recipe(session, tmp_path / "recipe.json")
+    assert not session.history.done
+    assert not session.skipped_steps

@@ -5,6 +5,7 @@ Each step is checked and added to `session.history`. A node is given as itself o
 
 import math
 from collections.abc import Iterable, Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,13 @@ from onnx_inspect.rewrite.pass_list import PassInfo as PassInfo
 from onnx_inspect.rewrite.pass_list import PassList, pass_list_of
 from onnx_inspect.rewrite.passes import all_passes, find_pass
 from onnx_inspect.rewrite.recipe import check_text, read_recipe, write_recipe
-from onnx_inspect.rewrite.steps import RewriteReport, standing_failures, take_step, take_steps
+from onnx_inspect.rewrite.steps import (
+    RewriteReport,
+    Source,
+    standing_failures,
+    take_step,
+    take_steps,
+)
 from onnx_inspect.session import Session
 
 
@@ -146,8 +153,17 @@ def save_recipe(session: Session, path: PathLike, *, overwrite: bool = False) ->
 
 
 def replay_recipe(session: Session, path: PathLike, *, check: bool = True) -> RewriteReport:
-    """Take a recipe's steps. One that no longer matches is skipped, with a warning."""
-    return _replay(session, read_recipe(Path(path)), Path(path).resolve(), check)
+    """Take a recipe's steps. One that no longer matches is skipped, with a warning.
+
+    If one cannot be done, none is taken.
+    """
+    actions = read_recipe(Path(path))
+    before = copy(session.history), dict(session.skipped_steps)
+    try:
+        return _replay(session, actions, Path(path).resolve(), check)
+    except InspectError:
+        session.history, session.skipped_steps = before
+        raise
 
 
 def reload_and_replay(session: Session) -> RewriteReport:
@@ -224,7 +240,7 @@ def _replay(
     position = session.history.position
     # Until the steps are known to be in the history, all count as skipped: a cancel loses none.
     session.skipped_steps[recipe] = [(position, action) for action in actions]
-    report = _take(session, actions, check, expected=True)
+    report = _take(session, actions, check, "recipe" if recipe else "reload")
     skipped = session.skipped_steps[recipe] = []
     for action, step in zip(actions, report.steps, strict=True):
         if step.check:
@@ -235,14 +251,14 @@ def _replay(
 
 
 def _take(
-    session: Session, actions: Sequence[Action], check: bool, expected: bool = False
+    session: Session, actions: Sequence[Action], check: bool, source: Source = "user"
 ) -> RewriteReport:
     passes = all_passes(session.history.rules)
     for action in actions:  # A slip in the last name should not cost the steps before it.
         if isinstance(action, ApplyPass):
             find_pass(passes, action.name)
     about_inputs = session.feed.findings if check else ()
-    report = take_steps(session.history, actions, _checker(session, check), expected=expected)
+    report = take_steps(session.history, actions, _checker(session, check), source)
     session.check_files()  # Or a change would pass for steps that did not match.
     return replace(report, findings=faults_first((*report.findings, *about_inputs)))
 

@@ -31,7 +31,7 @@ _COLOURS: dict[Style, str] = {
     "removed": "red",
 }
 
-_FAULT, _UNCHECKED = 1, 3
+_FAULT, UNCHECKED = 1, 3
 _STDOUT = Path("/dev/stdout")
 _MOST_FINDINGS = 5
 _REDRAW_SECONDS = 0.1
@@ -55,7 +55,7 @@ def answer(
         _print(report, describe, as_json)
     if report.faults:
         return _FAULT
-    return _UNCHECKED if report.unchecked else 0
+    return UNCHECKED if report.unchecked else 0
 
 
 def _print(report: R, describe: Callable[[R], Blocks], as_json: bool) -> None:

@@ -89,4 +89,5 @@ def command(
     if only_list:
         describe = describe_matches if passes else describe_passes
         return output.answer(lambda: rewriting.list_passes(opened(), names), describe, as_json)
-    return output.answer(work, describe_export, as_json, [target, save_recipe])
+    status = output.answer(work, describe_export, as_json, [target, save_recipe])
+    return 0 if status == output.UNCHECKED else status  # The model was asked for, and is written.

@@ -30,7 +30,11 @@ def describe_steps(report: RewriteReport) -> Blocks:
 def _steps(report: RewriteReport) -> Blocks:
     change = size_change(report.start, report.end)
     is_changed = any(step.applied for step in report.steps)
-    yield verdict(report, change if is_changed else "nothing matched")
+    if report.declined and not report.faults and not report.unchecked:
+        places = counted(report.declined, "place was", "places were")
+        yield Line(f"DECLINED: {places} left unchanged; {change}", "warning")
+    else:
+        yield verdict(report, change if is_changed else "nothing matched")
     for step in report.steps:
         yield from describe_step(step)
 
@@ -43,10 +47,15 @@ def style_of(step: Entry) -> Style:
     """An edit by hand may give other results without being a fault."""
     if not step.check:
         return ""
-    return "fault" if step.check.failure else _STYLES.get(step.check.verdict, "")
+    if step.check.failure:
+        return "fault"
+    return "warning" if step.check.unchecked else _STYLES.get(step.check.verdict, "")
 
 
 def describe_step(step: Entry) -> Blocks:
+    if step.has_failed:
+        yield Line(f"{step.title}: cannot be done", "fault")
+        return
     if not step.check:
         yield Line(f"{step.title}: no match")
         return
@@ -57,6 +66,8 @@ def describe_step(step: Entry) -> Blocks:
     if len(step.counts) > 1:
         counts = (f"{name} {count:,}" for name, count in step.counts.items())
         yield Line(listed(counts, 12), "muted", indent=2)
+    if step.check.unchecked:
+        yield Line(f"unchecked: {listed(map(str, step.check.unchecked), 3)}", "warning", indent=2)
 
 
 def describe_matches(report: PassList) -> Blocks:

@@ -10,7 +10,7 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.edits import inputs_outputs, nodes
-from onnx_inspect.rewrite.edits.address import node_at
+from onnx_inspect.rewrite.edits.address import NoMatch, node_at
 from onnx_inspect.rewrite.engine.applier import apply_one
 from onnx_inspect.rewrite.engine.result import Match, Rewritten
 from onnx_inspect.rewrite.passes import Pass, find_pass
@@ -54,7 +54,10 @@ class ApplyPass:
     ) -> Rewritten:
         found, argument = find_pass(passes, self.name)
         if self.node is None and self.initializer is None:
-            return found.apply(revision, argument, limit)
+            result = found.apply(revision, argument, limit)
+            if limit is None:
+                _refuse_undone(found, result)
+            return result
         node = node_at(revision, self.node) if self.node is not None else None
 
         def is_chosen(match: Match) -> bool:
@@ -65,11 +68,19 @@ class ApplyPass:
 
         result = apply_one(revision, found.rules, is_chosen)
         if not result.applied:
+            _refuse_undone(found, result)
             reason = next((f": {match.reason}" for match in result.declined), "")
-            raise InspectError(
-                f"{self.name} does not match at {self.node or self.initializer}{reason}"
-            )
+            raise NoMatch(f"{self.name} does not match at {self.node or self.initializer}{reason}")
         return result
+
+
+def _refuse_undone(asked: Pass, result: Rewritten) -> None:
+    """A repair must mend every fault that it finds, and a lowering at least one of its nodes."""
+    if asked.effect == "keeps" or (asked.effect == "lowers" and result.applied):
+        return
+    if misses := [miss for miss in result.declined if not miss.is_unneeded]:
+        more = f" (and {len(misses) - 1:,} more; --list shows all)" if misses[1:] else ""
+        raise InspectError(f"{asked.name} declined {misses[0].label}: {misses[0].reason}{more}")
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ class Entry:
     applied: tuple[Applied, ...] = ()
     declined: tuple[Match, ...] = ()
     check: Check | None = None
+    has_failed: bool = False
 
     @property
     def title(self) -> str:

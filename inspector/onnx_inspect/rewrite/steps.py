@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report, faults_first
@@ -12,9 +12,13 @@ from onnx_inspect.model.locate import finding_at
 from onnx_inspect.ops.validity import check_validity
 from onnx_inspect.rewrite.action import Action, ApplyPass
 from onnx_inspect.rewrite.check.checker import Checker
+from onnx_inspect.rewrite.edits.address import NoMatch
 from onnx_inspect.rewrite.history import Entry, History
 from onnx_inspect.rewrite.passes import SIMPLIFY, all_passes, find_pass
 from onnx_inspect.text import counted
+
+# Where steps come from: named one by one, a recipe, or the history of a model that was reloaded.
+Source = Literal["user", "recipe", "reload"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,13 @@ class RewriteReport(Report):
     @property
     def end(self) -> Entry:
         return self.steps[-1] if self.steps else self.start
+
+    @property
+    def declined(self) -> int:
+        """The places where a pass that was asked for by name has left its job undone."""
+        by_name = (step for step in self.steps if step.title != SIMPLIFY)
+        misses = (miss for step in by_name for miss in step.declined if not miss.is_unneeded)
+        return sum(isinstance(miss.subject, Node) for miss in misses)
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {
@@ -63,21 +74,30 @@ def take_step(history: History, action: Action, checker: Checker) -> Entry:
 
 
 def take_steps(
-    history: History, actions: Iterable[Action], checker: Checker, *, expected: bool = False
+    history: History, actions: Iterable[Action], checker: Checker, source: Source = "user"
 ) -> RewriteReport:
-    """Steps that are `expected` to match, as those of a recipe, are reported where they do not."""
+    """A saved step that no longer matches is skipped, and one that cannot be done is refused.
+
+    After a reload the latter is a fault instead, since there is no old file to go back to.
+    """
     start, steps, findings = history.entries[history.position], [], []
     for number, action in enumerate(actions, 1):
         try:
             steps.append(take_step(history, action, checker))
         except InspectError as refusal:
-            if not expected:
+            if source == "user":
                 raise
-            message = f"step {number} ({action}) was skipped: {refusal}"
-            findings.append(Finding("suspicious", message, "warning"))
-            steps.append(Entry(history.current, action))
+            if is_gone := isinstance(refusal, NoMatch):
+                message = f"step {number} ({action}) was skipped: {refusal}"
+                findings.append(Finding("suspicious", message, "warning"))
+            else:
+                message = f"step {number} ({action}) cannot be done: {refusal}"
+                if source == "recipe":
+                    raise InspectError(message) from None
+                findings.append(Finding("error", message))
+            steps.append(Entry(history.current, action, has_failed=not is_gone))
             continue
-        if expected and not steps[-1].applied:
+        if source != "user" and not steps[-1].applied:
             message = f"step {number} ({action}) no longer matches"
             findings.append(Finding("suspicious", message, "warning"))
         findings += _doubts(steps[-1]) + _near_misses(steps[-1])
@@ -85,7 +105,8 @@ def take_steps(
     remaining = last.remaining if last else check_validity(history.current)
     failures = tuple(standing_failures(history))
     found = faults_first((*failures, *remaining, *findings))
-    return RewriteReport(found, start, tuple(steps), failures)
+    unchecked = next(filter(None, map(_unchecked, steps)), None)
+    return RewriteReport(found, start, tuple(steps), failures, unchecked=unchecked)
 
 
 def standing_failures(history: History) -> list[Finding]:
@@ -95,18 +116,26 @@ def standing_failures(history: History) -> list[Finding]:
     return [failure for action, failure in failed if isinstance(action, ApplyPass) or is_broken]
 
 
+def _unchecked(step: Entry) -> str | None:
+    if not (check := step.check):
+        return None
+    if check.verdict == "unchecked":
+        return f"{step.title} was not checked"
+    if check.unchecked:
+        return f"{counted(len(check.unchecked), 'match', 'matches')} of {step.title} went unchecked"
+    return None
+
+
 def _doubts(step: Entry) -> list[Finding]:
     doubts = step.check.doubts if step.check else ()
     return [Finding("suspicious", f"after {step.title}, {doubt}", "warning") for doubt in doubts]
 
 
 def _near_misses(step: Entry) -> list[Finding]:
-    """Those of a pass that was asked for by name, as it has then left its job undone."""
-    by_name = step.title != SIMPLIFY
     return [
         finding_at(
             miss.subject, "suspicious", f"{miss.rule} declined: {miss.reason}", severity="warning"
         )
         for miss in step.declined
-        if by_name and isinstance(miss.subject, Node)
+        if step.title != SIMPLIFY and isinstance(miss.subject, Node)
     ]

@@ -5,6 +5,10 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
 
 
+class NoMatch(InspectError):
+    """What a step speaks of is not in this model, so that a recipe skips the step."""
+
+
 def address_of(revision: Revision, node: Node) -> str:
     """The node's name if no other has it, or else its first output, as in "-> y"."""
     nodes = list(revision.graph.walk())
@@ -28,7 +32,7 @@ def node_at(revision: Revision, address: str) -> Node:
     twins = (node for node in nodes if _by_output(node) == output)
     if found := found or [node for i, node in enumerate(twins, 1) if str(i) == number]:
         return found[0]
-    raise InspectError(f"no node is called '{address}'")
+    raise NoMatch(f"no node is called '{address}'")
 
 
 def _by_output(node: Node) -> str:

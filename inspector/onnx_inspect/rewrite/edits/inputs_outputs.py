@@ -11,6 +11,7 @@ from onnx_inspect.model.editing import declaration, renamed_info, with_subgraphs
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import DeclaredSize, ValueType
+from onnx_inspect.rewrite.edits.address import NoMatch
 from onnx_inspect.rewrite.engine.result import BY_HAND, Applied, Rewritten
 from onnx_inspect.shapes.likely import likely_types
 from onnx_inspect.text import listed
@@ -19,7 +20,7 @@ from onnx_inspect.text import listed
 def mark_output(revision: Revision, value: str) -> Rewritten:
     graph = revision.graph
     if value in graph.output_names:
-        raise InspectError(f"'{value}' is an output already")
+        raise NoMatch(f"'{value}' is an output already")
     graph = replace(
         graph,
         outputs=(*graph.outputs, _port(revision, value)),
@@ -57,7 +58,7 @@ def cut(revision: Revision, inputs: Sequence[str] = (), outputs: Sequence[str] =
 def fix_dimension(revision: Revision, name: str, size: int) -> Rewritten:
     """Give a symbolic dimension one size, wherever the model declares it."""
     if name not in _symbols(revision.graph):
-        raise InspectError(f"no input has a dimension '{name}'")
+        raise NoMatch(f"no input has a dimension '{name}'")
     _check_size(size)
 
     def fixed(info: ValueInfoProto) -> ValueInfoProto:
@@ -80,7 +81,7 @@ def set_dimension(revision: Revision, input: str, axis: int, size: int | str) ->
     """Fix one axis of an input with a number, or free it with a name."""
     graph = revision.graph
     if not (info := next((i for i in graph.required_inputs if i.name == input), None)):
-        raise InspectError(f"no input is called '{input}'")
+        raise NoMatch(f"no input is called '{input}'")
     shape = ValueType.of(info.type).shape or ()
     if not -len(shape) <= axis < len(shape):
         raise InspectError(f"'{input}' is {ValueType.of(info.type)}, and has no axis {axis}")
@@ -131,9 +132,9 @@ def _port(revision: Revision, name: str) -> ValueInfoProto:
         return graph.declared[name]
     if name not in graph.defined:
         is_nested = any(name in inner.defined for inner in revision.graphs())
-        raise InspectError(
-            f"'{name}' is inside a subgraph" if is_nested else f"no value is called '{name}'"
-        )
+        if is_nested:
+            raise InspectError(f"'{name}' is inside a subgraph")
+        raise NoMatch(f"no value is called '{name}'")
     kinds = [likely_types(revision, trust_declared=t)[graph].get(name) for t in (False, True)]
     known = [kind for kind in kinds if kind and kind.dtype is not None]
     if not known:

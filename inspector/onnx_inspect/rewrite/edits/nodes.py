@@ -13,7 +13,7 @@ from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.schema import schema_of
-from onnx_inspect.rewrite.edits.address import node_at
+from onnx_inspect.rewrite.edits.address import NoMatch, node_at
 from onnx_inspect.rewrite.edits.inputs_outputs import redeclared
 from onnx_inspect.rewrite.engine.context import Context
 from onnx_inspect.rewrite.engine.draft import Draft, DraftGraph
@@ -29,7 +29,7 @@ def set_attribute(revision: Revision, node: str, name: str, value: Any) -> Rewri
     target = node_at(revision, node)
     typed = None if value is None else _attribute_value(revision, target, name, value)
     if value is None and name not in target.attributes:
-        raise InspectError(f"{target.label} has no attribute '{name}'")
+        raise NoMatch(f"{target.label} has no attribute '{name}'")
     changed = with_attributes(target, {name: typed})
     return _patched(revision, target, lambda scope: Patch(rewired=(changed,)))
 
@@ -121,7 +121,8 @@ def reconnect(revision: Revision, node: str, input: int, value: str) -> Rewritte
     def patch(scope: DraftGraph) -> Patch:
         owner = scope.owner(value)
         if value and not owner.defines(value):
-            raise InspectError(f"{target.label} can see no value '{value}'")
+            refusal = InspectError if value in value_names(revision) else NoMatch
+            raise refusal(f"{target.label} can see no value '{value}'")
         reader, inner = target.id, scope
         while inner is not owner and inner.outer:
             reader, inner = scope.draft.holders[inner], inner.outer
@@ -151,7 +152,7 @@ def _graph_of(revision: Revision, name: str) -> Graph:
     """The main graph if it defines the value, or else the one subgraph that does."""
     homes = [graph for graph in revision.graph.graphs() if name in graph.defined]
     if not homes:
-        raise InspectError(f"no value is called '{name}'")
+        raise NoMatch(f"no value is called '{name}'")
     if len(homes) > 1 and homes[0] is not revision.graph:
         raise InspectError(f"{len(homes)} subgraphs have a value '{name}'")
     return homes[0]

@@ -20,7 +20,7 @@ from onnx_inspect.rewrite.engine.draft import Draft, DraftGraph
 from onnx_inspect.rewrite.engine.patch import Patch
 from onnx_inspect.rewrite.engine.result import Applied, Match, Rewritten
 from onnx_inspect.rewrite.engine.rule import INITIALIZER, SEARCHING, Rule
-from onnx_inspect.rewrite.engine.splice import Declined
+from onnx_inspect.rewrite.engine.splice import Declined, Unneeded
 from onnx_inspect.text import bytes_text, listed
 
 # Rules that need more matches than this for each node and initializer undo each other's work.
@@ -195,7 +195,8 @@ class _Walk:
             if patch and isinstance(subject, Node):
                 _refuse_broken(scope, subject)
         except Declined as refusal:
-            return Match(rule.name, subject, reason=str(refusal))
+            is_unneeded = isinstance(refusal, Unneeded)
+            return Match(rule.name, subject, reason=str(refusal), is_unneeded=is_unneeded)
         except (InspectError, MemoryError):
             raise
         except Exception as error:

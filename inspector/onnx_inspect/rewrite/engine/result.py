@@ -20,6 +20,7 @@ class Match:
     subject: Node | Weight
     patch: Patch | None = None
     reason: str | None = None
+    is_unneeded: bool = False
 
     @property
     def label(self) -> str:

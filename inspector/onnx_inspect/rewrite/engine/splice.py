@@ -22,6 +22,10 @@ class Declined(Exception):
     """Raised by a rule at a near miss, with the reason in a sentence."""
 
 
+class Unneeded(Declined):
+    """A repair's near miss that has no fault to mend."""
+
+
 def splice(
     scope: DraftGraph, subject: Node | Weight, changes: Mapping[str, str], built: Patch, rule: str
 ) -> Patch:

@@ -8,7 +8,7 @@ from onnx_inspect.ops.traits import SHAPE_READERS
 from onnx_inspect.rewrite.engine.context import Context
 from onnx_inspect.rewrite.engine.patch import Patch
 from onnx_inspect.rewrite.engine.rule import rule
-from onnx_inspect.rewrite.engine.splice import Declined
+from onnx_inspect.rewrite.engine.splice import Declined, Unneeded
 from onnx_inspect.rewrite.rules.builders import (
     END,
     concat,
@@ -55,7 +55,7 @@ def repair_delay(node: Node, at: Context) -> Patch | None:
         return None
     length = proved_size(at, delay.sequence, delay.axis)
     if isinstance(length, int) and length >= delay.steps:
-        raise Declined(f"the sequence always has {counted(length, 'step')}, which is enough")
+        raise Unneeded(f"the sequence always has {counted(length, 'step')}, which is enough")
     _tell_long_enough(at, delay)
     [joined] = at.copy(node, *delay.ordered(*delay.frames))
     return at.replace(node, delay.result(at, joined))
@@ -166,7 +166,8 @@ def _length(at: Context, frames: tuple[str, ...], axis: int) -> int | None:
 def _need_length(at: Context, frames: tuple[str, ...], axis: int, steps: int) -> None:
     if (length := _length(at, frames, axis)) != steps:
         added = "a number that is not fixed" if length is None else f"{length:,}"
-        raise Declined(f"it drops {counted(steps, 'step')} and adds {added}, so it is no delay")
+        refusal = Declined if length is None else Unneeded
+        raise refusal(f"it drops {counted(steps, 'step')} and adds {added}, so it is no delay")
 
 
 def _depends_on(at: Context, names: tuple[str, ...], source: str) -> bool:
