@@ -148,7 +148,9 @@ def _proved(revision: Revision, name: str, values: Mapping[str, Value]) -> Value
                 if evaluate(size, {symbol.name: _PROBE}) == _PROBE:  # It is that symbol alone.
                     sizes.setdefault(symbol.name, actual)
     facts = facts_of(root, name)
-    return ValueType(facts.dtype, facts.shape and tuple(evaluate(s, sizes) for s in facts.shape))
+    if facts.shape is None:
+        return ValueType(facts.dtype)
+    return ValueType(facts.dtype, tuple(evaluate(size, sizes) for size in facts.shape))
 
 
 def _type_of(value: Value) -> ValueType:
