@@ -140,7 +140,10 @@ class Context:
         while scope:
             first = self._seen.get((scope, (self._rule, key)), own)
             found: Any = scope.node(first) if first in scope.nodes else scope.weights.get(first)
-            if found and first != own:
+            # A patch can put a new node in front of one that was met before it.
+            is_later = {first, own} <= scope.nodes.keys()
+            is_later = is_later and scope.places[first] > scope.places[own]
+            if found and first != own and not is_later:
                 names = (*found.inputs, *found.outputs) if isinstance(found, Node) else (first,)
                 # A subgraph can have its own value of any of these names.
                 if all(self._scope.owner(name) is scope.owner(name) for name in names if name):
