@@ -15,6 +15,7 @@ from onnx_inspect.ops.call import InvalidNode
 from onnx_inspect.ops.operation import check_form
 from onnx_inspect.ops.schema import schema_of
 from onnx_inspect.progress import giving_up_after, tick
+from onnx_inspect.rewrite.engine.bodies import with_bodies
 from onnx_inspect.rewrite.engine.context import Context, Seen, operator_of
 from onnx_inspect.rewrite.engine.draft import Draft, DraftGraph
 from onnx_inspect.rewrite.engine.patch import Patch
@@ -63,8 +64,10 @@ def apply_one(
 def apply_all(revision: Revision, rules: Sequence[Rule], limit: int | None = None) -> Rewritten:
     """Apply rules until none matches, or stop after `limit` matches of that same sequence."""
     applier = _Applier(revision, rules, limit)
-    while (after := applier.round(revision)) is not revision:
-        revision = after
+    revision = applier.settle(revision)
+    if revision.functions and all(rule.simplify for rule in rules):
+        declined = applier.declined
+        revision, applier.declined = with_bodies(revision, applier.settle), declined
     return applier.result(revision)
 
 
@@ -86,6 +89,11 @@ class _Applier:
         applied, declined = tuple(self.applied), tuple(self.declined)
         doubts = tuple(self.doubts)
         return Rewritten(revision, applied, declined, self.stand_ins, self.right_at, doubts)
+
+    def settle(self, revision: Revision) -> Revision:
+        while (after := self.round(revision)) is not revision:
+            revision = after
+        return revision
 
     def round(self, revision: Revision) -> Revision:
         """All that one inference of types allows. A repair makes types stale, so it walks once."""
