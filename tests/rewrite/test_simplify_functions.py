@@ -42,7 +42,7 @@ def test_a_node_with_the_callers_attribute_is_left_alone():
 def test_the_step_is_checked():
     model = parse(f"{HEADER} g (float[n,4] x) => (float[n,4] y) {{ y = my.Scaled(x) }} {WIDTH}")
     (step,) = oi.apply_passes(oi.open(model)).to_json()["steps"]
-    assert step["check"]["status"] == "equal"
+    assert step["check"]["verdict"] == "equal"
 
 
 def test_a_size_that_becomes_a_list_is_not_tied_to_itself():

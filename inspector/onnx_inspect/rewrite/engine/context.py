@@ -135,14 +135,13 @@ class Context:
 
     def twin(self, subject: Subject, key: Hashable) -> Subject | None:
         """The first node or initializer in sight for which this rule gave the same key."""
-        own = subject.id if isinstance(subject, Node) else subject.name
+        own: Any = subject.id if isinstance(subject, Node) else subject.name
         scope: DraftGraph | None = self._scope
         while scope:
             first = self._seen.get((scope, (self._rule, key)), own)
             found: Any = scope.node(first) if first in scope.nodes else scope.weights.get(first)
             # A patch can put a new node in front of one that was met before it.
-            is_later = {first, own} <= scope.nodes.keys()
-            is_later = is_later and scope.places[first] > scope.places[own]
+            is_later = {first, own} <= scope.nodes.keys() and scope.is_after(first, own)
             if found and first != own and not is_later:
                 names = (*found.inputs, *found.outputs) if isinstance(found, Node) else (first,)
                 # A subgraph can have its own value of any of these names.

@@ -75,6 +75,9 @@ class DraftGraph:
     def ordered(self) -> list[int]:
         return sorted(self.nodes, key=self.places.__getitem__)
 
+    def is_after(self, node_id: int, other_id: int) -> bool:
+        return self.places[node_id] > self.places[other_id]
+
     def is_fixed(self, name: str) -> bool:
         """Whether an initializer keeps its value, whatever the caller feeds or trains."""
         if name in self.broken or (not self.outer and name in self.draft.trained):
