@@ -111,7 +111,7 @@ def test_labels_under_another_name_stand_for_the_output():
 def test_an_export_with_a_node_too_many_is_not_called_right():
     model = "g (float[2,3,4,5] x) => (float[] y) { a = Exp(x)  y = Softmax(a) }"
     assert "against an output ('y')" in check({"logits": np.exp(X)}, model).unchecked
-    for name in ("(model)", "(model)[0]", "(model)[logits]", "arr_0"):
+    for name in ("(model)", "(model)[0]", "(model)[logits]", "arr_0", "predict", "output"):
         assert [f.op for f in check({name: np.exp(X)}, model).faults] == ["Softmax"]
 
 
@@ -135,8 +135,7 @@ def test_a_result_that_names_its_output_needs_no_order():
 
 def test_an_output_behind_a_saved_value_is_said_to_be_unchecked():
     model = TWO.replace("s = Sin(x)", "a = Sin(x)  s = Neg(a)")
-    (warning,) = check({"e": np.exp(X), "scores": np.sin(X)}, model).findings
-    assert "'s'" in warning.message
+    assert "('s')" in check({"e": np.exp(X), "scores": np.sin(X)}, model).unchecked
 
 
 @pytest.mark.parametrize("name", ["y", "arr_0", "hidden"])

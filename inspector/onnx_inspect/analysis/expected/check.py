@@ -8,13 +8,12 @@ import numpy as np
 
 from onnx_inspect.analysis.expected.messages import (
     mismatch,
-    outputs_past_a_match,
     unchecked_outputs,
     warnings,
 )
 from onnx_inspect.analysis.expected.pairing import UNRELATED, Pair, Pairing, squeezed
 from onnx_inspect.analysis.expected.report import ArrayStatus, ExpectedReport, SavedArray
-from onnx_inspect.analysis.expected.results import is_returned
+from onnx_inspect.analysis.expected.results import is_called_a_result, is_returned
 from onnx_inspect.analysis.expected.trees import with_rows
 from onnx_inspect.analysis.recording import RecordedValue, Recording, ancestry
 from onnx_inspect.errors import InspectError
@@ -41,6 +40,8 @@ def check(
     matching = _Matching(run, saved, tolerance)
     arrays = matching.arrays()
     differing = [array for array in arrays if array.status == "differs"]
+    if matching.has_modules:  # An array that only its shape places may be of a fused module.
+        differing.sort(key=lambda array: array.matched_by == "shape")
     is_checked = any(array.status != "unmatched" for array in arrays)
     if generated and not run.failure and (differing or not is_checked):
         raise InspectError(
@@ -58,8 +59,8 @@ def check(
     unchecked = None
     if not differing and (run.failure or not matching.checks_an_output(arrays)):
         unchecked = unchecked_outputs(job.revision.graph.output_names, bool(run.failure))
-    if not differing and not unchecked and (open_ends := matching.outputs_past_a_match()):
-        found.append(outputs_past_a_match(open_ends))
+    elif not differing and (open_ends := matching.outputs_past_a_match()):
+        unchecked = unchecked_outputs(open_ends, has_failed=False)
     if differing and not generated:
         pair = matching.pairs[differing[0].name]
         finding = mismatch(differing, pair.place, matching.cleared, arrays)
@@ -106,7 +107,10 @@ class _Matching:
             name in self.run.job.revision.graph.producers or is_returned(name)
         ):
             return
-        if _is_varied(self.saved[name]):
+        if is_called_a_result(name) and not named and not self.has_modules:
+            pairs = self.pairing.among(self.outputs, "value", name)
+            self.alike[name] = [pair for pair in pairs if pair.distance < UNRELATED]
+        elif _is_varied(self.saved[name]):
             self.alike[name] = [p for p in self.pairing.by_value(name) if p.distance < UNRELATED]
         elif not named:
             pairs = self.pairing.among(self.outputs, "value", name)
@@ -189,12 +193,16 @@ class _Matching:
         return any(array.status == "agrees" and array.value in names for array in arrays)
 
     def outputs_past_a_match(self) -> list[str]:
-        """Outputs without an array, though one agrees with an inner value by its elements alone."""
+        """Outputs without an array, though one of their shape agrees with a value before them."""
         paired = {pair.place for pair in self.pairs.values()}
         inner = {p.place.cell for p in self.pairs.values() if p.how == "value"}
         inner -= {place.cell for place in self.outputs}
-        left = (place for place in self.outputs if inner and place not in paired)
-        return [place.name for place in left if not inner.isdisjoint(ancestry([place.cell]))]
+        return [
+            name
+            for name, place in self.pairing.outputs.items()
+            if inner and not self.has_modules and place not in paired
+            if any(cell.shape == place.cell.shape for cell in inner & ancestry([place.cell]))
+        ]
 
     def arrays(self) -> list[SavedArray]:
         run = self.run

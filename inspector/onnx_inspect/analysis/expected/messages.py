@@ -102,11 +102,3 @@ def unchecked_outputs(names: Sequence[str], has_failed: bool) -> str:
         f"no saved array was checked against an output ({listed(map(repr, names), 3)}); "
         "save one under its name"
     )
-
-
-def outputs_past_a_match(names: Sequence[str]) -> Finding:
-    message = (
-        f"no saved array stands for {listed(map(repr, names), 3)}, so the nodes after the last "
-        "value that agrees went unchecked"
-    )
-    return Finding("suspicious", message, "warning")

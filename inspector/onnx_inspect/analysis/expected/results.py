@@ -8,6 +8,15 @@ from onnx_inspect.analysis.recording import RecordedValue, Recording
 # As the hook in the docs names what the whole model returns, and as `np.savez` names any array.
 _RETURNED = re.compile(r"\(model\)(?:\[([^\]]*)\])*")
 _UNNAMED = re.compile(r"arr_(\d+)")
+# As scikit-learn's methods and people name a result.
+_RESULT = re.compile(
+    r"(predict(_log)?(_proba)?|transform|decision_function|pred(iction)?|y(_pred)?|out(put)?|result)"
+    r"s?_?\d*"
+)
+
+
+def is_called_a_result(name: str) -> bool:
+    return bool(_RESULT.fullmatch(name))
 
 
 def is_returned(name: str) -> bool:
