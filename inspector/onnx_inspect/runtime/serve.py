@@ -146,7 +146,9 @@ def run(request: dict[str, Any], feed: dict[str, Any]) -> tuple[dict[str, Any], 
         values = _run_for_bytes(session, types, feed)
         rest = [n for n, text in types.items() if n not in values and not _PACKED_TYPE.search(text)]
         if rest:  # In a new session, random operators draw the same again.
-            values.update(zip(rest, load(setup).run(rest, feed)))  # noqa: B905
+            # Its profile would go into the same file as the first one's.
+            again = load(json.dumps({**request["setup"], "profile": False}))
+            values.update(zip(rest, again.run(rest, feed)))  # noqa: B905
     else:
         values = dict(zip(types, session.run(list(types), feed)))  # noqa: B905
         for _ in range(request["repeats"]):
