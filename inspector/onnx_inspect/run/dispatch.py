@@ -1,20 +1,23 @@
 """Choosing what executes a node: a kernel, a body to step into, or the fallback."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from onnx_inspect.model.build import Builder
 from onnx_inspect.model.function import Function
-from onnx_inspect.model.graph import Node
+from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
+from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.call import Call, InvalidNode, Unsupported
+from onnx_inspect.ops.fused.body import OLDEST_OPSET
+from onnx_inspect.ops.fused.registry import Definition, definition_of
 from onnx_inspect.ops.operation import Operation, check_form
 from onnx_inspect.ops.registry import built_in_kernel, newest
 from onnx_inspect.ops.schema import Schema, find_schema, first_opset, type_key
 from onnx_inspect.run.control import Control, call_function, find_control
 from onnx_inspect.run.job import Fallback, Options
-from onnx_inspect.run.tape import Engine
+from onnx_inspect.run.tape import Cell, Engine
 from onnx_inspect.tensors.values import Value
 
 
@@ -105,7 +108,12 @@ def _dispatch(
     if function := revision.function_of(node):
         return _calling(function, node, opsets), "control flow"
     reason = "there is no kernel for it"
-    if not schema and (first := first_opset(node.domain, node.op)):
+    if definition := definition_of(node, opset):
+        try:
+            return _defined_by(definition, node, opsets, inputs), "control flow"
+        except Unsupported as refusal:
+            reason = refusal.message
+    elif not schema and (first := first_opset(node.domain, node.op)):
         reason = f"the standard has it only from opset {first}"
     elif kernel := built_in_kernel(node.domain, node.op, opset):
         try:
@@ -129,6 +137,19 @@ def _standard_body(
     if proto := schema.function(node, opset, inputs):
         return _calling(Function.of(proto, Builder()), node, opsets)
     return None
+
+
+def _defined_by(
+    definition: Definition, node: Node, opsets: Mapping[str, int], inputs: Sequence[Value]
+) -> BodyHandler:
+    """The body is written for the sizes of each execution, which keeps it short."""
+    own = {"": max(opsets.get("", 0), OLDEST_OPSET)}
+
+    def body(cells: Iterable[Cell]) -> Graph:
+        return definition.body(node, own[""], [ValueType(c.dtype, c.shape) for c in cells])
+
+    body(Cell("", value) for value in inputs)  # A form that it does not honour is refused now.
+    return BodyHandler(lambda visit: call_function(body(visit.step.inputs), own, visit))
 
 
 def _calling(function: Function, node: Node, opsets: Mapping[str, int]) -> BodyHandler:

@@ -77,6 +77,12 @@ class Facts:
     def rank(self) -> int | None:
         return None if self.shape is None else len(self.shape)
 
+    @property
+    def type(self) -> ValueType:
+        """With only the sizes that are numbers."""
+        sizes = tuple(size if isinstance(size, int) else None for size in self.shape or ())
+        return ValueType(self.dtype, None if self.shape is None else sizes)
+
     @cached_property
     def static_shape(self) -> tuple[int, ...] | None:
         return numbers(self.shape)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx_inspect.ops.call import Call, KernelError
+from onnx_inspect.ops.fused.registry import definition_of
 from onnx_inspect.ops.operation import Operation
 from onnx_inspect.ops.registry import built_in_kernel
 from onnx_inspect.ops.schema import Schema, find_schema
@@ -20,12 +21,15 @@ from onnx_inspect.tensors.values import DTYPES
 
 # What a node that cannot execute raises, if onnx's inference has let it pass.
 _BROKEN = (KernelError, ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
+_BODY_OPSET = 21
 
 
 def infer_node(x: Operands) -> list[Facts] | None:
     """For a node without a body. None if it cannot execute. Its needs go to `x.constraints`."""
     node = x.node
     schema = find_schema(node.domain, node.op, x.opset)
+    if not schema and (defined := _by_definition(x)):
+        return defined
     if not x.likely and (node.domain or not schema):
         return [Facts()] * len(node.outputs)
     if (outputs := infer_with_onnx(x, schema) if schema else _without_schema(x)) is None:
@@ -44,6 +48,24 @@ def infer_node(x: Operands) -> list[Facts] | None:
     if x.likely and _is_weight(x):
         return [replace(facts, is_weight=True) for facts in outputs]
     return outputs
+
+
+def _by_definition(x: Operands) -> list[Facts] | None:
+    """A fused operator's shapes, and what it requires, are those of its body."""
+    if not (definition := definition_of(x.node, x.opset)):
+        return None
+    try:
+        body = definition.body(x.node, _BODY_OPSET, [facts.type for facts in x.inputs])
+    except KernelError:
+        return None
+    known = dict(zip(body.input_names, x.inputs, strict=True))
+    for node in body.nodes:
+        inputs = [known.get(name, Facts()) for name in node.inputs]
+        inner = replace(x, node=node, opset=_BODY_OPSET, inputs=inputs)
+        if (found := [Facts.of(node.constant)] if node.constant else infer_node(inner)) is None:
+            return None
+        known.update(zip(node.outputs, found, strict=True))
+    return [known[name] for name in body.output_names]
 
 
 def _without_schema(x: Operands) -> list[Facts]:

@@ -9,7 +9,6 @@ from onnx_inspect.model.editing import declaration, with_subgraphs
 from onnx_inspect.model.function import Function
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import FunctionKey, Revision
-from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.engine.draft import Draft
 from onnx_inspect.rewrite.engine.proof import facts_of
@@ -60,9 +59,7 @@ def _as_model(revision: Revision, function: Function, calls: list[list[Facts]]) 
         facts = reduce(
             Facts.common, (call[slot] if slot < len(call) else Facts() for call in calls)
         )
-        sizes = tuple(size if isinstance(size, int) else None for size in facts.shape or ())
-        kind = ValueType(facts.dtype, None if facts.shape is None else sizes)
-        inputs.append(declaration(name, kind))
+        inputs.append(declaration(name, facts.type))
     graph = replace(_mapped(function.body, _opaque), inputs=tuple(inputs))
     opsets = {**revision.opsets, **function.opsets}
     return replace(revision, graph=graph, opsets=opsets)

@@ -1,0 +1,1 @@
+"""Operators that are defined as a body of standard ones."""

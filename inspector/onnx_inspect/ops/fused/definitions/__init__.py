@@ -1,0 +1,1 @@
+"""The definitions. Each module here is found by itself."""

@@ -1,0 +1,58 @@
+"""Writing the body of a fused operator in its place."""
+
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.types import ValueType
+from onnx_inspect.ops.call import KernelError, worded
+from onnx_inspect.ops.fused.body import OLDEST_OPSET
+from onnx_inspect.ops.fused.registry import MICROSOFT, Definition, definition_of
+from onnx_inspect.rewrite.engine.context import Context
+from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.rule import rule
+from onnx_inspect.rewrite.engine.splice import Declined
+
+
+@rule(
+    "lower-fused",
+    summary="Replace onnxruntime's fused operators by standard ones.",
+    effect="lowers",
+)
+def lower_fused(node: Node, at: Context) -> Patch | None:
+    """BiasGelu(x, b)  ->  Add, Erf, Mul and so on"""
+    if at.revision.function_of(node):
+        return None
+    if definition := definition_of(node, at.revision.opsets.get(node.domain, 1)):
+        return by_definition(node, at, definition)
+    if node.domain.startswith(MICROSOFT):
+        raise Declined(f"there is no definition of {node.op} in standard operators")
+    return None
+
+
+def by_definition(node: Node, at: Context, definition: Definition) -> Patch:
+    """The patch that puts a definition's body in a node's place."""
+    if at.opset < OLDEST_OPSET:
+        raise Declined(f"its body needs opset {OLDEST_OPSET}; use convert-opset")
+    try:
+        body = definition.body(node, at.opset, [_known(name, at) for name in node.inputs])
+    except KernelError as error:
+        raise Declined(worded(error.message, node.inputs)) from None
+    values = dict(zip(body.input_names, node.inputs, strict=True))
+    for inner in body.nodes:
+        if inner.constant:
+            made: tuple[str, ...] = (at.value(inner.constant.array),)
+        else:
+            operands = (values.get(name) for name in inner.inputs)
+            made = at.ops(inner.op, len(inner.outputs), *operands, **inner.attributes)
+        values.update(zip(inner.outputs, made, strict=True))
+    return at.replace(node, *(values[name] for name in body.output_names))
+
+
+def _known(name: str, at: Context) -> ValueType:
+    """The sizes that are proved, in a type and a rank that may be only likely."""
+    if not name:
+        return ValueType()
+    facts, others = at.facts(name), (at.type(name), at.declared(name))
+    dtype = next((each.dtype for each in (facts, *others) if each.dtype is not None), None)
+    if facts.shape is not None:
+        return ValueType(dtype, facts.type.shape)
+    rank = next((len(each.shape) for each in others if each.shape is not None), None)
+    return ValueType(dtype, None if rank is None else (None,) * rank)
