@@ -123,3 +123,12 @@ def test_a_stand_in_has_the_sizes_that_were_proved(joined):
         f = Cast<to = 1>(k)  y = Mul(a, f) }}"""
     session = onnx_inspect.open(parse(text), dims={"n": 2, "m": 3})
     assert not rewriting.apply_passes(session).faults
+
+
+def test_a_match_at_an_if_is_checked_in_the_branch_that_is_not_taken():
+    def same(node, at):
+        return at.replace(node, *at.copy(node, "c"))
+
+    assert "in then_branch" in str(check_of(HIDDEN["untaken"], same, "If").trials)
+    session = onnx_inspect.open(parse(HIDDEN["untaken"]))
+    assert not rewriting.apply_passes(session, "convert-opset=21").unchecked

@@ -173,9 +173,10 @@ def test_a_conversion_that_changes_a_meaning_is_caught(monkeypatch):
         assert_same_results(model, to_proto(session.revision))
 
 
-def test_a_converted_node_that_never_ran_is_unchecked():
+def test_a_converted_node_that_never_ran_is_checked_in_its_branch():
     text = """g (float[2,3] x) => (float[2,3] y) <bool c = {0}> {
         y = If(c) <then_branch = t () => (float[2,3] p) { [soft] p = Softmax(x) },
                    else_branch = e () => (float[2,3] q) { q = Neg(x) }> }"""
     report = rewriting.apply_passes(onnx_inspect.open(parse(text, 12)), "convert-opset=13")
-    assert [match.label for match in report.end.check.unchecked] == ["soft"]
+    assert not report.end.check.unchecked
+    assert "_branch of" in report.end.check.trials[-1].inputs

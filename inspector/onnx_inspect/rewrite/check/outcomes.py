@@ -50,10 +50,18 @@ def unseen_matches(
         return done.applied
     shown = {None, *(node for outcome in compared for node in outcome.shown)}
     # A branch that was dropped with its If has left nothing to test.
-    left = {node.id for node in done.revision.graph.walk()}
+    holders = [node for node in done.revision.graph.walk() if node.subgraphs]
+    made = {(node.op, node.outputs) for node in holders}
+    left = {node.id for node in holders}
+    left.update(node.id for node in before.graph.walk() if (node.op, node.outputs) in made)
     for node in before.graph.walk():
         if node.subgraphs and node.id in shown and node.id not in left:
             shown.update(inner.id for body in node.subgraphs.values() for inner in body.walk())
+    # A match at a node with bodies may have changed any of them.
+    for node in before.graph.walk():
+        bodies = (body for body in node.subgraphs.values() if body.nodes)
+        if node.id in left and any(shown.isdisjoint(n.id for n in b.nodes) for b in bodies):
+            shown.discard(node.id)
     shown -= {node for outcome in compared for node in outcome.masked}
     return tuple(match for match in done.applied if match.origin not in shown)
 

@@ -37,13 +37,15 @@ def parts_of(
 ) -> Iterator[Part]:
     """The parts that hold the `sought` nodes. `changed` holds all that a match started from."""
     graph, twins = old.revision.graph, _Twins(new.revision.graph, changed)
+    inside = (body for node in graph.nodes if node.id in sought for body in node.subgraphs.values())
+    sought = {*sought, *(node.id for body in inside for node in body.nodes)}
     holders = [node for node in graph.order if _holds(node.subgraphs.values(), sought)]
     arguments = (name for node in holders for name in node.inputs if name in graph.defined)
     skipped, values = run_past(old, arguments, twins.lost_with)
     if any(node.id in sought for node in graph.nodes) or None in sought:
         yield _without(old, new, skipped, values, twins, label)
     for holder in holders:
-        twin = twins.of(holder)
+        twin = twins.of(holder) or twins.copy_of(holder)
         for name, body in holder.subgraphs.items():
             if twin and name in twin.subgraphs and _holds([body], sought):
                 with suppress(InspectError):  # Nothing is known of what the body takes.
@@ -65,6 +67,11 @@ class _Twins:
         if not twin or node.id in self._changed or twin.made_by != node.made_by:
             return None
         return twin if len(twin.inputs) == len(node.inputs) else None
+
+    def copy_of(self, node: Node) -> Node | None:
+        """The same operator on the same operands, whatever a match did to its bodies."""
+        twin = self._by_id.get(node.id) or self.new.producers.get(next(iter(node.outputs), ""))
+        return twin if twin and (twin.op, twin.inputs) == (node.op, node.inputs) else None
 
     def results(self, node: Node) -> dict[str, str]:
         """The old name of each of a node's results that the new graph has, by its new name."""
