@@ -42,6 +42,27 @@ def opened(inputs, body, **weights):
         ("float[n,c,h,w] x", "y = Div(x, std)", {"std": (1, 3, 1, 1)}, (2, 3, 5, 7)),
         ("float[n,d] x", "y = Mul(x, scale)", {"scale": np.float32([2, 3, 4])}, (2, 3)),
         ("float[n,d] x", "y = LayerNormalization(x, g)", {"g": (12,)}, (2, 12)),
+        ("float[n,c,t] x", "y = Mul(x, scale)", {"scale": (12, 1)}, (2, 12, 7)),
+        ("float[n,feature_length] x", "y = Sub(x, m)", {"m": (12,)}, (2, 12)),
+        ("float[n,k] x, float[n,d] z", "e = MatMul(z, w) y = Add(e, x)", {"w": (9, 4)}, (2, 4)),
+        (
+            "float[n,k] x, float[n,d] z",
+            "c = Concat<axis=1>(x, z) y = Sub(c, m)",
+            {"m": (21,)},
+            (2, 11),
+        ),
+        (
+            "int64[n,k] x",
+            "e = Gather(w, x) f = Flatten(e) y = MatMul(f, v)",
+            {"w": (9, 4), "v": (48, 2)},
+            (2, 12),
+        ),
+        (
+            "float[?,?,3] z, float[?,?,?] x",
+            "y = GRU<hidden_size=4>(z, w, r, , , x)",
+            {"w": (1, 12, 3), "r": (1, 12, 4)},
+            (1, 2, 4),
+        ),
         ("float[d,n] x", "y = MatMul(w, x)", {"w": (2, 12)}, (12, 7)),
         ("float[n,d] x", 'y = Einsum<equation="...d,ed->...e">(x, w)', {"w": (3, 12)}, (2, 12)),
         (

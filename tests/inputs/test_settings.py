@@ -15,6 +15,8 @@ FITTING = [
     "(float[n] x, int64[1] a, int64[1] b) => (y,z) { s = Concat<axis=0>(a,b) y, z = Split(x, s) }",
     "(float[2,3,4] x, int64[?] s) => (float[4,2,3] y) { y = Reshape(x, s) }",
     f"(float[n,8] x, int64[2] s) => (y) {WEIGHT} {{ r = Reshape(x, s) y = MatMul(r, w) }}",
+    "(float[n,35] x, int64[2] a) => (float[n,7,5] y) <int64[1] keep = {0}>"
+    "{ s = Concat<axis=0>(keep, a) y = Reshape(x, s) }",
     "(float[n,3] x, float[n,6] z, int64[] s) => (y) { t = Tile(x, s) y = Add(t, z) }",
     "(float[n,3] x, int64[k] p) => (float[n,8] y) { y = Pad(x, p) }",
     '(float[1,3] x, int64[4] p) => (y) { y = Pad<mode="reflect">(x, p) }',

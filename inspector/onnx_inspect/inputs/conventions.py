@@ -56,6 +56,8 @@ _CARRY_MARKERS = re.compile(
 # The names of dimensions.
 BATCH = re.compile(r"(?i).*batch.*|b|bs|bsz")
 LENGTH = re.compile(r"(?i).*(seq|time|len|frame|step).*|t")
+# These count features, even where they also sound like a length.
+WIDTH = re.compile(r"(?i).*(feat|channel|frame_?size).*")
 # Exporters number these one by one, so two of them may well have to be equal.
 NUMBERED = re.compile(r"(unk__|(p2o\.)?DynamicDimension\.|.*_dynamic_axes_)\d+|None")
 # These say nothing of their axis, so they do not speak against its being the batch.
@@ -100,6 +102,15 @@ def words_of(name: str) -> str:
 def is_by_position(name: str) -> bool:
     """Whether a stored tensor's name says that it has an entry for each position."""
     return bool(re.search(r"masks?\b|\b(pos|pe|position\w*)\b", words_of(name)))
+
+
+def is_by_feature(name: str) -> bool:
+    """Whether it says that it has one for each feature."""
+    return bool(re.search(r"\b(mean|std|scale|gamma|beta|weight|bias)\b", words_of(name)))
+
+
+def is_length(dimension: str) -> bool:
+    return bool(LENGTH.fullmatch(dimension)) and not WIDTH.fullmatch(dimension)
 
 
 def carry_stem(name: str) -> str:

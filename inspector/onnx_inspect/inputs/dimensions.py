@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from onnx_inspect.inputs.conventions import BATCH, LENGTH, NEUTRAL, NUMBERED, Input
+from onnx_inspect.inputs.conventions import BATCH, LENGTH, NEUTRAL, NUMBERED, Input, is_length
 from onnx_inspect.inputs.dataflow import likely_rank, setting_length
 from onnx_inspect.inputs.requirements import Requirements, requirements_of
 from onnx_inspect.model.revision import Revision
@@ -16,6 +16,7 @@ from onnx_inspect.ops.traits import CONVOLUTIONS, POOLS
 from onnx_inspect.shapes.parse import parse_size
 from onnx_inspect.shapes.size import Size, names_of
 from onnx_inspect.shapes.size import symbol as dimension
+from onnx_inspect.tensors.values import is_float
 
 Axis = int | str
 
@@ -183,11 +184,21 @@ class Dimensions:
         # What another input declares was not frozen by tracing.
         owners = {input.name for input, _ in places}
         others = [axes for name, axes in self.axes.items() if name not in owners and len(axes) > 1]
-        is_length = bool(LENGTH.fullmatch(symbol)) and not self.is_unnamed(symbol)
-        if not is_length and any(needs.met.get(symbol) in axes for axes in others):
-            return needs.met[symbol]
-        is_batch = any(axis == self.batch_axis(input) for input, axis in places)
-        return None if is_length or is_batch else needs.features.get(symbol)
+        if is_length(symbol) and not self.is_unnamed(symbol):
+            return None
+        met = needs.met.get(symbol)
+        if any(met in axes for axes in others):
+            return met
+        if any(axis == self.batch_axis(input) for input, axis in places):
+            return None
+        # Features that are added to those of a layer are as many.
+        is_width = met in needs.widths and all(self._is_features(*place) for place in places)
+        return needs.features.get(symbol) or (met if is_width else None)
+
+    def _is_features(self, input: Input, axis: int) -> bool:
+        rank, dtype = len(self.axes[input.name]), input.type.dtype
+        has_features = input.role in ("data", "state") and dtype is not None and is_float(dtype)
+        return has_features and axis == (1 if rank > 3 else rank - 1)
 
     @cached_property
     def _requirements(self) -> Requirements:
@@ -197,8 +208,9 @@ class Dimensions:
         is_open = any(self.is_unnamed(s) or not BATCH.fullmatch(s) for s in self._places)
         # Token ids with one batch and one length need nothing, unless a window slides over them.
         is_plain = len(data) == 1 and len(free) <= 2 and data[0].type.dtype in ("int32", "int64")
+        is_named = all(BATCH.fullmatch(axis) or is_length(axis) for _, axis in free)
         has_windows = any(node.op in CONVOLUTIONS or node.op in POOLS for node in revision.nodes())
-        if not (free or is_open) or (is_plain and not has_windows):
+        if not (free or is_open) or (is_plain and is_named and not has_windows):
             return Requirements()
         inputs = tuple((n, replace(i.type, shape=self.axes[n])) for n, i in self.inputs.items())
         return requirements_of(

@@ -6,7 +6,7 @@ tracing may have frozen it.
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -14,11 +14,12 @@ import numpy as np
 
 from onnx_inspect.cache import cached_while_alive
 from onnx_inspect.errors import InspectError
-from onnx_inspect.inputs.conventions import is_by_position
+from onnx_inspect.inputs.conventions import is_by_feature, is_by_position, is_length
 from onnx_inspect.inputs.uses import origin
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.types import ValueType
+from onnx_inspect.ops.traits import PRODUCTS, VIEWS
 from onnx_inspect.shapes.constraints import AtLeast, Batch, Equal, Time
 from onnx_inspect.shapes.facts import Facts
 from onnx_inspect.shapes.likely import LikelyShapes
@@ -36,6 +37,7 @@ class Requirements:
     """By dimension. `fixed` is a weight's own size, and `exact` what a later weight leads to.
 
     `features` is the size of a stored mean or scale, and `met` any number that it has to equal.
+    `widths` holds the sizes of the weights of all layers.
     """
 
     equal: list[tuple[str, str]] = field(default_factory=list)
@@ -45,6 +47,7 @@ class Requirements:
     exact: dict[str, int] = field(default_factory=dict)
     features: dict[str, int] = field(default_factory=dict)
     met: dict[str, int] = field(default_factory=dict)
+    widths: set[Size] = field(default_factory=set)
     batches: set[str] = field(default_factory=set)
     times: set[str] = field(default_factory=set)
 
@@ -59,6 +62,7 @@ def requirements_of(
     values = (facts for known in shapes.facts.values() for facts in known.values())
     for size in {size for facts in values for size in facts.shape or ()}:
         _add_multiple(found, size)
+    found.widths.update(_widths(shapes))
     exact: list[tuple[Size, int]] = []
     for constraint in dict.fromkeys(shapes.constraints):
         match constraint:
@@ -67,8 +71,12 @@ def requirements_of(
             case Equal(Formula() as size, int(wanted), "weight") if name := name_of(size):
                 found.fixed.setdefault(name, wanted)
             case Equal(Formula() as size, int(wanted), "statistic" | "vector"):
-                if (name := name_of(size)) and _holds_features(revision, constraint):
+                if not _holds_features(revision, constraint):
+                    continue
+                if name := name_of(size):
                     found.features.setdefault(name, wanted)
+                elif not size.functions and not any(map(is_length, names_of(size) or ())):
+                    exact.append((size, wanted))  # The features of several inputs, joined.
             case Equal(size, int(wanted), None) | Equal(int(wanted), size, None):
                 if name := name_of(size):
                     found.met.setdefault(name, wanted)
@@ -90,12 +98,25 @@ def requirements_of(
     return found
 
 
+def _widths(shapes: LikelyShapes) -> Iterator[Size]:
+    for graph, known in shapes.facts.items():
+        for node in graph.nodes:
+            operands = (known.get(name, Facts()) for name in node.inputs[:2])
+            for shape in (facts.shape or () for facts in operands if facts.is_weight):
+                if node.op in PRODUCTS:
+                    yield from shape[:2]
+                elif node.op == "Gather":
+                    yield from shape[1:]
+
+
 def _holds_features(revision: Revision, constraint: Equal) -> bool:
     """Whether the stored operand is neither a mask nor a count of positions."""
     scope, name = origin(Scope.of(revision), constraint.source)
+    if (view := scope.producer(name)) and view.op in VIEWS and view.inputs:
+        scope, name = origin(scope, view.inputs[0])
     if is_by_position(name):
         return False
-    if constraint.fixed_by == "statistic":
+    if constraint.fixed_by == "statistic" or is_by_feature(name):
         return True
     with suppress(InspectError):  # The run reports a damaged weight.
         if weight := scope.constant(name):

@@ -5,6 +5,7 @@ for as long as that brings the model nearer to running as it is declared.
 """
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -139,6 +140,12 @@ def _other_values(
 ) -> Iterator[Tensor]:
     """With one element changed or, `together`, with another that keeps their sum or product."""
     elements = value.ravel().tolist()
+    for size, wanted in misfits if together else ():
+        # A product whose factors lead nowhere starts afresh, with all of it in one element.
+        whole, rest = divmod(math.prod(elements) * wanted, size or 1)
+        if not rest and 0 < whole <= _LARGEST:
+            fresh = [*[1] * (value.size - 1), whole]
+            yield np.array(fresh).astype(value.dtype).reshape(value.shape)
     for place, old in enumerate(elements):
         numbers = [number for misfit in misfits for number in _numbers(old, *misfit)]
         for new in dict.fromkeys(max(number, least) for number in numbers):

@@ -6,7 +6,7 @@ from typing import Literal
 from onnx_inspect.shapes.size import Size
 
 # What fixes a size: the weight of a layer, a stored table with a row for each position, a stored
-# statistic that is subtracted or divides, a vector that is added or multiplies, or a Squeeze.
+# statistic that is subtracted or divides, a vector in other arithmetic, or a Squeeze.
 Fixer = Literal["weight", "table", "statistic", "vector", "squeeze"]
 
 

@@ -1,6 +1,6 @@
 """Arithmetic, matrix products and the layers whose weights fix a size."""
 
-from onnx_inspect.ops.traits import ARITHMETIC, BROADCASTING, MATMULS, RECURRENT, role_of, slot_of
+from onnx_inspect.ops.traits import BROADCASTING, MATMULS, RECURRENT, role_of, slot_of
 from onnx_inspect.shapes.constraints import Batch, Fixer, Time
 from onnx_inspect.shapes.operands import Operands, Unproved
 from onnx_inspect.shapes.rules import shape_rule
@@ -17,7 +17,7 @@ def elementwise(x: Operands) -> Shape:
         x.assume()  # An operand of which nothing is known is taken to fit the others.
         if not any(symbols_of(size) for shape in shapes for size in shape):
             raise Unproved
-    elif x.node.op in ARITHMETIC and x.likely:
+    elif len(shapes) == 2 and x.likely:
         _fit_features(x, *shapes)
         if x.node.op == "Add":
             _add_positions(x, *shapes)
@@ -33,7 +33,7 @@ def _fit_features(x: Operands, first: Shape, second: Shape) -> None:
         if not x.inputs[slot].is_weight or dtype is None or not is_float(dtype) or is_square:
             continue
         for axis in range(-min(len(data), len(stored)), 0):
-            is_channels = len(data) > 3 and axis == 1 - len(data)
+            is_channels = axis == 1 - len(data) and (len(data) > 3 or stored[-1] == 1)
             is_features = fixer == "statistic" or axis == -1 or is_channels
             if is_features and stored[axis] != 1 and symbols_of(data[axis]):
                 x.fits(data[axis], slot, stored[axis], fixer)
@@ -137,6 +137,8 @@ def recurrent(x: Operands) -> Shape:
     for slot, state in enumerate(x.inputs):
         if role_of(x.node.op, slot) == "state" and state.shape:
             x.equal(batch, state.shape[batch_axis])
+            x.fits(state.shape[1 - batch_axis], 2, x.shape(2)[0])
+            x.fits(state.shape[-1], 2, x.shape(2)[-1])
         elif role_of(x.node.op, slot) == "lengths" and state.shape:
             x.equal(batch, state.shape[0])
     raise Unproved  # onnx knows the shapes.
