@@ -88,11 +88,15 @@ def compare_job(
         )
         findings += found
         notes += excused
-    is_covered = runtime_run.failure or any(output.unoptimized for output in outputs)
+    unchecked = None
+    if not runtime_run.failure and not any(output.unoptimized for output in outputs):
+        unchecked = "no output was compared, since onnxruntime gave none"
+    elif rows and all(row.status == "unchecked" for row in rows.values()):
+        unchecked = "no node could be compared"
     return replace(
         report,
         findings=faults_first(findings),
-        unchecked=None if is_covered else "no output was compared, since onnxruntime gave none",
+        unchecked=unchecked,
         placement=placement(rows, runtime_run),
         nodes=rows,
         outputs=tuple(outputs),
