@@ -10,7 +10,16 @@ from torch import nn
 from zoo import networks
 
 VOCABULARY = 64
-SIZES = {"batch": 2, "tokens": 7, "targets": 5, "past": 3, "time": 9, "samples": 200}
+SIZES = {
+    "tall": 64,
+    "wide": 64,
+    "batch": 2,
+    "tokens": 7,
+    "targets": 5,
+    "past": 3,
+    "time": 9,
+    "samples": 200,
+}
 SIZES |= {"height": 32, "width": 32}
 
 
@@ -161,10 +170,9 @@ ARCHITECTURES = {
     ),
     "mobilevit": library(
         "MobileViTForImageClassification",
-        IMAGE,
+        {"pixel_values": ("batch", 3, "tall", "wide")},
         {"hidden_sizes": [8, 8, 8], "neck_hidden_sizes": [4, 4, 8, 8, 8, 8, 16]}
         | {"num_attention_heads": 2, "image_size": 64, "expand_ratio": 2.0},
-        {"height": 64, "width": 64},
     ),
     "videomae": library(
         "VideoMAEModel",
