@@ -264,7 +264,8 @@ def test_none_is_no_symbol():
 
 def test_sweep_tries_the_size_that_an_output_declares():
     report = report_of("g (float[b,t] x) => (float[b,11] y) { y = Relu(x) }", sweep=True)
-    assert [size for size, works in outcomes(report, "t").items() if works] == [11]
+    assert outcomes(report, "t")[11]
+    assert [f.severity for f in report.findings if f.kind == "shape"] == ["warning"]
 
 
 def test_position_past_a_sequence_is_set_against_the_axis_that_was_split():

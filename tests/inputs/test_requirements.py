@@ -134,3 +134,19 @@ def test_an_odd_scale_asks_for_no_multiple():
     model, session = opened("float[n,3,h,w] x", body)
     assert max(session.inputs["x"].shape) < 20
     assert run_onnxruntime(model, session.inputs)[0].size
+
+
+def test_two_caches_that_grow_alike_are_as_long():
+    body = """k = Concat<axis = 1>(past_keys, x)  v = Concat<axis = 1>(past_values, x)
+        y = Add(k, v)"""
+    inputs = "float[s1,s2,4] x, float[s3,s4,4] past_keys, float[s5,s6,4] past_values"
+    model, session = opened(inputs, body)
+    run_onnxruntime(model, dict(session.feed.values))
+
+
+def test_a_traced_size_in_a_declaration_is_a_fault_only_on_given_inputs():
+    model = parse("g (float[n,t] x) => (float[n,9] y) { y = Relu(x) }")
+    assert [f.severity for f in oi.diagnose(oi.open(model)).findings if f.kind == "shape"] == [
+        "warning"
+    ]
+    assert oi.diagnose(oi.open(model, {"x": [[1.0, 2.0]]})).faults

@@ -60,6 +60,8 @@ LENGTH = re.compile(r"(?i).*(seq|time|len|frame|step).*|t")
 WIDTH = re.compile(r"(?i).*(feat|channel|frame_?size).*")
 # Exporters number these one by one, so two of them may well have to be equal.
 NUMBERED = re.compile(r"(unk__|(p2o\.)?DynamicDimension\.|.*_dynamic_axes_)\d+|None")
+# torch.export numbers its sizes, and gives the batch of each input a number of its own.
+EXPORTED = re.compile(r"s\d+")
 # These say nothing of their axis, so they do not speak against its being the batch.
 NEUTRAL = re.compile(r"(?i)n|unk__\d+|s\d+|.*dynamic.*|.*_dim_?0|None")
 

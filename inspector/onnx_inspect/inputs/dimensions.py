@@ -6,7 +6,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from onnx_inspect.inputs.conventions import BATCH, LENGTH, NEUTRAL, NUMBERED, Input, is_length
+from onnx_inspect.inputs.conventions import (
+    BATCH,
+    EXPORTED,
+    LENGTH,
+    NEUTRAL,
+    NUMBERED,
+    Input,
+    is_length,
+)
 from onnx_inspect.inputs.dataflow import likely_rank, setting_length
 from onnx_inspect.inputs.requirements import Requirements, requirements_of
 from onnx_inspect.model.revision import Revision
@@ -99,9 +107,12 @@ class Dimensions:
                 group = self._group(self.inputs[name], position)
                 if axis in ties or group is None:
                     continue
-                if isinstance(axis, str) and self._follows(axis):
+                is_batch = group == "batch" and len(axes) > 1
+                if isinstance(axis, str) and (
+                    self._follows(axis) or (is_batch and EXPORTED.fullmatch(axis))
+                ):
                     followers.setdefault(axis, group)
-                elif isinstance(axis, str) or (group == "batch" and len(axes) > 1):
+                elif isinstance(axis, str) or is_batch:
                     leaders.setdefault(group, axis)
         for symbol, group in followers.items():
             if (leader := leaders.setdefault(group, symbol)) != symbol:

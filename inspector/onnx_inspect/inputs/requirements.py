@@ -135,8 +135,10 @@ def _add_multiple(found: Requirements, size: Size) -> None:
 
 
 def _add_equal(found: Requirements, first: Size, second: Size) -> None:
-    match names_of(first), names_of(second):
-        case [one], [other] if one != other:
+    """Each may also have names that the other has, as in "a + n" and "b + n"."""
+    ours, theirs = set(names_of(first) or ()), set(names_of(second) or ())
+    match sorted(ours - theirs), sorted(theirs - ours):
+        case [one], [other]:
             if all(evaluate(first, {}, n) == evaluate(second, {}, n) for n in _PROBES):
                 found.equal.append((one, other))
 

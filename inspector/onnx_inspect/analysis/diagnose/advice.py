@@ -1,10 +1,12 @@
 """What to do next about a fault."""
 
 from dataclasses import replace
+from typing import cast
 
 from onnx_inspect.analysis.diagnose.backtrace.follow import is_input
 from onnx_inspect.analysis.diagnose.backtrace.quantity import Quantity
 from onnx_inspect.analysis.diagnose.causes import ends_of, symbol_of
+from onnx_inspect.analysis.diagnose.declared_shapes import Declared
 from onnx_inspect.analysis.diagnose.diagnosis import Diagnosis
 from onnx_inspect.cache import cached_while_alive
 from onnx_inspect.findings import Code, Finding
@@ -38,13 +40,33 @@ def advised(debugger: Debugger, diagnosis: Diagnosis, feed: Feed | None) -> Find
     if feed and feed.generated and finding.kind not in ("invalid", "unsupported"):
         advice.append(_about_guesses(debugger, diagnosis, step, feed))
     fix = _fix(debugger, diagnosis, step) if finding.kind in ("error", "shape") else finding.fix
+    if (
+        feed
+        and _states_a_traced_size(finding)
+        and _about_size(debugger, _guesses(debugger, diagnosis, feed))
+    ):
+        finding = replace(finding, severity="warning")
     return replace(finding, advice="; ".join(filter(None, advice)) or None, fix=fix)
+
+
+def _states_a_traced_size(finding: Finding) -> bool:
+    """The value follows its input, and only its declaration has a number. dynamo's LSTM does."""
+    if not finding.reason or finding.code != "stale declaration":
+        return False
+    shape, declared = cast(tuple[Declared, Declared], finding.reason.sizes)
+    wrong = [(a, b) for a, b in zip(shape, declared, strict=False) if isinstance(b, int) and a != b]
+    # A declared size that is on another axis tells of a missing Transpose.
+    return len(shape) == len(declared) and bool(wrong) and all(b not in shape for _, b in wrong)
+
+
+def _guesses(debugger: Debugger, diagnosis: Diagnosis, feed: Feed) -> list[Quantity]:
+    ends = (origin.quantity for origin in ends_of(diagnosis.backtraces))
+    return [e for e in ends if is_input(debugger, e.cell) and e.cell.name in feed.generated]
 
 
 def _about_guesses(debugger: Debugger, diagnosis: Diagnosis, step: Step, feed: Feed) -> str | None:
     """Of the generated inputs at which the backtraces end, or else of those that feed the node."""
-    ends = (origin.quantity for origin in ends_of(diagnosis.backtraces))
-    guesses = [e for e in ends if is_input(debugger, e.cell) and e.cell.name in feed.generated]
+    guesses = _guesses(debugger, diagnosis, feed)
     names = [guess.cell.name for guess in guesses]
     if any(e.aspect != "size" or diagnosis.finding.kind not in ("error", "shape") for e in guesses):
         return feed.caveat(names)
