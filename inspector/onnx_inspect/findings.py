@@ -55,6 +55,8 @@ Code = Literal[
     "past float16",
     "masked row",
     "thrown away",
+    "frozen size",
+    "needed multiple",
     # What onnxruntime does.
     "refuses",
     "fails",

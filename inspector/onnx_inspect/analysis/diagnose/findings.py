@@ -7,6 +7,7 @@ from onnx_inspect.analysis.diagnose.advice import advised
 from onnx_inspect.analysis.diagnose.causes import suspect_quantities
 from onnx_inspect.analysis.diagnose.declared_shapes import diagnose_shapes
 from onnx_inspect.analysis.diagnose.diagnosis import Diagnosis
+from onnx_inspect.analysis.diagnose.frozen.signs import diagnose_frozen
 from onnx_inspect.analysis.diagnose.suspicious import diagnose_outputs, diagnose_training
 from onnx_inspect.findings import Finding, Report, faults_first
 from onnx_inspect.inputs.feed import Feed
@@ -45,7 +46,7 @@ def explain(debugger: Debugger, feed: Feed | None = None) -> tuple[Finding, ...]
     With the feed, a fault that may come from a generated input says so.
     """
     found = [
-        advised(debugger, diagnosis, feed)
+        advised(debugger, diagnosis, None if diagnosis.finding.code == "frozen size" else feed)
         if diagnosis.backtraces or place < _MOST_TRACED
         else diagnosis.finding
         for place, diagnosis in enumerate(diagnoses_of(debugger))
@@ -77,6 +78,9 @@ def diagnoses_of(debugger: Debugger) -> list[Diagnosis]:
     diagnoses = [*sorted([*met, *shapes], key=turn), *diagnose_training(debugger)]
     if debugger.current is None:
         diagnoses += diagnose_outputs(debugger)
+        # After a fault, sizes are wrong for a reason that is already told.
+        if not any(f.is_fault for f in (*static, *(each.finding for each in diagnoses))):
+            diagnoses += diagnose_frozen(debugger)
     if any(
         diagnosis.finding.is_fault for diagnosis in shapes
     ):  # The checker only says the same again.

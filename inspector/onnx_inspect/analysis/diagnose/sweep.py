@@ -6,11 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from onnx_inspect.analysis.diagnose.advice import advised
 from onnx_inspect.analysis.diagnose.backtrace.follow import Blame, Origin
 from onnx_inspect.analysis.diagnose.batch_rows import row_finding
 from onnx_inspect.analysis.diagnose.causes import ends_of, symbol_of
 from onnx_inspect.analysis.diagnose.diagnosis import Diagnosis
 from onnx_inspect.analysis.diagnose.findings import diagnoses_of, explain, run_through, sourced
+from onnx_inspect.analysis.diagnose.frozen.cache import diagnose_cache
+from onnx_inspect.analysis.diagnose.frozen.signs import telling_sizes
+from onnx_inspect.analysis.diagnose.skip_connections import as_needed_multiple
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.dimensions import Dimensions
@@ -21,9 +25,11 @@ from onnx_inspect.progress import tick
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.job import Job
 
-_ORDER = ("invalid", "unsupported", "error", "overflow", "non-finite", "shape")
+_ORDER = ("invalid", "unsupported", "error", "overflow", "non-finite", "shape", "mismatch")
 # A constant above this is no size at which a model was traced.
 _LARGEST_BAKED = 1024
+# A Slice that ends later than this is likelier a limit on the length.
+_LONGEST_TELLING = 256
 # At fewer sizes, random indices might keep in step with a dimension by chance.
 _FEWEST_FOR_LIMIT = 4
 
@@ -32,7 +38,8 @@ _FEWEST_FOR_LIMIT = 4
 class Trial:
     """One run of a sweep. `changes` gives a size by dimension, or a value by flag.
 
-    `fault` is its first fault, and `skipped` says why it could not be run.
+    `fault` is its first fault, or the warning that stands for it. `skipped` says why it could
+    not be run.
     """
 
     changes: Mapping[str, int | bool]
@@ -80,6 +87,11 @@ def sweep(debugger: Debugger, request: InputRequest, feed: Feed) -> Sweep:
                 if other.changes.keys().isdisjoint(sound.changes)
             ]
         )
+    if not start.fault:
+        tried = [trial.changes for trial in sweeper.trials]
+        telling = (v for v in _at_telling_sizes(debugger, others) if v.changes not in tried)
+        sweeper.run(list(telling), is_probe=True)
+    sweeper.check_cache(request.seed)
     return Sweep(sweeper.findings, (*sweeper.trials, *sweeper.limits()))
 
 
@@ -99,10 +111,23 @@ def _at_baked_sizes(debugger: Debugger, others: Sequence[Variation]) -> Iterator
     if not isinstance(size, int) or not 0 < size <= _LARGEST_BAKED:
         return
     for symbol in _symbols(debugger, ends_of(faults[0].backtraces))[:2]:
-        like = [other for other in others if other.changes.keys() == {symbol}]
-        if like and all(other.changes[symbol] != size for other in like):
-            dims = {**like[0].request.dims, symbol: size}
-            yield Variation({symbol: size}, replace(like[0].request, dims=dims))
+        if all(other.changes != {symbol: size} for other in others):
+            yield from _at({symbol: size}, others)
+
+
+def _at_telling_sizes(debugger: Debugger, others: Sequence[Variation]) -> Iterator[Variation]:
+    """A constant may lose a part of the data only at a size that no other trial has."""
+    for sizes in map(dict, dict.fromkeys(tuple(s.items()) for s in telling_sizes(debugger))):
+        if max(sizes.values()) <= _LONGEST_TELLING:
+            yield from _at(sizes, others)
+
+
+def _at(sizes: Mapping[str, int], others: Sequence[Variation]) -> Iterator[Variation]:
+    """The variation with these sizes, if the sweep may vary them."""
+    like = {min(other.changes): other.request for other in others if len(other.changes) == 1}
+    if sizes.keys() <= like.keys():
+        request = like[min(sizes)]
+        yield Variation(sizes, replace(request, dims={**request.dims, **sizes}))
 
 
 def _baked_size(debugger: Debugger, fault: Diagnosis) -> object:
@@ -179,7 +204,8 @@ class _Sweeper:
                 limit, table = min(steady)
                 yield Trial({symbol: limit + 1}, skipped=f"'{table}' has rows for up to {limit}")
 
-    def run(self, others: Sequence[Variation]) -> None:
+    def run(self, others: Sequence[Variation], *, is_probe: bool = False) -> None:
+        """A probe may be at a size that the model is not meant for, so its failure is no news."""
         for done, variation in enumerate(others):
             tick("Sweeping", done, len(others))
             try:
@@ -189,11 +215,19 @@ class _Sweeper:
             except (InspectError, MemoryError) as error:
                 self.trials.append(Trial(variation.changes, None, str(error), variation.request))
             else:
-                self.record(variation, debugger, replace(feed, findings=()))
+                if not (is_probe and any(d.finding.is_fault for d in diagnoses_of(debugger))):
+                    self.record(variation, debugger, replace(feed, findings=()))
+
+    def check_cache(self, seed: int) -> None:
+        if found := diagnose_cache(self.job, seed):
+            debugger, diagnosis = found
+            self._findings += sourced(self.job.revision, [advised(debugger, diagnosis, None)])
 
     def record(self, variation: Variation, debugger: Debugger, feed: Feed) -> None:
         found = list(explain(debugger, feed))
         fault = next((finding for finding in found if finding.is_fault), None)
+        if fault and (needed := _needed_multiple(debugger, variation)):
+            [fault] = found = sourced(self.job.revision, [needed])
         self.trials.append(Trial(variation.changes, fault, None, variation.request))
         if not fault:
             self._headroom.append((variation, feed.dims, _spare_rows(debugger)))
@@ -217,9 +251,17 @@ class _Sweeper:
                 self._findings.append(replace(finding, message=change + finding.message))
 
 
+def _needed_multiple(debugger: Debugger, variation: Variation) -> Finding | None:
+    """The user chose the sizes of the start, and the sweep only those that it changes."""
+    faults = [d for d in diagnoses_of(debugger) if d.finding.is_fault] if variation.changes else []
+    return as_needed_multiple(debugger, faults[0], variation.changes) if len(faults) == 1 else None
+
+
 def _marks(finding: Finding, symbols: Sequence[str], feed: Feed) -> set[tuple[str | None, ...]]:
     """A finding that shares one of these with an earlier run's says nothing new."""
     kind = finding.kind
+    if finding.reason and finding.code == "needed multiple":  # Once for each dimension.
+        return {(kind, finding.code, str(finding.reason.sizes))}
     marks: set[tuple[str | None, ...]] = {(kind, finding.severity, finding.node or finding.message)}
     # One constant can make a different node fail at each size, and so can an unrolled loop.
     marks.update((kind, "cause", c) for c in finding.causes[:1] if c not in feed.values)

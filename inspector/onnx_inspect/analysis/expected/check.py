@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from onnx_inspect.analysis.expected.frozen import with_frozen_size
 from onnx_inspect.analysis.expected.messages import (
     mismatch,
     unchecked_outputs,
@@ -64,6 +66,8 @@ def check(
     if differing and not generated:
         pair = matching.pairs[differing[0].name]
         finding = mismatch(differing, pair.place, matching.cleared, arrays)
+        agrees = partial(matching.agrees_in, differing[0].name)
+        finding = with_frozen_size(finding, run, pair, agrees)
         found.insert(0, with_rows(finding, run, pair))
     return ExpectedReport(tuple(found), tuple(arrays), unchecked=unchecked)
 
@@ -73,7 +77,8 @@ class _Matching:
 
     def __init__(self, run: Recording, saved: Mapping[str, Value], tolerance: Tolerance) -> None:
         self.run, self.saved = run, saved
-        self.pairing = Pairing(run, saved, tolerance.instead_of(MODEL))
+        self.policy = tolerance.instead_of(MODEL)
+        self.pairing = Pairing(run, saved, self.policy)
         self.outputs = list(self.pairing.outputs.values())
         self.pairs: dict[str, Pair] = {}
         self.remarks: dict[str, str] = {}
@@ -187,6 +192,13 @@ class _Matching:
                         self.pairs[name] = pairs[0]
                         if pairs[0].without_padding:  # So its elements could not lead to it.
                             self._agree([name], {name: pairs})
+
+    def agrees_in(self, name: str, other: Recording) -> bool:
+        """Whether an array agrees with its value in a run of the model that was changed."""
+        pair = self.pairs[name]
+        places = [other.main[pair.place.name]] if pair.place.name in other.main else []
+        pairs = Pairing(other, self.saved, self.policy).among(places, pair.how, name)
+        return any(not each.agreement.differs for each in pairs)
 
     def checks_an_output(self, arrays: Sequence[SavedArray]) -> bool:
         names = {*self.pairing.outputs, *(place.name for place in self.outputs)}

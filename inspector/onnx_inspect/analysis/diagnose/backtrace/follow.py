@@ -1,17 +1,11 @@
 """Following quantities backward over the tape, to where their numbers were set."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import IntEnum
 
-from onnx_inspect.analysis.diagnose.backtrace.elements import why_element
-from onnx_inspect.analysis.diagnose.backtrace.quantity import (
-    Derivation,
-    Quantity,
-    Read,
-    TracedStep,
-    copy_of,
-)
-from onnx_inspect.analysis.diagnose.backtrace.sizes import why_size
+from onnx_inspect.analysis.diagnose.backtrace.free_axes import FreeAxes, dropped_by_chance
+from onnx_inspect.analysis.diagnose.backtrace.quantity import Derivation, Quantity, Read, TracedStep
+from onnx_inspect.analysis.diagnose.backtrace.why import why
 from onnx_inspect.progress import tick
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.tape import Cell, Step
@@ -60,35 +54,17 @@ def is_input(debugger: Debugger, cell: Cell) -> bool:
     return cell.step is None and cell.name in debugger.job.inputs
 
 
-def why(quantity: Quantity, read: Read) -> Derivation:
-    """One step backward. Nothing is said of a cell that no node computed."""
-    cell = quantity.cell
-    if cell.step is None or cell.is_constant or cell.shape is None:
-        return Derivation()
-    traced = TracedStep(cell.step, cell, read, cell.sources)
-    if traced.op == "SequenceAt" and (item := _item(traced)):
-        return copy_of(replace(quantity, cell=item))
-    match quantity.aspect:
-        case "size":
-            return why_size(traced, quantity.at)
-        case "element":
-            return why_element(traced, quantity.at)
-        case "rank":
-            return _why_rank(traced)
-        case "type":
-            return _why_type(traced)
-
-
 def follow(debugger: Debugger, start: Quantity) -> Backtrace:
     backtrace, seen = Backtrace(start), set[Quantity]()
     unvisited = [(start, True, True)]
+    axes = FreeAxes(debugger.job.revision.graph, debugger.read)
     while unvisited and len(seen) < _MOST_QUANTITIES:
         tick("Tracing the cause", len(seen))
         quantity, is_major, is_same = unvisited.pop()
         if quantity in seen:
             continue
         seen.add(quantity)
-        derivation = why(quantity, debugger.read)
+        derivation = _derivation(quantity, debugger.read, axes)
         if quantity.cell.step:
             backtrace.steps.add(quantity.cell.step)
         if derivation.act or derivation.shrink:
@@ -105,6 +81,16 @@ def follow(debugger: Debugger, start: Quantity) -> Backtrace:
         unvisited += reversed(onward)
     backtrace.origins.sort(key=lambda origin: origin.blame)
     return backtrace
+
+
+def _derivation(quantity: Quantity, read: Read, axes: FreeAxes) -> Derivation:
+    """A Squeeze that drops a free dimension moves the other sizes to the wrong axes."""
+    derivation, cell = why(quantity, read), quantity.cell
+    if quantity.aspect != "size" or not cell.step:
+        return derivation
+    if free := dropped_by_chance(TracedStep(cell.step, cell, read, cell.sources), axes):
+        return Derivation([free.quantity], act=f"has no axes, so it also drops {free.name}")
+    return derivation
 
 
 def copies(quantity: Quantity, read: Read) -> list[Quantity]:
@@ -124,35 +110,3 @@ def _blame(debugger: Debugger, quantity: Quantity, is_major: bool, is_same: bool
     if quantity.aspect in ("element", "type"):
         return Blame.STATED if is_major else Blame.PART
     return Blame.STORED if is_same else Blame.FACTOR
-
-
-def _item(traced: TracedStep) -> Cell | None:
-    """The cell that a SequenceAt takes, where the sequence was built by appending."""
-    sequence, appended = traced.inputs[0], []
-    while (
-        sequence.step and sequence.step.node.op == "SequenceInsert" and len(sequence.sources) == 2
-    ):
-        sequence, item = sequence.sources
-        appended.append(item)
-    if not sequence.step or sequence.step.node.op not in ("SequenceConstruct", "SequenceEmpty"):
-        return None
-    return [*sequence.sources, *reversed(appended)][int(traced.tensor(1).item())]
-
-
-def _why_rank(traced: TracedStep) -> Derivation:
-    rank = len(traced.result)
-    if traced.op in ("Reshape", "Flatten", "ConstantOfShape") or not traced.slots:
-        return Derivation()
-    if same := [slot for slot in traced.slots if len(traced.shape(slot)) == rank]:
-        return copy_of(Quantity(traced.inputs[same[0]], "rank"))
-    data = [Quantity(traced.inputs[traced.slots[0]], "rank")]
-    if traced.op == "Squeeze" and not traced.integers(1, "axes"):
-        return Derivation(data, act="has no axes, so it drops every axis that happens to be 1")
-    return Derivation(data, shrink=f"turns rank {len(traced.shape(traced.slots[0]))} into {rank}")
-
-
-def _why_type(traced: TracedStep) -> Derivation:
-    same = [cell for cell in traced.inputs if str(cell.dtype) == str(traced.cell.dtype)]
-    if same and traced.op not in ("Cast", "Shape", "Size", "ConstantOfShape"):
-        return copy_of(Quantity(same[0], "type"))
-    return Derivation()

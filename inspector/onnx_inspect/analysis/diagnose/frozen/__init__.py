@@ -1,0 +1,1 @@
+"""Sizes that tracing froze, where the model still runs and answers wrongly."""

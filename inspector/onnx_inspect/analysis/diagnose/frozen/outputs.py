@@ -1,0 +1,80 @@
+"""Axes of outputs whose size a constant sets, in place of a free dimension."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from onnx_inspect.analysis.diagnose.backtrace.free_axes import FreeAxis
+from onnx_inspect.analysis.diagnose.backtrace.quantity import Quantity, TracedStep
+from onnx_inspect.analysis.diagnose.frozen.record import Record
+from onnx_inspect.analysis.recording import ancestry
+from onnx_inspect.inputs.conventions import NEUTRAL
+from onnx_inspect.model.types import DeclaredSize
+from onnx_inspect.ops.traits import PRODUCTS, RESIZING
+
+_SETTERS = RESIZING | {"Reshape", "Slice"}
+
+
+@dataclass(frozen=True)
+class StuckAxis:
+    """`setter` gives the output the size that `constant` states, whatever `free` is."""
+
+    output: str
+    quantity: Quantity
+    setter: TracedStep
+    constant: Quantity
+    free: FreeAxis
+
+
+def stuck_axes(record: Record) -> Iterator[StuckAxis]:
+    if not any(record.steps(_SETTERS)):
+        return
+    for name, cell in record.outputs.items():
+        rank = len(cell.shape or ())
+        declared = record.graph.declared_type(name).shape or (None,) * rank
+        for axis, size in enumerate(declared if len(declared) == rank else ()):
+            if isinstance(size, int):
+                continue
+            quantity = Quantity(cell, "size", axis)
+            stuck = _stuck(record, name, quantity, quantity)
+            if stuck and _should_follow(record, stuck, size):
+                yield stuck
+
+
+def _stuck(record: Record, name: str, output: Quantity, start: Quantity) -> StuckAxis | None:
+    """Of several nodes in a row that state the size, the first is the one that loses it."""
+    trail = record.axes.trail(start)
+    constant = trail[-1]
+    if constant.aspect != "element" or not record.is_fixed(constant.cell):
+        return None
+    made = [quantity for quantity in trail if quantity.aspect == "size"][-1]
+    setter = record.view(made.cell.step) if made.cell.step else None
+    if not setter or setter.op not in _SETTERS or not setter.shape(0):
+        return None
+    if setter.op == "Reshape" and made.at:  # Only the first axis is the same before and after.
+        return None
+    if free := record.axes.of(setter.inputs[0], made.at):
+        return StuckAxis(name, output, setter, constant, free)
+    return _stuck(record, name, output, setter.size(0, made.at))
+
+
+def _should_follow(record: Record, stuck: StuckAxis, declared: DeclaredSize) -> bool:
+    """An output may well have one size on purpose, so the model has to show that it did not."""
+    setter, free, cell = stuck.setter, stuck.free, stuck.quantity.cell
+    if setter.op == "Reshape":
+        # In [3, batch, 8] the batch has only moved.
+        others = (record.axes.of(cell, axis) for axis in range(len(cell.shape or ())))
+        has_moved = any(other and other.name == free.name for other in others)
+        is_lost = setter.result[0] != setter.shape(0)[0] and stuck.quantity.at == 0
+        return free.is_batch and is_lost and not has_moved and setter.result[0] > 1
+    is_named = isinstance(declared, str) and not _is_made_up(declared)
+    if setter.op == "Slice":
+        axis = next(q.at for q in record.axes.trail(stuck.quantity) if q.cell is setter.cell)
+        return is_named and 1 < setter.result[axis] < setter.shape(0)[axis]
+    # A network that resizes to its own size does so before its first layer.
+    behind = {other.step.node.op for other in ancestry(setter.inputs[:1]) if other.step}
+    return is_named or free.is_batch or not behind.isdisjoint(PRODUCTS)
+
+
+def _is_made_up(symbol: str) -> bool:
+    """An exporter names the sizes that it could not infer, be they fixed or not."""
+    return bool(NEUTRAL.fullmatch(symbol)) or symbol.rstrip("0123456789").endswith("_dim_")

@@ -1,0 +1,123 @@
+"""The end of a free dimension that nothing reads, since constants say where to stop."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx_inspect.analysis.diagnose.backtrace.free_axes import FreeAxis, slice_bounds
+from onnx_inspect.analysis.diagnose.backtrace.quantity import Quantity, TracedStep
+from onnx_inspect.analysis.diagnose.frozen.record import Record
+from onnx_inspect.analysis.recording import ancestry
+from onnx_inspect.ops.traits import ATTENTION, SOFTMAXES
+from onnx_inspect.run.tape import Cell, Step
+from onnx_inspect.shapes.size import OPEN_END
+
+# A class token and a distillation token are two, and no loop.
+_SHORTEST_LOOP = 3
+
+
+@dataclass(frozen=True)
+class _Part:
+    """The positions that one step takes. `last` is the constant that says where they end."""
+
+    step: Step
+    start: int
+    stop: int
+    last: Quantity | None
+
+
+@dataclass(frozen=True)
+class Cutoff:
+    """However long `axis` of `cell` is, its readers stop at `stop`."""
+
+    cell: Cell
+    axis: int
+    free: FreeAxis
+    stop: int
+    step: Step
+    last: Quantity | None
+
+    @property
+    def size(self) -> int:
+        return (self.cell.shape or ())[self.axis]
+
+
+def cutoffs(record: Record) -> list[Cutoff]:
+    """Those past which an input has no other way to the outputs, at this size or a larger one."""
+    pickers = record.steps(("Gather", "Slice", "SplitToSequence"))
+    cells = dict.fromkeys(traced.inputs[0] for traced in pickers)
+    found = [cutoff for cell in cells for cutoff in _cutoffs_of(record, cell)]
+    kept = []
+    for free in dict.fromkeys(cutoff.free for cutoff in found):
+        own = [cutoff for cutoff in found if cutoff.free == free]
+        cut = {cutoff.cell for cutoff in found if cutoff.free.name == free.name}
+        if free.quantity.cell not in ancestry(record.outputs.values(), cut):
+            used = ancestry(record.outputs.values())
+            kept += [cutoff for cutoff in own if cutoff.cell in used]
+    return kept
+
+
+def _cutoffs_of(record: Record, cell: Cell) -> Iterator[Cutoff]:
+    if record.is_fixed(cell) or cell in record.outputs.values():
+        return
+    for axis in range(len(cell.shape or ())):
+        taken = [_parts(record, step, axis) for step in record.readers[cell]]
+        parts = [part for some in taken for part in some]
+        if not parts or not all(taken) or not (free := record.axes.of(cell, axis)):
+            continue
+        final = max(parts, key=lambda part: part.stop)
+        if free.is_batch or not _is_on_purpose(record, cell, parts, final):
+            yield Cutoff(cell, axis, free, final.stop, final.step, final.last)
+
+
+def _parts(record: Record, step: Step, axis: int) -> list[_Part]:
+    """Nothing where the step reads the whole axis, or a part that may move with its size."""
+    traced = record.view(step)
+    if not traced or not all(map(record.is_fixed, step.inputs[1:])):
+        return []
+    if traced.op == "Slice":
+        bounds = slice_bounds(traced)
+        start, end, stride = bounds.get(axis, (0, OPEN_END, 1))
+        if not 0 <= start < end < OPEN_END or stride < 0:
+            return []
+        last = traced.element(2, list(bounds).index(axis)) if traced.has(2) else None
+        return [_Part(step, start, end, last)]
+    if traced.attribute("axis", 0) % len(traced.shape(0)) != axis:
+        return []
+    if traced.op == "Gather":
+        return _indexed(traced)
+    if traced.op == "SplitToSequence" and not traced.has(1):
+        items = [_item(record, reader) for reader in record.readers[traced.cell]]
+        return [part for item in items for part in item] if all(items) else []
+    return []
+
+
+def _item(record: Record, step: Step) -> list[_Part]:
+    traced = record.view(step)
+    is_item = traced and traced.op == "SequenceAt" and record.is_fixed(step.inputs[1])
+    return _indexed(traced) if traced and is_item else []
+
+
+def _indexed(traced: TracedStep) -> list[_Part]:
+    indices = np.ravel(traced.tensor(1))
+    if not indices.size or indices.min() < 0:
+        return []
+    last = traced.element(1, int(indices.argmax()))
+    return [_Part(traced.step, int(indices.min()), int(indices.max()) + 1, last)]
+
+
+def _is_on_purpose(record: Record, cell: Cell, parts: list[_Part], final: _Part) -> bool:
+    """As are the first token, a crop, a summary after attention, and a cut to a table's length."""
+    starts = {part.start for part in parts}
+    if final.stop - final.start == 1 and final.stop <= 2 and len(starts) == 1:
+        return True
+    if final.stop - final.start > 1 and 0 not in starts:
+        return True
+    behind = {other.step.node.op for other in ancestry([cell]) if other.step}
+    is_last_step = final.stop - final.start == 1 and final.stop >= _SHORTEST_LOOP
+    if not is_last_step and not behind.isdisjoint(SOFTMAXES | ATTENTION):
+        return True
+    tables = (traced.inputs[0] for traced in record.steps(("Gather", "Slice")))
+    lengths = {size for t in tables if record.is_fixed(t) for size in (t.shape or ())[:-1]}
+    return final.stop - final.start > 1 and final.stop in lengths
