@@ -66,6 +66,7 @@ def test_sweep_finds_what_the_traced_size_hides(body, output, cause):
         "y = Slice(x, two, twelve, two)",
         "y = Slice(x, zero, open, two, two)",
         "y = Slice(x, zero, back, two)",
+        "limit = Constant<value_ints=[128]>() s = Slice(x, zero, limit, two) y = Conv(s, w)",
         "y = Slice(x, zero, one, one)",
         "a = Slice(x, zero, four, two) b = Slice(x, four, open, two) y = Concat<axis=2>(b, a)",
         "a = Gather(x, i0) r = Relu(x) y = Sub(r, a)",
@@ -119,7 +120,7 @@ def test_an_odd_size_at_a_skip_connection_is_a_fault_only_if_it_was_given():
         p = MaxPool<kernel_shape=[4], strides=[4]>(x) u = Resize(p, , by) [skip] y = Add(u, x) }"""
     [warning] = findings(parse(text), sweep=True)
     assert (warning.severity, warning.node) == ("warning", "skip")
-    assert "needs time to be a multiple of 4" in warning.message
+    assert "time must be a multiple of 4" in warning.message
     assert findings(parse(text), 1, 2, 9, sweep=True)[0].is_fault
 
 
@@ -146,6 +147,14 @@ def test_a_constant_is_the_cause_only_if_another_size_explains_the_saved_values(
     assert (fault.code, fault.causes) == ("frozen size", (cause,))
     [other] = check_expected(session, {"y": right(x) + 1}).faults
     assert other.code != "frozen size"
+
+
+def test_saved_values_name_the_loop_that_loses_a_row():
+    body = "a = Gather(x, zero) b = Gather(x, one) c = Concat<axis=0>(a, b) y = Neg(c)"
+    x = data(3, 2, 4)
+    [fault] = check_expected(onnx_inspect.open(model(body), {"x": x}), {"y": -x}).faults
+    assert fault.causes == ("one",)
+    assert "loop that was traced" in fault.explanation
 
 
 def test_saved_values_find_a_frozen_length_of_the_cache():

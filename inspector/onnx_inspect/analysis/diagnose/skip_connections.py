@@ -31,8 +31,8 @@ def as_needed_multiple(
                 finding,
                 kind="suspicious",
                 severity="warning",
-                message=f"a skip connection needs {symbol} to be a multiple of {multiple}: "
-                + finding.message,
+                message=f"{symbol} must be a multiple of {multiple} for these two paths to meet, "
+                f"as at any skip connection: {finding.message}",
                 advice=f"pad or resize the input to a multiple of {multiple}",
                 reason=Reason("needed multiple", (symbol, multiple)),
             )

@@ -7,10 +7,12 @@ from itertools import islice
 
 import numpy as np
 
-from onnx_inspect.analysis.diagnose.frozen.guesses import for_shape, for_values
+from onnx_inspect.analysis.diagnose.backtrace.follow import copies
+from onnx_inspect.analysis.diagnose.frozen.guesses import for_shape, for_values, holder_of
 from onnx_inspect.analysis.diagnose.frozen.record import EXPORT_AGAIN, Record
+from onnx_inspect.analysis.diagnose.frozen.unread import cutoffs
 from onnx_inspect.analysis.expected.pairing import Pair
-from onnx_inspect.analysis.recording import Recording
+from onnx_inspect.analysis.recording import Recording, ancestry
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Reason
 from onnx_inspect.progress import tick
@@ -40,4 +42,19 @@ def with_frozen_size(
                     advice=EXPORT_AGAIN,
                     reason=Reason("frozen size"),
                 )
+    return _with_traced_loop(finding, record, pair)
+
+
+def _with_traced_loop(finding: Finding, record: Record, pair: Pair) -> Finding:
+    """No constant adds a turn to a loop that was unrolled, so this cannot be tried."""
+    behind = ancestry([pair.place.cell])
+    for cutoff in cutoffs(record):
+        is_behind = not behind.isdisjoint(cutoff.step.outputs)
+        if cutoff.is_loop and cutoff.last and cutoff.size > cutoff.stop and is_behind:
+            return replace(
+                finding,
+                causes=(holder_of(copies(cutoff.last, record.read)[-1]),),
+                explanation=f"probably a loop that was traced: {cutoff.loss}",
+                advice=EXPORT_AGAIN,
+            )
     return finding

@@ -1,6 +1,6 @@
 """Whether a decoder gives a token the same result with its cache as in one pass."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -141,7 +141,7 @@ class _Tokens:
             is_shape = other.step and other.step.node.op in SHAPE_READERS
             return () if is_shape else tuple(other.sources)
 
-        inputs: Mapping[str, Value] = self._alone.job.inputs
+        inputs = self._alone.job.inputs
         return any(not other.step and other.name in inputs for other in upstream([cell], values))
 
     def _offsets(self, record: Record, step: Step) -> Iterator[Quantity]:

@@ -35,9 +35,7 @@ class Guess:
 
     @property
     def causes(self) -> list[str]:
-        cells = (quantity.cell for quantity in self.numbers)
-        names = [cell.step.node.label if cell.step else cell.name for cell in cells]
-        return list(dict.fromkeys([*names, *self.windows]))
+        return list(dict.fromkeys([*map(holder_of, self.numbers), *self.windows]))
 
     def words(self, record: Record) -> str:
         """As in "30 in place of the 20 in sizes"."""
@@ -58,6 +56,11 @@ class Guess:
             values.setdefault(cell.name, np.array(record.read(cell))).flat[quantity.at] = number
         overrides: Overrides = {((), name): value for name, value in values.items()}
         return Machine.start(replace(record.job, revision=revision), overrides)
+
+
+def holder_of(quantity: Quantity) -> str:
+    cell = quantity.cell
+    return cell.step.node.label if cell.step else cell.name
 
 
 def for_shape(record: Record, cell: Cell, wanted: Sequence[int]) -> Iterator[Guess]:

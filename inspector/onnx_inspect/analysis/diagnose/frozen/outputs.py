@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from onnx_inspect.analysis.diagnose.backtrace.free_axes import FreeAxis
 from onnx_inspect.analysis.diagnose.backtrace.quantity import Quantity, TracedStep
 from onnx_inspect.analysis.diagnose.frozen.record import Record
-from onnx_inspect.analysis.recording import ancestry
 from onnx_inspect.inputs.conventions import NEUTRAL
 from onnx_inspect.model.types import DeclaredSize
 from onnx_inspect.ops.traits import PRODUCTS, RESIZING
@@ -71,8 +70,7 @@ def _should_follow(record: Record, stuck: StuckAxis, declared: DeclaredSize) -> 
         axis = next(q.at for q in record.axes.trail(stuck.quantity) if q.cell is setter.cell)
         return is_named and 1 < setter.result[axis] < setter.shape(0)[axis]
     # A network that resizes to its own size does so before its first layer.
-    behind = {other.step.node.op for other in ancestry(setter.inputs[:1]) if other.step}
-    return is_named or free.is_batch or not behind.isdisjoint(PRODUCTS)
+    return is_named or free.is_batch or record.comes_after(setter.inputs[0], PRODUCTS)
 
 
 def _is_made_up(symbol: str) -> bool:

@@ -1,11 +1,12 @@
 """A run, as the search for frozen sizes sees it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 
 from onnx_inspect.analysis.diagnose.backtrace.free_axes import FreeAxes
 from onnx_inspect.analysis.diagnose.backtrace.quantity import TracedStep
-from onnx_inspect.findings import Code, Finding, Reason
+from onnx_inspect.analysis.recording import ancestry
+from onnx_inspect.findings import Finding, Reason
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.ops.traits import SHAPE_READERS
 from onnx_inspect.run.machine import Machine
@@ -43,6 +44,10 @@ class Record:
         is_plain = not cell.step.frame.caller and not cell.step.node.subgraphs
         return is_plain and cell not in self._varying
 
+    def comes_after(self, cell: Cell, ops: Set[str]) -> bool:
+        """Whether its elements went through any of these operators."""
+        return any(other.step and other.step.node.op in ops for other in ancestry([cell]))
+
     def steps(self, ops: Iterable[str]) -> Iterator[TracedStep]:
         """The first execution of each node with one of these operators."""
         wanted, seen = set(ops), set[int]()
@@ -59,7 +64,7 @@ class Record:
         return traced if traced.op else None
 
 
-def warning(step: Step, code: Code, message: str, advice: str = EXPORT_AGAIN) -> Finding:
+def warning(step: Step, message: str, advice: str = EXPORT_AGAIN) -> Finding:
     return finding_at(
         step.node,
         "suspicious",
@@ -67,5 +72,5 @@ def warning(step: Step, code: Code, message: str, advice: str = EXPORT_AGAIN) ->
         severity="warning",
         path=step.scope.path,
         advice=advice,
-        reason=Reason(code),
+        reason=Reason("frozen size"),
     )

@@ -10,8 +10,12 @@ from onnx_inspect.analysis.diagnose.frozen.outputs import stuck_axes
 from onnx_inspect.analysis.diagnose.frozen.record import Record, warning
 from onnx_inspect.analysis.diagnose.frozen.unread import cutoffs
 from onnx_inspect.analysis.diagnose.frozen.windows import global_windows
+from onnx_inspect.ops.traits import PRODUCTS
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.text import shape_text
+
+# A model may cut its input to a longest length, before the first layer.
+_SHORTEST_LIMIT = 32
 
 
 def diagnose_frozen(debugger: Debugger) -> list[Diagnosis]:
@@ -31,7 +35,8 @@ def telling_sizes(debugger: Debugger) -> Iterator[dict[str, int]]:
     """Sizes just past what the constants allow for, at which a run would leave a part unread."""
     record = Record(debugger.machine)
     for cutoff in cutoffs(record):
-        if 0 < cutoff.size <= cutoff.stop:
+        is_limit = cutoff.stop >= _SHORTEST_LIMIT and not record.comes_after(cutoff.cell, PRODUCTS)
+        if 0 < cutoff.size <= cutoff.stop and not is_limit:
             scale = math.ceil(cutoff.free.size / cutoff.size)
             yield {cutoff.free.name: cutoff.free.size + (cutoff.stop + 1 - cutoff.size) * scale}
     pools: dict[int, dict[str, int]] = {}
@@ -46,11 +51,7 @@ def telling_sizes(debugger: Debugger) -> Iterator[dict[str, int]]:
 def _unread(debugger: Debugger, record: Record) -> Iterator[Diagnosis]:
     for cutoff in cutoffs(record):
         if cutoff.size > cutoff.stop:
-            message = (
-                f"nothing reads '{cutoff.cell.name}' past the first {cutoff.stop} of its "
-                f"{cutoff.size} along axis {cutoff.axis}, which follows {cutoff.free.name}"
-            )
-            diagnosis = Diagnosis(warning(cutoff.step, "frozen size", message), cutoff.step)
+            diagnosis = Diagnosis(warning(cutoff.step, cutoff.loss), cutoff.step)
             suspects = [cutoff.last, cutoff.free.quantity] if cutoff.last else []
             yield diagnosis.traced(debugger, suspects)
 
@@ -66,7 +67,7 @@ def _corners(debugger: Debugger, record: Record) -> Iterator[Diagnosis]:
             )
             advice = "if this was a global pool, export it as an adaptive pool to 1, or as a mean"
             finding = replace(
-                warning(step, "frozen size", message, advice),
+                warning(step, message, advice),
                 causes=(step.node.label,),
                 explanation=f"its kernel_shape is fixed, where the data has "
                 f"{window.free.name} = {window.free.size}",
@@ -82,7 +83,7 @@ def _stuck_outputs(debugger: Debugger, record: Record) -> Iterator[Diagnosis]:
             f"axis {axis} of the output '{stuck.output}' is {size} whatever {stuck.free.name} is, "
             "since this node is given a fixed size"
         )
-        diagnosis = Diagnosis(warning(step, "frozen size", message), step)
+        diagnosis = Diagnosis(warning(step, message), step)
         yield diagnosis.traced(debugger, [stuck.constant, stuck.free.quantity])
 
 
@@ -98,5 +99,5 @@ def _squeezed(debugger: Debugger, record: Record) -> Iterator[Diagnosis]:
                 f"{shape_text(squeeze.shape(0))} becomes {shape_text(squeeze.result)}"
             )
             advice = "name the axis to drop, as in squeeze(1)"
-            finding = warning(step, "frozen size", message, advice)
+            finding = warning(step, message, advice)
             yield Diagnosis(replace(finding, causes=(step.node.label,)), step)

@@ -37,6 +37,14 @@ class Cutoff:
     stop: int
     step: Step
     last: Quantity | None
+    is_loop: bool  # Whether it is read one position at a time.
+
+    @property
+    def loss(self) -> str:
+        return (
+            f"nothing reads '{self.cell.name}' past the first {self.stop} of its {self.size} "
+            f"along axis {self.axis}, which follows {self.free.name}"
+        )
 
     @property
     def size(self) -> int:
@@ -48,12 +56,12 @@ def cutoffs(record: Record) -> list[Cutoff]:
     pickers = record.steps(("Gather", "Slice", "SplitToSequence"))
     cells = dict.fromkeys(traced.inputs[0] for traced in pickers)
     found = [cutoff for cell in cells for cutoff in _cutoffs_of(record, cell)]
+    used = ancestry(record.outputs.values()) if found else set()
     kept = []
     for free in dict.fromkeys(cutoff.free for cutoff in found):
         own = [cutoff for cutoff in found if cutoff.free == free]
         cut = {cutoff.cell for cutoff in found if cutoff.free.name == free.name}
         if free.quantity.cell not in ancestry(record.outputs.values(), cut):
-            used = ancestry(record.outputs.values())
             kept += [cutoff for cutoff in own if cutoff.cell in used]
     return kept
 
@@ -68,7 +76,8 @@ def _cutoffs_of(record: Record, cell: Cell) -> Iterator[Cutoff]:
             continue
         final = max(parts, key=lambda part: part.stop)
         if free.is_batch or not _is_on_purpose(record, cell, parts, final):
-            yield Cutoff(cell, axis, free, final.stop, final.step, final.last)
+            is_loop = len(parts) > 1 and all(part.stop - part.start == 1 for part in parts)
+            yield Cutoff(cell, axis, free, final.stop, final.step, final.last, is_loop)
 
 
 def _parts(record: Record, step: Step, axis: int) -> list[_Part]:
@@ -114,9 +123,8 @@ def _is_on_purpose(record: Record, cell: Cell, parts: list[_Part], final: _Part)
         return True
     if final.stop - final.start > 1 and 0 not in starts:
         return True
-    behind = {other.step.node.op for other in ancestry([cell]) if other.step}
     is_last_step = final.stop - final.start == 1 and final.stop >= _SHORTEST_LOOP
-    if not is_last_step and not behind.isdisjoint(SOFTMAXES | ATTENTION):
+    if not is_last_step and record.comes_after(cell, SOFTMAXES | ATTENTION):
         return True
     tables = (traced.inputs[0] for traced in record.steps(("Gather", "Slice")))
     lengths = {size for t in tables if record.is_fixed(t) for size in (t.shape or ())[:-1]}
