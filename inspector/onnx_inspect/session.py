@@ -12,6 +12,7 @@ from onnx import ModelProto
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.gc_pause import gc_paused
+from onnx_inspect.inputs.data.dataset import Dataset, dataset_of
 from onnx_inspect.inputs.feed import Feed, make_feed
 from onnx_inspect.inputs.request import ImageOptions, InputRequest
 from onnx_inspect.model.graph import Node
@@ -63,6 +64,11 @@ class Session:
         return self._fed[1]
 
     @property
+    def data(self) -> Dataset:
+        """All the samples, of which `feed` is the first."""
+        return dataset_of(self.revision.graph, self.request)
+
+    @property
     def job(self) -> Job:
         return Job(self.revision, self.feed.values, self.options)
 
@@ -77,7 +83,7 @@ class Session:
         self._start(self.revision, request)
 
     def _start(self, revision: Revision, request: InputRequest) -> None:
-        feed = make_feed(revision, request)
+        feed = make_feed(revision, next(dataset_of(revision.graph, request).read()).request)
         self._first_feed, self._fed = feed, (revision, feed)
         self.request, self.options = request, replace(self.options, seed=request.seed)
         self._debugger = Debugger(Job(revision, feed.values, self.options), self.breakpoints)
@@ -164,6 +170,7 @@ def open(
     memory: int | str | None = None,
     max_iterations: int = MAX_ITERATIONS,
     kernels: Iterable[Kernel | PathLike] = (),
+    data: PathLike | None = None,
 ) -> Session:
     """Open a model for inspection. Nothing runs yet, and inputs that are not given are generated.
 
@@ -171,6 +178,7 @@ def open(
     made by `onnx_inspect.kernel`, or are the paths of Python files that hold such.
     """
     request = request_of(inputs, dims, shapes, seed, image or ImageOptions())
+    request = replace(request, data=Path(data) if data else None)
     return open_session(model, request, memory, max_iterations, kernels)
 
 

@@ -37,6 +37,7 @@ _SESSION_OPTIONS = [
         multiple=True,
         help="One input: an .npy, .pb or image file, or a literal such as 16000 or [1,2,3].",
     ),
+    click.option("--data", type=PATH, help="Many samples: a folder of images or of input files."),
     click.option(
         "--dim", "dims", metavar="NAME=SIZE", multiple=True, help="Bind a symbolic dimension."
     ),
@@ -84,6 +85,7 @@ class _Typed:
     model: Path
     inputs: Path | None
     values: tuple[str, ...]
+    data: Path | None
     dims: tuple[str, ...]
     shapes: tuple[str, ...]
     seed: int
@@ -114,6 +116,7 @@ class _Typed:
             parsing.parse_shapes(self.shapes),
             self.seed,
             image,
+            data=self.data,
         )
         return open_session(self.model, request, self.memory, self.max_iterations, self.kernels)
 

@@ -39,6 +39,7 @@ class InputRequest:
     seed: int = 0
     image: ImageOptions = ImageOptions()
     carried: frozenset[str] = frozenset()
+    data: Path | None = None  # Many samples. The first of them is fed.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", {k: snapshot(v) for k, v in self.values.items()})

@@ -1,0 +1,1 @@
+"""Many samples of real inputs, read one at a time."""
