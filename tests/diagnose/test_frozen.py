@@ -12,7 +12,7 @@ NUMBERS = """<int64 i0 = {0}, int64 i1 = {1}, int64 i4 = {4}, int64 last = {-1},
     int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] four = {4},
     int64[1] twelve = {12}, int64[1] back = {-1}, int64[1] open = {9223372036854775807},
     int64[1] twenty = {20}, int64[2] rows = {2, -1}, float fifth = {0.2},
-    float[2,2,1] w = {1, 2, 3, 4}>"""
+    int64[3] twice = {1, 1, 2}, float[2,2,1] w = {1, 2, 3, 4}>"""
 RESIZE = "s = Shape<end=2>(r) to = Concat<axis=0>(s, twenty) [up] u = Resize(r, , , to)"
 POOL = "[pool] p = AveragePool<kernel_shape=[8], strides=[8]>(x)"
 
@@ -66,6 +66,8 @@ def test_sweep_finds_what_the_traced_size_hides(body, output, cause):
         "y = Slice(x, two, twelve, two)",
         "y = Slice(x, zero, open, two, two)",
         "y = Slice(x, zero, back, two)",
+        "r = Conv(x, w) s = Shape(r) to = Mul(s, twice) y = Resize(r, , , to)",
+        "b = Shape<end=1>(x) n = Mul(two, b) to = Concat<axis=0>(n, back) y = Reshape(x, to)",
         "limit = Constant<value_ints=[128]>() s = Slice(x, zero, limit, two) y = Conv(s, w)",
         "y = Slice(x, zero, one, one)",
         "a = Slice(x, zero, four, two) b = Slice(x, four, open, two) y = Concat<axis=2>(b, a)",
@@ -97,21 +99,22 @@ def test_a_squeeze_is_the_cause_of_the_broadcast_after_it():
     assert (fault.kind, fault.causes[0]) == ("shape", "drop")
 
 
-def decoder(start, looks_ahead=False):
+def decoder(start, looks_ahead=False, present="present_key"):
     table = ", ".join(str(n / 10) for n in range(40))
     mixing = "ReduceSum(new, one)" if looks_ahead else "Identity(new)"
-    return parse(f"""g (float[batch,seq] x, float[batch,past] past_key) => (y, present_key)
+    return parse(f"""g (float[batch,seq] x, float[batch,past] past_key) => (y, {present})
         <int64 traced = {{5}}, int64 i1 = {{1}}, int64 i0 = {{0}}, int64[1] one = {{1}},
         float[40] table = {{{table}}}> {{
         xs = Shape(x) n = Gather(xs, i1) ps = Shape(past_key) length = Gather(ps, i1)
         count = Range(i0, n, i1) at = Add(count, {start}) p = Gather(table, at) new = Add(x, p)
-        present_key = Concat<axis=1>(past_key, new) mixed = {mixing} y = Add(new, mixed) }}""")
+        {present} = Concat<axis=1>(past_key, new) mixed = {mixing} y = Add(new, mixed) }}""")
 
 
 def test_sweep_finds_a_frozen_length_of_the_cache():
     [fault] = findings(decoder("traced"), sweep=True)
     assert (fault.kind, fault.severity, fault.causes[0]) == ("mismatch", "fault", "traced")
     assert not findings(decoder("length"), sweep=True)
+    assert findings(decoder("traced", present="longer"), sweep=True)[0].causes[0] == "traced"
     assert not findings(decoder("length", looks_ahead=True), sweep=True)
 
 

@@ -91,7 +91,8 @@ def sweep(debugger: Debugger, request: InputRequest, feed: Feed) -> Sweep:
         tried = [trial.changes for trial in sweeper.trials]
         telling = (v for v in _at_telling_sizes(debugger, others) if v.changes not in tried)
         sweeper.run(list(telling), is_probe=True)
-    sweeper.check_cache(request.seed)
+    if any(trial.works for trial in sweeper.trials):
+        sweeper.check_cache(request.seed)
     return Sweep(sweeper.findings, (*sweeper.trials, *sweeper.limits()))
 
 

@@ -33,7 +33,7 @@ def with_frozen_size(
     guesses = [*for_shape(record, cell, pair.saved.shape), *islice(for_values(record, cell), most)]
     for done, guess in enumerate(guesses):
         tick("Trying other sizes for constants", done, len(guesses))
-        with suppress(InspectError, MemoryError):
+        with suppress(InspectError, MemoryError, OverflowError):
             if agrees(Recording(guess.machine(record))):
                 return replace(
                     finding,

@@ -57,13 +57,15 @@ def _pairs(dimensions: Dimensions) -> Pairs:
     """Whatever its name, an output that appends to a cache is that cache's next value."""
     graph = dimensions.scope.graph
     caches = {name for name, input in dimensions.inputs.items() if input.role == "cache"}
-    appended = {
-        node.inputs[0]: name
-        for name in graph.output_names
-        if (node := graph.producers.get(name)) and node.op == "Concat" and node.inputs[0] in caches
-    }
+    appended = {}
+    for output in graph.output_names:
+        name = output
+        while (node := graph.producers.get(name)) and node.op in ("Concat", "Identity"):
+            name = node.inputs[0]
+        if name in caches and name != output:
+            appended[output] = name
     with suppress(InspectError):
-        return pairs_of(dimensions, {output: input for input, output in appended.items()})
+        return pairs_of(dimensions, appended)
     return {}
 
 

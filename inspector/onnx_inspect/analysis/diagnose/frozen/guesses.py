@@ -174,7 +174,7 @@ def _counts(record: Record, steps: Sequence[TracedStep]) -> Keyed:
         for slot in (1, 0):
             is_number = math.prod(traced.shape(slot)) == 1 and is_float(traced.tensor(slot).dtype)
             constant = _stated(record, traced.element(slot)) if is_number else None
-            if not constant or not 0 < (old := _number(record, constant)) < math.inf:
+            if not constant or not 1e-6 < (old := _number(record, constant)) < 1e6:
                 continue
             if not (power := next((p for p in _POWERS if _is_count(old ** (1 / p))), None)):
                 continue
@@ -191,7 +191,7 @@ _POWERS = {1.0: "{}", -1.0: "1 / {}", 0.5: "the root of {}", -0.5: "1 / the root
 
 
 def _is_count(number: float) -> bool:
-    return 2 <= round(number) < 1e6 and math.isclose(number, round(number), rel_tol=1e-6)
+    return 2 <= round(number) < 1e5 and math.isclose(number, round(number), rel_tol=1e-6)
 
 
 def _summed(cell: Cell) -> dict[str, int]:
