@@ -15,7 +15,7 @@ from onnx_inspect.ops.fused.registry import Definition, definition_of
 from onnx_inspect.ops.operation import Operation, check_form
 from onnx_inspect.ops.registry import built_in_kernel, newest
 from onnx_inspect.ops.schema import Schema, find_schema, first_opset, type_key
-from onnx_inspect.run.control import Control, call_function, find_control
+from onnx_inspect.run.control import BodyVisit, Control, Outcome, call_function, find_control
 from onnx_inspect.run.job import Fallback, Options
 from onnx_inspect.run.tape import Cell, Engine
 from onnx_inspect.tensors.values import Value
@@ -148,8 +148,15 @@ def _defined_by(
     def body(cells: Iterable[Cell]) -> Graph:
         return definition.body(node, own[""], [ValueType(c.dtype, c.shape) for c in cells])
 
+    def enter(visit: BodyVisit) -> Outcome:
+        cells = visit.step.inputs
+        graph = body(cells)
+        if definition.check and visit.results is None:
+            definition.check({i: visit.read(c) for i, c in enumerate(cells) if node.inputs[i]})
+        return call_function(graph, own, visit)
+
     body(Cell("", value) for value in inputs)  # A form that it does not honour is refused now.
-    return BodyHandler(lambda visit: call_function(body(visit.step.inputs), own, visit))
+    return BodyHandler(enter)
 
 
 def _calling(function: Function, node: Node, opsets: Mapping[str, int]) -> BodyHandler:

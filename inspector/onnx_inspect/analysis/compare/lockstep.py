@@ -17,6 +17,7 @@ from onnx_inspect.analysis.compare.node_verdict import NodeVerdict, judge_node
 from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy, accumulated
 from onnx_inspect.analysis.compare.report import NodeComparison
 from onnx_inspect.analysis.compare.runtime_run import RuntimeRun
+from onnx_inspect.analysis.compare.undefined import filled_in, undefined_elements
 from onnx_inspect.findings import Finding
 from onnx_inspect.numerics.policy import precision_of
 from onnx_inspect.ops.traits import CONVOLUTIONS, SUMMING
@@ -77,7 +78,7 @@ class Lockstep:
 
     @property
     def our_outputs(self) -> Values:
-        """Of our own run, which took over onnxruntime's random draws."""
+        """Of our own run, which took over onnxruntime's random draws and undefined elements."""
         return self._own_run.read_all(self._job.revision.graph.output_names)
 
     @property
@@ -155,9 +156,13 @@ class Lockstep:
             self._note_sum(run, next(iter(ours.values())), precision)
         is_random = step.is_random or (step.is_return and step.frame.caller in self._drawing)
         if step.engine != "override":
-            verdict = self._verdict(step, run, ours, theirs, is_random)
             cells = zip(node.outputs, twin.outputs if twin else (), strict=False)
             free = {name: cell.value for name, cell in cells if name and not cell.evicted}
+            undefined = undefined_elements(run, ours) if step.is_return else {}
+            defined = {**theirs, **filled_in(theirs, undefined, ours)}
+            verdict = self._verdict(step, run, ours, defined, is_random)
+            if twin:
+                _adopt(self._own_run, twin, filled_in(free, undefined, theirs))
             self._record(step, verdict, theirs, {n: (v, ours[n]) for n, v in free.items()})
         _adopt(self._forced_run, step, theirs)
         if is_random and twin:

@@ -1,7 +1,7 @@
 """Writing a body of standard operators as formulas, for any opset from 11 on."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,12 +32,13 @@ Size: TypeAlias = "int | Term"
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A value of a body. Only an input has a `shape`, with None for a size that is not known."""
+    """A value of a body. Only an input has a `slot`, and a `shape` with None for unknown sizes."""
 
     body: "Body"
     name: str
     dtype: DType
     shape: tuple[int | None, ...] | None = None
+    slot: int | None = None
 
     __array_ufunc__ = None  # An array on the left leaves the operation to us.
 
@@ -51,6 +52,15 @@ class Term:
         if self.shape and (known := self.shape[axis]) is not None:
             return known
         return self.body.op("Gather", self.body.op("Shape", self), np.array(axis, INT64))
+
+    def named(self, name: str) -> "Term":
+        """Names a result that has only just been made, for those who step through the body."""
+        nodes = self.body.nodes
+        if not nodes or nodes[-1].outputs != (self.name,):
+            return self
+        node = nodes[-1]
+        nodes[-1] = make_node(node.op, node.inputs, [name], name=node.label, **node.attributes)
+        return replace(self, name=name)
 
     def to(self, dtype: DType) -> "Term":
         return self if dtype == self.dtype else self.body.op("Cast", self, to=TYPE_CODES[dtype])

@@ -3,7 +3,7 @@
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, TypeVar
@@ -17,10 +17,15 @@ from onnx_inspect.ops.call import Unsupported
 from onnx_inspect.ops.fused import definitions
 from onnx_inspect.ops.fused.body import Body, Term
 from onnx_inspect.ops.schema import find_schema
+from onnx_inspect.tensors.values import Tensor
 from onnx_inspect.text import listed
 
 F = TypeVar("F", bound=Callable[..., Any])
 MICROSOFT = "com.microsoft"
+
+Operands = Mapping[int, Tensor]  # A node's inputs or outputs by slot, less those that it omits.
+Check = Callable[[Operands], None]
+Undefined = Callable[[Operands, Operands], Operands]
 
 
 @dataclass(frozen=True)
@@ -29,9 +34,14 @@ class Definition:
 
     It gives a term or a tuple of them, and raises Unsupported for a form that it does not honour.
     So is any input, attribute or output that it does not have.
+
+    `check` raises KernelError for values that the operator refuses, and its body would not.
+    `undefined` maps the inputs and outputs to masks of the elements that a runtime may leave open.
     """
 
     function: Callable[..., Any]
+    check: Check | None = None
+    undefined: Undefined | None = None
 
     def body(self, node: Node, opset: int, inputs: Sequence[ValueType]) -> Graph:
         """With an input and an output for each of the node's. Raises KernelError."""
@@ -44,9 +54,14 @@ class Definition:
 _DEFINED: dict[tuple[str, str], Definition] = {}
 
 
-def fused(*ops: str, domain: str = MICROSOFT) -> Callable[[F], F]:
+def fused(
+    *ops: str,
+    domain: str = MICROSOFT,
+    check: Check | None = None,
+    undefined: Undefined | None = None,
+) -> Callable[[F], F]:
     def register(function: F) -> F:
-        _DEFINED.update({(domain, op): Definition(function) for op in ops})
+        _DEFINED.update({(domain, op): Definition(function, check, undefined) for op in ops})
         return function
 
     return register
@@ -54,7 +69,7 @@ def fused(*ops: str, domain: str = MICROSOFT) -> Callable[[F], F]:
 
 @cache
 def all_definitions() -> dict[tuple[str, str], Definition]:
-    for module in pkgutil.iter_modules(definitions.__path__, f"{definitions.__name__}."):
+    for module in pkgutil.walk_packages(definitions.__path__, f"{definitions.__name__}."):
         importlib.import_module(module.name)
     return _DEFINED
 
@@ -77,7 +92,7 @@ def _build(
     body = Body(opset, wanted)
     attributes = {a.name: attribute_value(a) for a in map(AttributeProto.FromString, written)}
     names = _input_names(definition.function, inputs, attributes)
-    terms = [_term(body, name, kind) for name, kind in zip(names, inputs, strict=True)]
+    terms = [_term(body, slot, names[slot], kind) for slot, kind in enumerate(inputs)]
     while terms and terms[-1] is None:
         terms.pop()
     try:
@@ -110,13 +125,13 @@ def _input_names(
     return [names[slot] if slot < len(names) else f"input_{slot}" for slot in range(len(inputs))]
 
 
-def _term(body: Body, name: str, kind: ValueType | None) -> Term | None:
+def _term(body: Body, slot: int, name: str, kind: ValueType | None) -> Term | None:
     if kind is None:
         return None
     if kind.dtype is None:
         raise Unsupported(f"the type of its input {name} is not known")
     sizes = tuple(size if isinstance(size, int) else None for size in kind.shape or ())
-    return Term(body, name, kind.dtype, None if kind.shape is None else sizes)
+    return Term(body, name, kind.dtype, None if kind.shape is None else sizes, slot)
 
 
 def _output(body: Body, results: Sequence[Term | None], place: int, inputs: list[str]) -> str:

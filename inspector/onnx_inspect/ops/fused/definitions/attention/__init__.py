@@ -1,0 +1,1 @@
+"""onnxruntime's attention operators, and the pieces that they share."""
