@@ -8,7 +8,8 @@ from importlib.metadata import packages_distributions
 
 from samples import ROOT
 
-DECLARED = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+DECLARED = [*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["text"]]
 
 
 def canonical(requirement):

@@ -15,6 +15,7 @@ from onnx_inspect.gc_pause import gc_paused
 from onnx_inspect.inputs.data.dataset import Dataset, dataset_of
 from onnx_inspect.inputs.feed import Feed, make_feed
 from onnx_inspect.inputs.request import ImageOptions, InputRequest
+from onnx_inspect.inputs.tokenizer import Tokenizer
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.load import load
 from onnx_inspect.model.revision import Revision
@@ -67,6 +68,11 @@ class Session:
     def data(self) -> Dataset:
         """All the samples, of which `feed` is the first."""
         return dataset_of(self.revision.graph, self.request)
+
+    @property
+    def tokenizer(self) -> Tokenizer | None:
+        """Its `text_of(id)` is the text of a token."""
+        return self.request.tokenizer
 
     @property
     def job(self) -> Job:
@@ -171,14 +177,18 @@ def open(
     max_iterations: int = MAX_ITERATIONS,
     kernels: Iterable[Kernel | PathLike] = (),
     data: PathLike | None = None,
+    text: str | None = None,
+    tokenizer: PathLike | None = None,
 ) -> Session:
     """Open a model for inspection. Nothing runs yet, and inputs that are not given are generated.
 
     `memory` is the budget for recorded tensors, in bytes or as text such as "500MB". `kernels` are
-    made by `onnx_inspect.kernel`, or are the paths of Python files that hold such.
+    made by `onnx_inspect.kernel`, or are the paths of Python files that hold such. `text` becomes
+    token inputs through `tokenizer`, the path of a tokenizer.json.
     """
     request = request_of(inputs, dims, shapes, seed, image or ImageOptions())
     request = replace(request, data=Path(data) if data else None)
+    request = replace(request, text=text, tokenizer=Tokenizer(tokenizer) if tokenizer else None)
     return open_session(model, request, memory, max_iterations, kernels)
 
 

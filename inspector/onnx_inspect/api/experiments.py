@@ -14,6 +14,8 @@ from onnx_inspect.inputs.dimensions import Dimensions
 from onnx_inspect.inputs.given import as_path, read_given
 from onnx_inspect.inputs.request import ImageOptions, InputRequest, snapshot
 from onnx_inspect.inputs.streaming import Pairs, carried, continued, pairs_of
+from onnx_inspect.inputs.tokenizer import Tokenizer
+from onnx_inspect.inputs.tokens import TokenInputs
 from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.run.debugger import Stop
@@ -34,6 +36,8 @@ def set_inputs(
     seed: int | None = None,
     image: ImageOptions | None = None,
     keep: bool = True,
+    text: str | None = None,
+    tokenizer: PathLike | None = None,
 ) -> None:
     """Feed other inputs, as `open` takes them, and start afresh.
 
@@ -43,6 +47,9 @@ def set_inputs(
     before = session.request
     seed = before.seed if seed is None else seed
     request = request_of(inputs, dims, shapes, seed, image or before.image)
+    request = replace(
+        request, text=text, tokenizer=Tokenizer(tokenizer) if tokenizer else before.tokenizer
+    )
     adds_to_earlier = keep and not request.file
     session.request_inputs(_with_earlier(session, request) if adds_to_earlier else request)
 
@@ -101,7 +108,7 @@ def carry(
     given = {name: value for name, value in values.items() if name not in shapes}
     made = frozenset({*feed.generated, *request.carried} - {*new.values})
     request = replace(request, file=None, values=given, dims={}, shapes=shapes, carried=made)
-    session.request_inputs(request)
+    session.request_inputs(replace(request, text=None, tokens=()))
     return pairs
 
 
@@ -124,6 +131,15 @@ def _with_earlier(session: Session, request: InputRequest) -> InputRequest:
     """With what was asked before, as far as the new request does not speak of it."""
     feed, before, declared = session.feed, session.request, session.revision.graph.declared
     named = {*request.values, *request.shapes}
+    if request.text is not None or before.text is not None:
+        layout = TokenInputs(Dimensions(session.revision), before.dims)
+        decided = {input.name for input in (layout.ids, *layout.followers)}
+        if request.text is not None:
+            named |= decided
+        elif layout.ids.name not in named:  # The text stays, and decides them again.
+            request = replace(request, text=before.text, tokens=before.tokens)
+            request = replace(request, carried=before.carried - named)
+            named |= decided - before.values.keys()
     values = {n: v for n, v in feed.values.items() if n not in feed.generated and n not in named}
     types = {name: ValueType.of(declared[name].type) for name in feed.values}
     rebound = {size for name in named & types.keys() for size in types[name].shape or ()}

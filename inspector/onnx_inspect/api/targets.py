@@ -62,6 +62,7 @@ def refuse_repeats(targets: Iterable[Path | None]) -> None:
 def _refuse_inputs(session: Session, target: Path) -> None:
     request = session.request
     _refuse(target, (request.file, *map(as_path, request.values.values())), "what this run reads")
+    _refuse(target, [request.tokenizer.path] if request.tokenizer else [], "the tokenizer")
 
 
 def _refuse(target: Path, files: Iterable[Path | None], what: str) -> None:

@@ -38,6 +38,8 @@ _SESSION_OPTIONS = [
         help="One input: an .npy, .pb or image file, or a literal such as 16000 or [1,2,3].",
     ),
     click.option("--data", type=PATH, help="Many samples: a folder of images or of input files."),
+    click.option("--text", help="A sentence, for the token inputs. It needs --tokenizer."),
+    click.option("--tokenizer", type=PATH, help="The model's tokenizer.json."),
     click.option(
         "--dim", "dims", metavar="NAME=SIZE", multiple=True, help="Bind a symbolic dimension."
     ),
@@ -86,6 +88,8 @@ class _Typed:
     inputs: Path | None
     values: tuple[str, ...]
     data: Path | None
+    text: str | None
+    tokenizer: Path | None
     dims: tuple[str, ...]
     shapes: tuple[str, ...]
     seed: int
@@ -100,6 +104,7 @@ class _Typed:
 
     def open(self) -> "Session":
         from onnx_inspect.inputs.request import ImageOptions, InputRequest
+        from onnx_inspect.inputs.tokenizer import Tokenizer
         from onnx_inspect.session import open_session
 
         image = ImageOptions(
@@ -117,6 +122,8 @@ class _Typed:
             self.seed,
             image,
             data=self.data,
+            text=self.text,
+            tokenizer=Tokenizer(self.tokenizer) if self.tokenizer else None,
         )
         return open_session(self.model, request, self.memory, self.max_iterations, self.kernels)
 

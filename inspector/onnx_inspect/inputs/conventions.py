@@ -37,11 +37,24 @@ _ROLES: dict[InputRole, str] = {
     "audio": r"^(audio|waveforms?|wav|pcm|input values)$",
 }
 # What else the words of a name may say.
-Hint = Literal["encoder", "decoder", "tokens", "past", "cache", "state", "padding", "training"]
+Hint = Literal[
+    "encoder",
+    "decoder",
+    "tokens",
+    "text",
+    "attention",
+    "past",
+    "cache",
+    "state",
+    "padding",
+    "training",
+]
 _HINTS: dict[Hint, str] = {
     "encoder": r"\b(encoder|cross)\b",  # Such a mask or cache does not grow as the decoder goes.
     "decoder": "decoder",
     "tokens": "ids",
+    "text": r"\b(input (word )?ids|tokens?|text)\b",
+    "attention": r"^(decoder )?((attention|attn|input|(src )?(key )?padding) )?masks?$",
     "past": "past",
     "cache": "cache",
     "state": r"\b(state|cache)\b",

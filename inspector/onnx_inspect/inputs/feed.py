@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.convert import Conversion, Unfit
 from onnx_inspect.inputs.dimensions import Dimensions
@@ -15,6 +16,7 @@ from onnx_inspect.inputs.memory import check_room
 from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.inputs.settings import fitted_settings
 from onnx_inspect.inputs.sizes import Shape, bind, check_dims, check_sizes, misfit, solve
+from onnx_inspect.inputs.tokens import add_text, token_input
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
@@ -57,10 +59,14 @@ def make_feed(revision: Revision, request: InputRequest, earlier: Feed | None = 
     if earlier is None:
         check_dims(dimensions, request.dims)
         given = read_given(graph, request)
+        add_text(dimensions, request, given, keep=False)
         _check_shapes(graph, request.shapes, given.values)
         dims, wanted = request.dims, request.shapes
     else:
         given = _kept(graph, earlier)
+        if (ids := token_input(dimensions)) and ids.name in given.values:
+            with suppress(InspectError):  # What the text cannot fill is generated.
+                add_text(dimensions, request, given, keep=True)
         dims, wanted = {}, _still_fitting(dimensions, request.shapes, given.values)
     if given.values:  # As in onnxruntime, an optional that is left out is empty.
         optional = (

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from onnx_inspect.inputs.tokenizer import Tokenizer
+
 
 @dataclass(frozen=True)
 class ImageOptions:
@@ -40,6 +42,9 @@ class InputRequest:
     image: ImageOptions = ImageOptions()
     carried: frozenset[str] = frozenset()
     data: Path | None = None  # Many samples. The first of them is fed.
+    text: str | None = None
+    tokenizer: Tokenizer | None = None
+    tokens: tuple[int, ...] = ()  # Fed in place of the text's own, as generation goes on.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", {k: snapshot(v) for k, v in self.values.items()})

@@ -117,8 +117,8 @@ def _inverse(tie: Size, term: str, total: int, sizes: Mapping[str, int]) -> int 
 def _broken_formulas(
     dimensions: Dimensions, bound: Mapping[str, int], binders: Mapping[str, str]
 ) -> Iterator[Finding]:
-    for symbol, formula in dimensions.formulas.items():
-        expected = evaluate(formula, bound)
+    for symbol in dimensions.formulas:
+        expected = evaluate(dimensions.ties[symbol], bound)
         if symbol in binders and expected not in (None, bound[symbol]):
             name = binders[symbol]
             message = f"the input '{name}' has {bound[symbol]} where {symbol} is {expected}"
