@@ -12,15 +12,17 @@ from rewriting import rewritten
 
 
 def fused_model(
-    op, inputs, *, stored=(), outputs=1, domain="com.microsoft", opset=17, **attributes
+    op, inputs, *, stored=(), outputs=1, domain="com.microsoft", opset=17, attributes=None, **more
 ):
     """One node. Inputs in the slots `stored` are weights, and the sizes of the others are free.
 
-    `outputs` is a count, or says of each whether it is wanted.
+    `outputs` is a count, or says of each whether it is wanted. `attributes` is for those that are
+    called like one of these parameters.
     """
     wanted = [True] * outputs if isinstance(outputs, int) else outputs
-    model, feed = single_node(op, inputs, opset=1, outputs=len(wanted), domain=domain, **attributes)
+    model, feed = single_node(op, inputs, opset=1, outputs=len(wanted), domain=domain, **more)
     graph = model.graph
+    graph.node[0].attribute.extend(helper.make_attribute(*a) for a in (attributes or {}).items())
     model.opset_import[0].version = opset
     graph.node[0].output[:] = [f"y{i}" if want else "" for i, want in enumerate(wanted)]
     del graph.input[:], graph.output[:]
@@ -50,7 +52,8 @@ def assert_defined(op, *inputs, tolerance=1e-5, opsets=(11, 16, 21), **options):
             code = helper.np_dtype_to_tensor_dtype(value.dtype)
             info.type.CopyFrom(helper.make_tensor_type_proto(code, [None] * value.ndim))
         lowered = rewritten("lower-fused", model)
-        assert op not in [node.op_type for node in lowered.graph.node]
+        left = [(node.domain, node.op_type) for node in lowered.graph.node]
+        assert (model.graph.node[0].domain, op) not in left
         assert_same(run_onnxruntime(lowered, feed), theirs, tolerance)
 
 

@@ -7,6 +7,7 @@ from onnx_inspect.analysis.float16 import Float16Risk, Float16Risks
 from onnx_inspect.analysis.overview import InfoReport
 from onnx_inspect.analysis.two_models.report import ModelsReport
 from onnx_inspect.api.comparing import compare, providers
+from onnx_inspect.api.dequantizing import dequantized
 from onnx_inspect.api.diagnosing import RunReport, Trial, diagnose, explain
 from onnx_inspect.api.experiments import (
     carry,
@@ -98,6 +99,7 @@ __all__ = [
     "compare_models",
     "cut",
     "delete_node",
+    "dequantized",
     "diagnose",
     "evaluate",
     "explain",

@@ -63,6 +63,7 @@ GROUPS = {
         Action("}", "Next plane", partial(values.turn, 1), {"plane": _TENSOR}),
         Action("M", "Jump to the largest magnitude", values.jump_to_largest, {"max": _TENSOR}),
         Action("I", "Jump to the first NaN or infinity", values.jump_to_nan, {"NaN": _TENSOR}),
+        Action("Q", "Show a quantized value as its numbers, or as stored", values.toggle_numbers),
         Action("=", "Evaluate an expression, or any value by name", values.evaluate_expression),
         Action("w", "Watch this value, or stop", values.toggle_watch, {"watch": _TENSOR}),
         Action("W", "Save this value", experiments.save_value),

@@ -63,7 +63,8 @@ ATTENTION |= ops("PackedAttention PackedMultiHeadAttention PagedAttention Sparse
 PRODUCTS = MATMULS | CONVOLUTIONS | RECURRENT | ATTENTION
 PRODUCTS |= ops("CausalConvWithState ConvTranspose Einsum FusedGemm FusedMatMul Gemm MatMulNBits")
 PRODUCTS |= ops("GroupedMatMul MatMulBnb4 NhwcConv NhwcFusedConv QGemm TransposeMatMul")
-INTEGER_PRODUCTS = ops("ConvInteger MatMulInteger QLinearConv QLinearMatMul")
+INTEGER_PRODUCTS = ops("ConvInteger DynamicQuantizeMatMul MatMulInteger MatMulIntegerToFloat")
+INTEGER_PRODUCTS |= ops("QGemm QLinearConv QLinearMatMul")
 RESIZING = ops("Resize Upsample")
 TREES = ops("TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor")
 FOURIER = ops("DFT STFT")
@@ -88,8 +89,8 @@ QUANTIZING = ops(
 )
 # Only a quantized model has these.
 QUANTIZED = QUANTIZING | INTEGER_PRODUCTS
-QUANTIZED |= ops("DequantizeLinear DynamicQuantizeLSTM DynamicQuantizeMatMul GatherBlockQuantized")
-QUANTIZED |= ops("MatMulIntegerToFloat MatMulNBits QAttention QEmbedLayerNormalization")
+QUANTIZED |= ops("DequantizeLinear DynamicQuantizeLSTM GatherBlockQuantized")
+QUANTIZED |= ops("MatMulNBits QAttention QEmbedLayerNormalization")
 QUANTIZED |= ops("DequantizePacked MatMulBnb4 MatMulInteger16 QMoE")
 # Their result is defined by the type that they are given.
 TYPE_BOUND = QUANTIZED | ops("BitCast Cast CastLike CastMap")
@@ -112,7 +113,7 @@ INTERPOLATING |= ops("BlackmanWindow HammingWindow HannWindow MelWeightMatrix")
 # These add up many elements.
 SUMMING = (REDUCTIONS - EXTREMES) | NORMALIZATIONS | LOSSES
 SUMMING |= ops("AveragePool CumProd CumSum Det Einsum Gemm GlobalAveragePool GlobalLpPool LpPool")
-SUMMING |= ops("MatMul")
+SUMMING |= ops("FusedGemm FusedMatMul MatMul MatMulNBits TransposeMatMul")
 # Another kernel, or a fusion, may round these in another way.
 INEXACT = ELEMENTWISE - DECIDING - ops("Abs Clip Max Min Neg Relu Where") | PRODUCTS | SUMMING
 # These can leave float16's range on ordinary values.
@@ -140,9 +141,9 @@ CARRY_GAPS = CARRY_MASKS | ops("ArrayFeatureExtractor Scaler")
 
 
 def saturates(op: str, attributes: Mapping[str, object]) -> bool:
-    return op in SATURATING or (
-        op in SCORING and attributes.get("post_transform", 0) not in (0, "NONE")
-    )
+    if op in SCORING:
+        return attributes.get("post_transform", 0) not in (0, "NONE")
+    return op in SATURATING or attributes.get("activation") in SATURATING
 
 
 # What each operand is for.

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from onnx_inspect.api.dequantizing import dequantized_at
 from onnx_inspect.api.values import evaluate_on_demand
 from onnx_inspect.errors import InspectError
 from onnx_inspect.session import Session
@@ -15,6 +16,7 @@ from onnx_inspect_tui.tensor.view import View, ViewSettings, subscripted
 from onnx_inspect_tui.workspace import Workspace
 
 EXPRESSION_HINT = "NumPy over the model's values. A name like `/a/b_output_0` goes in backticks."
+_DEQUANTIZED = "dequantized"
 
 
 def quoted(name: str) -> str:
@@ -42,6 +44,17 @@ async def evaluate_expression(workspace: Workspace) -> None:
     shown = workspace.state.shown
     hint = f"{EXPRESSION_HINT}\n_ is the open value. What has not run yet is computed."
     await workspace.ask("Evaluate", accept, Field(example="abs(_).max(axis=-1)"), hint)
+
+
+async def toggle_numbers(workspace: Workspace) -> None:
+    state, node = workspace.state, selected(workspace).node
+    if state.shown.note == _DEQUANTIZED:
+        state.asked = None
+        return
+    name = (await open_value(workspace)).name
+    numbers = await workspace.read(lambda session: dequantized_at(session, name, node))
+    state.asked = ShownValue(name, numbers, note=_DEQUANTIZED)
+    workspace.focus_on(workspace.tensor)
 
 
 async def toggle_watch(workspace: Workspace) -> None:

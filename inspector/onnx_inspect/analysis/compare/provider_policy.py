@@ -103,7 +103,7 @@ def accumulated(op: str, inputs: Sequence[Value], result: Tensor, dtype: DType) 
         steps = float(max((longest, *result.shape)))
     elif op in traits.FOURIER:  # Its angles grow with the length, and lose their last digits.
         steps = 8.0 * max(result.shape)
-    elif op in ("Conv", "ConvTranspose"):
+    elif op in ("Conv", "ConvTranspose", "FusedConv"):
         steps = np.asarray(inputs[1]).size / max(result.shape[1], 1) / 4
     elif op in traits.SUMMING:
         spatial = math.prod(data.shape[2:]) if op in traits.IMAGE_NORMALIZATIONS else 1

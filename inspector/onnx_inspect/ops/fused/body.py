@@ -20,6 +20,7 @@ from onnx_inspect.tensors.values import (
     Tensor,
     is_float,
 )
+from onnx_inspect.text import listed
 
 OLDEST_OPSET = 11
 END = np.iinfo(np.int64).max
@@ -138,6 +139,9 @@ class Body:
         """A node with `count` outputs. Attributes that are None are left out."""
         if not (schema := find_schema("", op, self.opset)):
             raise Unsupported(f"its body needs {op}, which opset {self.opset} lacks")
+        given = {name for name, value in attributes.items() if value is not None}
+        if unknown := sorted(given - schema.attribute_types.keys()):
+            raise Unsupported(f"{op} of opset {self.opset} has no attribute {listed(unknown)}")
         typed = [x.dtype for x in operands if isinstance(x, Term | np.ndarray)]
         terms = [
             None if x is None else self.term(x, typed[-1] if typed else None) for x in operands
@@ -149,6 +153,8 @@ class Body:
             dtypes = (DTYPES[attributes["to"]],)
         elif op == "QuantizeLinear":  # Its schema binds no type without a zero point.
             dtypes = (np.dtype(np.uint8) if dtypes[0] is None else dtypes[0],)
+        elif op == "DequantizeLinear":  # Nor does this one's, from opset 23.
+            dtypes = (typed[1],)
         names = self._add(op, [term.name if term else "" for term in terms], count, attributes)
         pairs = zip(names, dtypes, strict=True)
         return [Term(self, name, typed[0] if dtype is None else dtype) for name, dtype in pairs]

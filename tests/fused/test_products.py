@@ -1,0 +1,65 @@
+"""Fused matrix products and convolutions, against onnxruntime."""
+
+import itertools
+
+import pytest
+
+from dice import Dice
+from fused_nodes import assert_defined
+
+dice = Dice(0)
+
+
+@pytest.mark.parametrize("flags", list(itertools.product((0, 1), repeat=4)))
+def test_matmul_with_each_transpose(flags):
+    def stored(x, transposed, batch_inside):
+        x = x.swapaxes(-1, -2) if transposed else x
+        return (x.transpose(2, 0, 1, 3) if batch_inside else x).copy()
+
+    a, b = (
+        stored(dice.floats(2, 3, 4, 5), *flags[::2]),
+        stored(dice.floats(2, 3, 5, 6), *flags[1::2]),
+    )
+    attributes = dict(zip(("transA", "transB", "transBatchA", "transBatchB"), flags, strict=True))
+    assert_defined("FusedMatMul", a, b, alpha=0.25, opsets=(11,), **attributes)
+
+
+def test_a_vector_is_not_transposed():
+    assert_defined("FusedMatMul", dice.floats(5), dice.floats(2, 3, 5), transA=1, transB=1)
+
+
+@pytest.mark.parametrize(
+    ("activation", "parameters"),
+    [
+        ("Relu", {}),
+        ("Tanh", {}),
+        ("Softplus", {}),
+        ("LeakyRelu", {"activation_alpha": 0.3}),
+        ("HardSigmoid", {"activation_alpha": 0.3, "activation_beta": 0.4}),
+        ("Selu", {"activation_alpha": 1.2, "activation_gamma": 0.7}),
+    ],
+)
+def test_gemm(activation, parameters):
+    a, b, c = dice.floats(4, 4), dice.floats(3, 4), dice.maybe(dice.floats(3))
+    gemm = {"transA": dice.pick(0, 1), "transB": 1, "alpha": 0.5, "beta": 2.0}
+    assert_defined("FusedGemm", a, b, c, activation=activation, **gemm, **parameters)
+
+
+@pytest.mark.parametrize(
+    "activation",
+    [
+        {},
+        {"activation": "Relu"},
+        {"activation": "Sigmoid"},
+        {"activation": "LeakyRelu", "activation_params": [0.2]},
+        {"activation": "Clip", "activation_params": [-0.5, 2.0]},
+        {"activation": "HardSigmoid", "activation_params": [0.3, 0.4]},
+    ],
+)
+def test_convolution(activation):
+    x, w = dice.floats(2, 4, 5, 5), dice.floats(6, 2, 3, 3)
+    window = {"group": 2, "pads": [1, 1, 1, 1], "strides": [2, 1], "opsets": (11, 21)}
+    assert_defined("FusedConv", x, w, **window, **activation)
+    assert_defined(
+        "FusedConv", x, w, dice.floats(6), dice.floats(2, 6, 3, 5), **window, **activation
+    )
