@@ -335,3 +335,64 @@ def test_a_lost_output_is_a_fault_and_a_new_one_is_not():
     text = "g (float[2] x) => (float[2] y%s) { y = Sin(x)  z = Cos(x) }"
     assert [f.causes for f in versus(text % ", float[2] z", text % "").faults] == [("z",)]
     assert not versus(text % "", text % ", float[2] z").faults
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("(float[4] a) { a = Sub(x, z) }", "(float[4] a) { a = Sub(z, x) }"),
+        ("(float[4] a) { a = Sin(x)  p = Cos(x) }", "(float[4] p) { a = Sin(x)  p = Cos(x) }"),
+        (
+            "(float[4] a) { a = Constant<value_floats = [1.0, 2.0, 3.0, 4.0]>() }",
+            "(float[4] a) { a = Constant<value_floats = [1.0, 2.0, 3.0, 5.0]>() }",
+        ),
+    ],
+)
+def test_a_branch_that_reads_or_returns_another_value(first, second):
+    text = """g (float[4] x, float[4] z, bool on) => (float[4] y) <float far = {1e9}> {
+        %s  y = If(c) <then_branch = t () => %s,
+                       else_branch = e () => (float[4] b) { b = Neg(x) }> }"""
+    flag, never = "c = Not(on)", "m = ReduceMax<keepdims = 0>(x)  c = Greater(m, far)"
+    assert versus(text % (flag, first), text % (flag, second)).faults
+    assert "never ran" in versus(text % (never, first), text % (never, second)).unchecked
+    assert not versus(text % (never, first), text % (never, first)).nodes
+
+
+@pytest.mark.parametrize(
+    "hiding", ["c = Greater(x, far)  y = Where(c, a, x)", "s = Sub(a, far)  y = Relu(s)"]
+)
+def test_a_changed_node_whose_result_is_hidden_is_unchecked(hiding):
+    text = "g (float[2,4] x) => (y) <float far = {1e9}> { [hidden] a = %s(x)  %s }"
+    report = versus(text % ("Sin", hiding), text % ("Cos", hiding))
+    assert report.unchecked == "what differs had no effect on an output: Sin hidden"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("m = ReduceMax<keepdims = 0>(x)  s = Sub(x, m)  y = Softmax(s)", "y = Softmax(x)"),
+        ("s = Softmax(x)  y = ArgMax<axis = 1>(s)", "y = ArgMax<axis = 1>(x)"),
+        ("s = Sin(x)  y = Shape(s)", "y = Shape(x)"),
+        ("u = Sin(x)  y = Neg(x)", "y = Neg(x)"),
+    ],
+)
+def test_a_needless_node_may_go(first, second):
+    text = "g (float[2,4] x) => (y) { %s }"
+    report = versus(text % first, text % second)
+    assert (report.faults, report.unchecked) == ((), None)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "<int64[10] t = {0, 1, 2, 3, 4, 5, 6, 7, 8, %s}, int64 two = {2}> "
+        "{ i = Mod(x, two)  y = Gather(t, i) }",
+        "<int64 bound = {%s}> { y = Greater(x, bound) }",
+        "<int64 two = {2}> { i = Mod(x, two)  "
+        "y = ai.onnx.ml.LabelEncoder<keys_int64s = [0, 1, 7], values_int64s = [1, 2, %s]>(i) }",
+    ],
+)
+def test_an_entry_that_no_draw_reads_is_unchecked(body):
+    text = '<ir_version: 10, opset_import: ["" : 18, "ai.onnx.ml" : 3]> g (int64[4] x) => (y) '
+    report = versus(text + body % 50000, text + body % 60000)
+    assert "no effect on an output" in report.unchecked

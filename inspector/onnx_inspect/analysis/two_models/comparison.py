@@ -79,7 +79,7 @@ class _Trials:
         report = runs.report()
         if report.faults or not report.outputs or not self._diff.changes:
             return report
-        idle = IdleChanges(self._diff, with_weights=not report.precision)
+        idle = IdleChanges(self._diff, of_one_precision=not report.precision)
         idle.see(runs.first, runs.second)
         tried = 0
         for sample in self._samples(report, idle):

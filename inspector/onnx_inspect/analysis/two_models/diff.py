@@ -1,7 +1,7 @@
 """The nodes and weights that differ between two models, in bodies and functions too."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import zip_longest
 
@@ -33,11 +33,12 @@ class ModelDiff:
         self._compared: set[tuple[Graph, Graph]] = set()
         main = Alignment(GraphView(Scope.of(first)), GraphView(Scope.of(second)), inputs)
         self.twins: Mapping[str, str] = main.twins
-        self._add(main)
+        self._add(main, ChainMap())
 
-    def _add(self, alignment: Alignment) -> None:
-        twinned = {alignment.first.root(name) for name in alignment.twins.maps[0].values()}
-        twinned.update(alignment.first.graph.input_names)
+    def _add(self, alignment: Alignment, outer: ChainMap[str, None]) -> Container[str]:
+        """Gives the first model's values with a twin. `outer` holds those around a body."""
+        roots = map(alignment.first.root, alignment.twins.maps[0].values())
+        twinned = outer.new_child(dict.fromkeys((*roots, *alignment.first.graph.input_names)))
         for node in alignment.second.nodes:
             if not (partner := alignment.partners.get(node)):
                 self.changes.append(
@@ -45,22 +46,26 @@ class ModelDiff:
                 )
                 continue
             self.partners[node.id] = partner
+            inputs = zip_longest(partner.inputs, node.inputs, fillvalue="")
             details = (
                 *_own_changes(alignment, partner, node),
-                *self._input_changes(alignment, partner, node, twinned),
+                *self._read_changes(alignment, partner, inputs, twinned),
             )
             if details:
                 names = partner.op, partner.label, node.label
                 self.changes.append(NodeChange("changed", *names, details, partner.id, node.id))
             self.same += not details
-            self._add_bodies(alignment, partner, node)
+            self._add_bodies(alignment, partner, node, twinned)
         self.changes += [
             NodeChange("removed", node.op, node.label, node_id=node.id)
             for node in alignment.first.nodes
             if node not in alignment.paired
         ]
+        return twinned
 
-    def _add_bodies(self, outer: Alignment, partner: Node, node: Node) -> None:
+    def _add_bodies(
+        self, outer: Alignment, partner: Node, node: Node, twinned: ChainMap[str, None]
+    ) -> None:
         others = outer.second.scope.bodies(node)
         for name, body in outer.first.scope.bodies(partner).items():
             if not (other := others.get(name)) or (body.graph, other.graph) in self._compared:
@@ -68,13 +73,25 @@ class ModelDiff:
             self._compared.add((body.graph, other.graph))
             names = zip(other.graph.input_names, body.graph.input_names, strict=False)
             inputs = ChainMap(dict(names), *([outer.twins] if body.outer else []))
-            self._add(Alignment(outer.first.body(body), outer.second.body(other), inputs))
+            inner = Alignment(outer.first.body(body), outer.second.body(other), inputs)
+            seen = self._add(inner, twinned if body.outer else ChainMap())
+            results = zip(body.graph.output_names, other.graph.output_names, strict=False)
+            changes = self._read_changes(inner, partner, results, seen)
+            if details := tuple(f"the end of {name}: {change}" for change in changes):
+                # The change has run once a node of this very body has.
+                ids = [*body.graph.nodes, partner][0].id, [*other.graph.nodes, node][0].id
+                labels = partner.op, partner.label, node.label
+                self.changes.append(NodeChange("changed", *labels, details, *ids))
 
-    def _input_changes(
-        self, alignment: Alignment, partner: Node, node: Node, twinned: set[str]
+    def _read_changes(
+        self,
+        alignment: Alignment,
+        partner: Node,
+        names: Iterable[tuple[str, str]],
+        twinned: Container[str],
     ) -> Iterator[str]:
         first, second = alignment.first, alignment.second
-        for old, new in zip_longest(partner.inputs, node.inputs, fillvalue=""):
+        for old, new in names:
             weight, other = first.constant(old), second.constant(new)
             if weight and other:
                 if weight.stored.digest != other.stored.digest:
