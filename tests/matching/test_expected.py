@@ -151,6 +151,24 @@ def test_padded_positions_are_left_out_and_real_ones_count(name):
     assert check({name: saved}, model, inputs).faults
 
 
+@pytest.mark.parametrize(
+    ("other", "nodes"),
+    [
+        ("float[2,5] x, float[5,4] w", "p = MatMul(x, w)  y = Tanh(p)"),  # Four classes.
+        ("float[2,2] x, float[2,2] w", "p = Mul(x, w)  y = Tanh(p)"),  # A decoder's two tokens.
+    ],
+)
+def test_an_axis_that_only_looks_like_the_masks_has_no_padding(other, nodes):
+    model = f"g (int64[2,4] attention_mask, {other}) => (float[] y) {{ {nodes} }}"
+    is_product = "MatMul" in nodes
+    x, w = (Dice(1).floats(*s) for s in ([(2, 5), (5, 4)] if is_product else [(2, 2)] * 2))
+    inputs = {"x": x, "w": w, "attention_mask": np.array([[1, 1, 1, 0]] * 2)}
+    saved = np.tanh(x @ w if is_product else x * w)
+    assert not check({"y": saved}, model, inputs).faults
+    saved[:, -1] += 1
+    assert check({"y": saved}, model, inputs).faults
+
+
 ML = '<ir_version: 10, opset_import: ["" : 18, "ai.onnx.ml" : 3]>\n'
 
 

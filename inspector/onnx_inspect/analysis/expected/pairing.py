@@ -129,7 +129,7 @@ class Pairing:
         agreement = self.judge(place, saved)
         real = None
         if agreement.differs and is_numbers(saved) and is_numbers(value) and place.step:
-            real = self._padding.left_out(saved, value)
+            real = self._padding.left_out(saved, value, place.cell)
         if real is not None:
             saved, agreement = real, self.judge(place, real)
         found = agreement.difference
