@@ -274,3 +274,10 @@ def test_nan_that_only_an_imputer_reads_is_no_fault(last, faults):
         i = ai.onnx.ml.Imputer<imputed_value_floats=[0.0], replaced_value_float=nan>(n)
         y = {last} }}""")
     assert [f.node for f in diagnose(onnx_inspect.open(model, {"x": [[1, -1]]})).faults] == faults
+
+
+@pytest.mark.parametrize("reader", ["Greater(r, far)", "Less(r, below)", "Cast<to = 9>(r)"])
+def test_a_nan_that_decides_an_output_is_not_thrown_away(reader):
+    body = f"[root] r = Sqrt(x) c = {reader} y = Cast<to = 1>(c)"
+    report = diagnose(session_of(body, [4, -1], "float far = {500}, float below = {-500}"))
+    assert [fault.node for fault in report.faults] == ["root"]

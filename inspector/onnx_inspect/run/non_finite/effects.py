@@ -3,6 +3,7 @@
 The model runs again with numbers in its place. It is thrown away if the outputs stay as they are.
 """
 
+import math
 import zlib
 from collections.abc import Callable, Set
 from dataclasses import replace
@@ -21,9 +22,10 @@ from onnx_inspect.tensors.finite import all_finite
 from onnx_inspect.tensors.values import DTYPES, Tensor, Value, is_integer, limits_of, tensors_in
 
 _TASK = "Following a NaN or an infinity"
-# Each costs two runs. Later ones are tried only all together.
+# Each costs a few runs. Later ones are tried only all together.
 _MOST_TRIED_ALONE = 8
-_ORDINARY = 100.0
+# A NaN is tried as each of these, since a comparison that reads it may have any bound.
+_STAND_INS = (100.0, -100.0, math.inf, -math.inf, 0.0)
 
 
 class NonFiniteEffects:
@@ -64,14 +66,14 @@ class NonFiniteEffects:
         return values
 
     def _have_no_effect(self, nodes: Set[int]) -> bool:
-        trials = (self._trial(nodes, is_high) for is_high in (True, False))
+        trials = (self._trial(nodes, nan) for nan in _STAND_INS)
         return all(not trial.failure and _agree(self._plain, trial) for trial in trials)
 
-    def _trial(self, nodes: Set[int], is_high: bool) -> Machine:
+    def _trial(self, nodes: Set[int], nan: float) -> Machine:
         def on_result(step: Step, name: str, value: Value) -> Callable[[], Value] | None:
             if step.node.id not in nodes or not isinstance(value, np.ndarray) or all_finite(value):
                 return None
-            return lambda: _with_numbers(value, is_high, zlib.crc32(name.encode()))
+            return lambda: _with_numbers(value, nan, zlib.crc32(name.encode()))
 
         return run_job(
             self._job,
@@ -123,9 +125,10 @@ def _casts_to_integer(step: Step) -> bool:
     return dtype is not None and is_integer(dtype)
 
 
-def _with_numbers(value: Tensor, is_high: bool, seed: int) -> Tensor:
-    """A NaN is tried with each sign. An infinity keeps its own, and is tried huge and small."""
-    nan, size = (_ORDINARY, float(limits_of(value.dtype).max)) if is_high else (-_ORDINARY, 1.0)
+def _with_numbers(value: Tensor, nan: float, seed: int) -> Tensor:
+    """A NaN becomes about `nan`. An infinity keeps its sign, and is tried huge and small."""
+    largest = float(limits_of(value.dtype).max)
+    nan, size = min(max(nan, -largest), largest), largest if nan > 0 else 1.0
     shares = np.random.default_rng(seed).uniform(0.25, 1, value.shape)
     numbers = shares * np.where(np.isnan(value), nan, np.sign(value) * np.float64(size))
     return np.where(np.isfinite(value), value, numbers.astype(value.dtype))
