@@ -18,6 +18,7 @@ from onnx_inspect.api.experiments import (
     set_inputs,
     undo_replacement,
 )
+from onnx_inspect.api.generation import GenerationReport, generate
 from onnx_inspect.api.matching import check_expected, compare_models
 from onnx_inspect.api.overview import info
 from onnx_inspect.api.reducing import ReduceReport, reduce
@@ -72,6 +73,7 @@ __all__ = [
     "Finding",
     "Float16Risk",
     "Float16Risks",
+    "GenerationReport",
     "ImageOptions",
     "InfoReport",
     "InspectError",
@@ -106,6 +108,7 @@ __all__ = [
     "export",
     "fix_dimension",
     "float16_risks",
+    "generate",
     "info",
     "jump",
     "kernel",

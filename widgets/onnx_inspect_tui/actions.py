@@ -13,6 +13,7 @@ from onnx_inspect_tui.commands import (
     navigation,
     rewriting,
     stepping,
+    text,
     values,
 )
 from onnx_inspect_tui.panes.rows import FAR
@@ -99,6 +100,7 @@ GROUPS = {
         Action("V", "Take back the last replacement", experiments.undo_replacement),
         Action("", "Sweep: try other sizes of each dimension", faults.sweep),
         Action("", "Carry outputs into the next run", experiments.carry),
+        Action("", "Generate text", text.generate_text),
         Action("", "Check that chunks equal the whole", experiments.check_chunks),
         Action("", "List what float16 could not hold", experiments.float16_risks),
     ],

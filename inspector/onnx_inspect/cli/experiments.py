@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from onnx_inspect.analysis.chunks import ChunkReport
     from onnx_inspect.analysis.float16 import Float16Risks
     from onnx_inspect.api.diagnosing import RunReport
+    from onnx_inspect.api.generation import GenerationReport
     from onnx_inspect.present.blocks import Blocks
     from onnx_inspect.session import Session
 
@@ -55,10 +56,16 @@ _OPTIONS = [
         help="Test that the sequence, run in chunks of this size, equals the whole.",
     ),
     click.option(
+        "--generate",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Add N tokens to --text, each the likeliest, carrying the cache.",
+    ),
+    click.option(
         "--carry",
         metavar="OUTPUT=INPUT",
         multiple=True,
-        help="For --runs and --chunks. Names such as present.* and past_key_values.* pair unasked.",
+        help="For --runs, --chunks and --generate. present.* and past_key_values.* pair unasked.",
     ),
 ]
 
@@ -74,6 +81,7 @@ class Tried(Report):
     chunks: "ChunkReport | None"
     float16: "Float16Risks | None"
     saved: dict[str, int]
+    generation: "GenerationReport | None"
 
     def to_json(self) -> dict[str, Any]:
         chunks = self.chunks.to_json() if self.chunks else {}
@@ -84,7 +92,8 @@ class Tried(Report):
             "float16": self.float16 and self.float16.to_json(),
             "saved": self.saved,
         }
-        return self.run.to_json() | {key: value for key, value in added.items() if value}
+        first = self.generation or self.run
+        return first.to_json() | {key: value for key, value in added.items() if value}
 
 
 @dataclass(frozen=True)
@@ -97,6 +106,7 @@ class Experiments:
     float16: bool
     runs: int
     chunks: int | None
+    generate: int | None
     carry: tuple[str, ...]
 
     @property
@@ -109,19 +119,28 @@ class Experiments:
 
     def around(self, session: "Session", run: Callable[[], "RunReport"], overwrite: bool) -> Tried:
         """Call `run` once for each run that is asked, up to one with a fault."""
-        from onnx_inspect.api import experiments, saving
+        from onnx_inspect.api import experiments, generation, saving
 
-        if self.carry and self.runs == 1 and not self.chunks:
-            raise click.UsageError("--carry needs --runs or --chunks")
+        if self.carry and self.runs == 1 and not self.chunks and not self.generate:
+            raise click.UsageError("--carry needs --runs or --chunks, or --generate")
+        if self.generate and (self.runs > 1 or self.chunks):
+            raise click.UsageError("--generate goes with neither --runs nor --chunks")
         replacements = parse_inputs(self.replacements)
         for file, names in self.files:
             saving.check_values_target(session, file, names, overwrite)
         chosen, pairs = parse_inputs(self.carry), dict[str, str]()
         chunks = self.chunks and experiments.check_chunks(session, self.chunks, pairs=chosen)
-        for number in range(1, self.runs + 1):
+
+        def run_replaced() -> "RunReport":
             for name, new in replacements.items():
                 experiments.replace_value(session, name, new)
-            report = run()
+            return run()
+
+        written = None
+        if self.generate:
+            written = generation.decode(session, self.generate, chosen, run_replaced)
+        for number in range(1, self.runs + 1):
+            report = written.run if written else run_replaced()
             if report.faults or number == self.runs:
                 break
             pairs = experiments.carry(session, chosen)
@@ -143,6 +162,7 @@ class Experiments:
             chunks or None,
             risks,
             saved,
+            written,
             unchecked=report.unchecked,
         )
 
@@ -151,10 +171,15 @@ experiment_options = bundled(_OPTIONS, Experiments, "experiments")
 
 
 def describe_experiments(tried: Tried) -> "Blocks":
-    """The lines that follow the run's own report."""
+    """The run's own report, and the lines that follow it."""
     from onnx_inspect.present.blocks import Line
     from onnx_inspect.present.experiments import describe_chunks, describe_float16
+    from onnx_inspect.present.generation import describe_generation
+    from onnx_inspect.present.run import describe_run
 
+    yield from (
+        describe_generation(tried.generation) if tried.generation else describe_run(tried.run)
+    )
     if tried.replaced:
         yield Line(f"Replaced: {listed(tried.replaced)}")
     if tried.pairs:

@@ -39,8 +39,9 @@ def command(
 ) -> int:
     """Execute a model in NumPy, and explain what goes wrong."""
     from onnx_inspect.cli.output import answer
-    from onnx_inspect.present.run import describe_run
 
+    if sweep and experiments.generate:
+        raise click.UsageError("--generate does not go with --sweep")
     targets = [save_outputs, *(file for file, _ in experiments.files)]
 
     def work() -> Tried:
@@ -59,9 +60,4 @@ def command(
             click.echo("onnx-inspect: the run did not finish, so no outputs are saved", err=True)
         return tried
 
-    return answer(
-        work,
-        lambda tried: [*describe_run(tried.run), *describe_experiments(tried)],
-        as_json,
-        targets,
-    )
+    return answer(work, describe_experiments, as_json, targets)

@@ -124,6 +124,10 @@ def is_by_feature(name: str) -> bool:
     return bool(re.search(r"\b(mean|std|scale|gamma|beta|weight|bias)\b", words_of(name)))
 
 
+def is_logits(output: str) -> bool:
+    return bool(re.search(r"\blogits?\b", words_of(output)))
+
+
 def is_length(dimension: str) -> bool:
     return bool(LENGTH.fullmatch(dimension)) and not WIDTH.fullmatch(dimension)
 

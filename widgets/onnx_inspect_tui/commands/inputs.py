@@ -10,6 +10,7 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs import parsing
 from onnx_inspect.public import ImageOptions
 from onnx_inspect_tui.commands.files import as_path
+from onnx_inspect_tui.commands.text import feed_text
 from onnx_inspect_tui.dialogs import Choice, Field, Form, words_of
 from onnx_inspect_tui.formatting import brief
 from onnx_inspect_tui.workspace import Workspace
@@ -30,6 +31,7 @@ async def change_inputs(workspace: Workspace) -> None:
     choices: list[Choice[Callable[[Workspace], Awaitable[None]]]] = [
         Choice(partial(_generate, sizes), "Generate all: other sizes or seed", sizes),
         Choice(_read_file, "Read them from a file"),
+        Choice(feed_text, "Tokenize a text"),
         *(
             Choice(partial(_set_one, name), name, f"{brief(value)} {feed.notes.get(name, 'given')}")
             for name, value in feed.values.items()
