@@ -5,9 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, NodeProto, TypeProto, ValueInfoProto, helper, numpy_helper
+from onnx import (
+    AttributeProto,
+    GraphProto,
+    NodeProto,
+    TypeProto,
+    ValueInfoProto,
+    helper,
+    numpy_helper,
+)
 
-from onnx_inspect.model.build import new_node_id
+from onnx_inspect.model.build import Builder, new_node_id
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
@@ -37,14 +45,17 @@ def with_attributes(node: Node, changes: Mapping[str, Any]) -> Node:
     proto.CopyFrom(node.proto)
     del proto.attribute[:]
     proto.attribute.extend(a for a in node.proto.attribute if a.name not in changes)
+    subgraphs = {name: body for name, body in node.subgraphs.items() if name not in changes}
     for name, value in changes.items():
+        if isinstance(value, GraphProto):
+            subgraphs[name] = Builder().graph(value)
         if isinstance(value, np.ndarray):
             proto.attribute.append(helper.make_attribute(name, numpy_helper.from_array(value)))
         elif isinstance(value, list | tuple) and not value:
             proto.attribute.append(helper.make_attribute(name, [], attr_type=AttributeProto.INTS))
         elif value is not None:
             proto.attribute.append(helper.make_attribute(name, value))
-    return replace(node, proto=proto)
+    return replace(node, proto=proto, subgraphs=subgraphs)
 
 
 def renamed(node: Node, reads: Mapping[str, str], writes: Mapping[str, str] | None = None) -> Node:
