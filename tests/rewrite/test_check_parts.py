@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import numpy_helper, parser
 
 import onnx_inspect
 from onnx_inspect.api import rewriting
@@ -132,3 +132,27 @@ def test_a_match_at_an_if_is_checked_in_the_branch_that_is_not_taken():
     assert "in then_branch" in str(check_of(HIDDEN["untaken"], same, "If").trials)
     session = onnx_inspect.open(parse(HIDDEN["untaken"]))
     assert not rewriting.apply_passes(session, "convert-opset=21").unchecked
+
+
+@pytest.mark.parametrize(("condition", "is_checked"), [("Not(on)", True), ("And(on, off)", False)])
+def test_an_inlined_call_is_checked_only_if_its_branches_ran(condition, is_checked):
+    text = f"""<ir_version: 10, opset_import: ["" : 18, "f" : 1]>
+        g (float[2] x, bool on) => (float[2] y) {{
+            off = Not(on)  c = {condition}  y = f.Either(x, c) }}
+        <domain: "f", opset_import: ["" : 18]> Either (a, c) => (b) {{
+            b = If(c) <then_branch = t () => (float[2] r) {{ r = Sin(a) }},
+                       else_branch = e () => (float[2] q) {{ q = Cos(a) }}> }}"""
+    report = rewriting.apply_passes(onnx_inspect.open(parse(text)), "inline-functions")
+    assert (report.faults, not report.unchecked) == ((), is_checked)
+
+
+@pytest.mark.parametrize(("op", "verdict"), [("Relu", "equal"), ("Neg", "different")])
+def test_a_rule_may_build_branches(op, verdict):
+    def branch(node, at):
+        if at.in_subgraph:
+            return None
+        body = "b () => (float[2,3] {0}) {{ {0} = {1}(x) }}"
+        then, other = (parser.parse_graph(body.format(name, op)) for name in "rq")
+        return at.replace(node, at.op("If", np.array(True), then_branch=then, else_branch=other))
+
+    assert check_of(HEAD + "{ y = Relu(x) }", branch).verdict == verdict

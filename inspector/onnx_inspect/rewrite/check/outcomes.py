@@ -62,8 +62,21 @@ def unseen_matches(
         bodies = (body for body in node.subgraphs.values() if body.nodes)
         if node.id in left and any(shown.isdisjoint(n.id for n in b.nodes) for b in bodies):
             shown.discard(node.id)
+    # So may one that has put a function's bodies in place of its call.
+    if not {node.id for node in holders} <= {node.id for node in before.graph.walk()}:
+        shown -= _calls_with_idle_bodies(before, shown)
     shown -= {node for outcome in compared for node in outcome.masked}
     return tuple(match for match in done.applied if match.origin not in shown)
+
+
+def _calls_with_idle_bodies(revision: Revision, shown: Set[int | None]) -> set[int]:
+    return {
+        node.id
+        for node in revision.graph.walk()
+        if revision.function_of(node)
+        for body in revision.graphs_under(node)
+        if body.nodes and shown.isdisjoint(inner.id for inner in body.nodes)
+    }
 
 
 def passed(before: Revision, done: Rewritten, outcomes: list[Outcome]) -> Check:
