@@ -6,6 +6,7 @@ import pytest
 import onnx_inspect
 from onnx_inspect.api.diagnosing import diagnose
 from onnx_inspect.api.matching import check_expected
+from onnx_inspect.api.rewriting import apply_passes
 from oracle import parse
 
 NUMBERS = """<int64 i0 = {0}, int64 i1 = {1}, int64 i4 = {4}, int64 last = {-1},
@@ -49,6 +50,16 @@ def test_run_warns_of_a_frozen_size(body, output, cause):
     [warning] = findings(model(body, output), 3, 2, 14)
     assert (warning.kind, warning.severity) == ("suspicious", "warning")
     assert warning.causes[0] == cause
+
+
+@pytest.mark.parametrize(("body", "output"), [case[:2] for case in FROZEN])
+def test_a_repair_that_is_named_ends_the_warning(body, output):
+    session = onnx_inspect.open(model(body, output), {"x": data(3, 2, 14)})
+    [warning] = [f for f in diagnose(session).findings if f.code == "frozen size"]
+    if warning.fix:
+        apply_passes(session, warning.fix)
+    remains = any(f.code == "frozen size" for f in diagnose(session).findings)
+    assert remains == (warning.fix is None)
 
 
 @pytest.mark.parametrize(("body", "output", "cause"), FROZEN)

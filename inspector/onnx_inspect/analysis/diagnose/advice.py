@@ -1,5 +1,6 @@
 """What to do next about a fault."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -37,6 +38,8 @@ def advised(debugger: Debugger, diagnosis: Diagnosis, feed: Feed | None) -> Find
     if not (finding.is_fault or diagnosis.backtraces) or not step:
         return finding
     advice = [finding.advice or _BY_KIND.get(finding.kind) or _BY_CODE.get(finding.code)]
+    if finding.code == "frozen size":  # No other input would help.
+        return replace(finding, fix=frozen_size_fix(debugger.job.revision, [step.node]))
     if feed and feed.generated and finding.kind not in ("invalid", "unsupported"):
         advice.append(_about_guesses(debugger, diagnosis, step, feed))
     fix = _fix(debugger, diagnosis, step) if finding.kind in ("error", "shape") else finding.fix
@@ -109,6 +112,12 @@ def _fix(debugger: Debugger, diagnosis: Diagnosis, step: Step) -> str | None:
     ids = {other.node.id for other in steps}
     revision = debugger.job.revision
     return next((name for name in _REPAIRS if not ids.isdisjoint(_repaired(revision, name))), None)
+
+
+def frozen_size_fix(revision: Revision, nodes: Sequence[Node]) -> str | None:
+    """The repair, if it would change each of the nodes that read the frozen number."""
+    is_repaired = {node.id for node in nodes} <= _repaired(revision, "unbake-dims")
+    return "unbake-dims" if is_repaired else None
 
 
 @cached_while_alive

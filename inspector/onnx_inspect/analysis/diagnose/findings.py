@@ -46,7 +46,7 @@ def explain(debugger: Debugger, feed: Feed | None = None) -> tuple[Finding, ...]
     With the feed, a fault that may come from a generated input says so.
     """
     found = [
-        advised(debugger, diagnosis, None if diagnosis.finding.code == "frozen size" else feed)
+        advised(debugger, diagnosis, feed)
         if diagnosis.backtraces or place < _MOST_TRACED
         else diagnosis.finding
         for place, diagnosis in enumerate(diagnoses_of(debugger))

@@ -7,6 +7,7 @@ from itertools import islice
 
 import numpy as np
 
+from onnx_inspect.analysis.diagnose.advice import frozen_size_fix
 from onnx_inspect.analysis.diagnose.backtrace.follow import copies
 from onnx_inspect.analysis.diagnose.frozen.guesses import for_shape, for_values, holder_of
 from onnx_inspect.analysis.diagnose.frozen.record import EXPORT_AGAIN, Record
@@ -40,6 +41,7 @@ def with_frozen_size(
                     causes=tuple(guess.causes[:3]),
                     explanation=f"a frozen size: the array agrees with {guess.words(record)}",
                     advice=EXPORT_AGAIN,
+                    fix=frozen_size_fix(run.job.revision, guess.readers),
                     reason=Reason("frozen size"),
                 )
     return _with_traced_loop(finding, record, pair)

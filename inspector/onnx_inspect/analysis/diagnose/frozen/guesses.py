@@ -71,7 +71,8 @@ def for_shape(record: Record, cell: Cell, wanted: Sequence[int]) -> Iterator[Gue
         trail = record.axes.trail(Quantity(cell, "size", axis))
         if size and size != wanted[axis] and (constant := _stated(record, trail[-1])):
             found.append((constant, size, wanted[axis]))
-            readers += [quantity.cell.step.node for quantity in trail if quantity.cell.step]
+            setter = [quantity for quantity in trail if quantity.aspect == "size"][-1].cell.step
+            readers += [setter.node] if setter else []
     scaled = {q: _number(record, q) * right // wrong for q, wrong, right in found}
     moved = {q: _number(record, q) + right - wrong for q, wrong, right in found}
     for numbers in [scaled, moved][: 1 + (scaled != moved)] if found else ():
