@@ -49,6 +49,16 @@ def test_a_fixed_length_is_padded_and_masked(tokenizer):
     }
 
 
+@pytest.mark.parametrize("inputs", [{}, {"encoder_hidden_states": np.ones((1, 9, 4), np.float32)}])
+def test_an_empty_cache_does_not_empty_the_encoder(inputs, tokenizer):
+    model = parse("""g (int64[batch,seq] input_ids, float[batch,source,4] encoder_hidden_states,
+        float[batch,past,4] past_decoder_key, float[batch,source,4] past_encoder_key,
+        bool[1] use_cache_branch) => (int64[batch,seq] y) { y = Neg(input_ids) }""")
+    fed = oi.open(model, inputs, text=PROMPT, tokenizer=tokenizer).inputs
+    assert fed["past_decoder_key"].size == 0 < fed["encoder_hidden_states"].size
+    assert fed["past_encoder_key"].shape == fed["encoder_hidden_states"].shape
+
+
 def test_a_length_may_come_before_the_batch(tokenizer):
     model = parse("g (int64[seq,batch] src) => (int64[seq,batch] y) { y = Neg(src) }")
     assert lists(oi.open(model, text=PROMPT, tokenizer=tokenizer)) == {"src": [[0], [1], [2]]}

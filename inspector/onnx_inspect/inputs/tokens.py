@@ -95,9 +95,9 @@ class TokenInputs:
         made = {self.ids.name: (ids, f"from the text: {words}")}
         shapes = {n: v.shape for n, v in given.items() if isinstance(v, np.ndarray)}
         bound = bind(self.dimensions, self.dims, shapes | {self.ids.name: ids.shape})[0]
-        open_caches = (input for input in self.followers if input.role == "cache")
-        lengths = map(self.dimensions.length_axis, open_caches)
-        empty = {axis: 0 for axis in lengths if isinstance(axis, str)}
+        # An encoder's cache shares its length with the encoder's output, which is not empty.
+        own = (cache for cache in self.caches if not cache.says("encoder"))
+        empty = {axis: 0 for axis in map(self.dimensions.length_axis, own) if isinstance(axis, str)}
         sizes = solve(self.dimensions, empty | bound)
         for input in self.followers:
             made[input.name] = self._follower(input, is_real, sizes)
@@ -119,7 +119,8 @@ class TokenInputs:
             case "segments":
                 return self._laid_out(input, np.zeros(len(is_real), int)), "one segment"
             case "cache":
-                return np.zeros(shape, input.type.dtype), "zeros" if past else "an empty cache"
+                zeros = np.zeros(shape, input.type.dtype)
+                return zeros, "zeros" if zeros.size else "an empty cache"
         return np.full(shape, past > 0), "a cache is fed" if past else "no cache yet"
 
     def _mask(self, input: Input, is_real: Tensor, sizes: Mapping[str, int]) -> Tensor:
