@@ -3,6 +3,7 @@ import pytest
 from onnx import numpy_helper
 
 import onnx_inspect
+from onnx_inspect.rewrite.rules.repairs.baked import search
 from oracle import assert_same, parse, run_onnxruntime
 from rewriting import (
     assert_declines,
@@ -64,7 +65,7 @@ MODELS = {
     "a class token": "row = Slice(table, a0, a1, a0) "
     + shaped("token", "Expand", "row, ", "b", "n1", "n8")
     + "all = Concat<axis = 1>(token, x)  y = Slice(all, a0, rest, a1)",
-    "padding": shaped("zeros", "ConstantOfShape", "", "b", "s", "n2")
+    "padding": shaped("zeros", "ConstantOfShape", "", "b", "s", "n8")
     + "all = Concat<axis = 2>(zeros, x)  y = Slice(all, a0, n8, a2)",
     "a branch": f"""c = Constant<value = bool {{1}}>()  y = If(c) <
         then_branch = t () => (float[batch,seq,8] r) {{ {ATTENTION.replace(" y = ", " r = ")} }},
@@ -136,6 +137,13 @@ def test_stored_zeros_and_positions_grow():
     assert_same_at_all_sizes(rewritten(PASS, traced), sound)
 
 
+def test_positions_that_are_stored_as_value_ints():
+    nodes = "{}  part = Gather(table, at)  y = Add(x, part)"
+    traced = with_sizes(nodes.format("at = Constant<value_ints = [0, 1, 2]>()"))
+    sound = with_sizes(nodes.format("n = Squeeze(s, a0)  at = Range(zero, n, one)"))
+    assert_same_at_all_sizes(rewritten(PASS, traced), parse(sound))
+
+
 SCORES = "t = Transpose<perm = [0, 2, 1]>(x)  p = MatMul(x, t) "
 STORED = {
     "a causal mask": (
@@ -153,6 +161,19 @@ STORED = {
     "rotary angles": (
         "row = Slice(table, a0, a1, a0)  angle = Mul(stored, row)  c = Cos(angle)  y = Mul(x, c)",
         lambda batch, seq: np.arange(seq, dtype=np.float32)[:, None],
+    ),
+    "a causal mask over a prefix and the sequence": (
+        """row = Slice(table, a0, a2, a0)  dims = Shape(x)  n = Gather(dims, a0)
+        to = Concat<axis = 0>(n, n2, n8)  prefix = Expand(row, to)  k = Concat<axis = 1>(prefix, x)
+        t = Transpose<perm = [0, 2, 1]>(k)  p = MatMul(x, t)  q = Where(stored, low, p)
+        w = Softmax(q)  y = MatMul(w, k)""",
+        lambda batch, seq: ~np.tri(seq, seq + 2, 2, dtype=bool),
+    ),
+    "a causal mask from the first corner": (
+        """row = Slice(x, a0, a1, a1)  k = Concat<axis = 1>(x, row)
+        t = Transpose<perm = [0, 2, 1]>(k)  p = MatMul(x, t)  q = Where(stored, low, p)
+        w = Softmax(q)  y = MatMul(w, k)""",
+        lambda batch, seq: ~np.tri(seq, seq + 1, dtype=bool),
     ),
     "the state of a Scan": (
         """last, y = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [1],
@@ -238,6 +259,32 @@ def test_an_output_declared_with_traced_sizes_merges_no_axes(name, sizes):
     assert_same(run_onnxruntime(repaired, feed), run_onnxruntime(traced(3, 4, 2), feed))
 
 
+@pytest.mark.parametrize("first", [1, -1])
+def test_stale_inner_declarations_are_corrected_with_or_without_a_tie(first):
+    graph = """g (float[n,6] x) => (float[%s,2,3] y) <int64[3] to = {%d, 2, 3}, float[%s,6] h>
+        { h = Relu(x)  y = Reshape(h, to) }"""
+    repaired, sound = rewritten(PASS, graph % (1, first, 1)), parse(graph % ("n", -1, "n"))
+    assert repaired.graph.value_info == sound.graph.value_info
+    assert repaired.graph.output == sound.graph.output
+
+
+def test_stale_declarations_in_a_body_are_corrected():
+    graph = """g (float[n,6] x, int64 count) => (float[n,6] y) { y = Loop(count, , x)
+        <body = l (int64 i, bool c, float[N,6] z) => (bool go, float[N,6] r) <float[N,6] h>
+        { go = Identity(c)  h = Relu(z)  r = Neg(h) }> }"""
+    [body], [sound] = (
+        model.graph.node[0].attribute
+        for model in (rewritten(PASS, graph.replace("[N", "[1")), parse(graph.replace("[N", "[n")))
+    )
+    assert body.g == sound.g
+
+
+def test_a_search_with_too_many_readings_ends_and_says_so(monkeypatch):
+    monkeypatch.setattr(search, "_MOST_TRIES", 100)
+    monkeypatch.setattr(search, "_TRIES_PER_NODE", 0)
+    assert_declines(PASS, with_sizes(ATTENTION, b=2, s=4), "the search gave up")
+
+
 def test_no_size_is_hidden_in_an_axis_that_is_summed_away():
     graph = """g (float[batch,seq,8] x) => (float[%s,4] y) <int64[4] to = {%s, 4, 2},
         int64[1] last = {3}> { pairs = Reshape(x, to)  y = ReduceSum<keepdims = 0>(pairs, last) }"""
@@ -264,25 +311,11 @@ def test_the_tile_of_a_repeat_is_tied_and_its_expand_stays():
     assert_same_at_all_sizes(rewritten(PASS, with_sizes(nodes, b=1)), parse(with_sizes(nodes)))
 
 
-TIED = shaped("r", "Reshape", "x, ", "b", "s", "n8")
-SUM = TIED + "sum = ReduceSum(r, a1) "
-
-
 @pytest.mark.parametrize(
     ("nodes", "stored", "doubt"),
     [
         (STORED["a causal mask"][0], ~np.tri(5, dtype=bool), "a sliding window of 5 or more"),
-        ("y = Mul(x, stored)", np.full((5, 1), 0.2, "f"), "a fill of 0.2 at any size"),
         ("y = Mul(x, stored)", np.float32([[0], [1]]), "only 0 and 1"),
-        (SUM + "m = Div(sum, stored)  y = Sub(r, m)", np.float32(5), "still scales a sum by 5"),
-        (TIED + "m = Gather<axis = 1>(r, stored)  y = Sub(r, m)", np.array([4]), "position 4"),
-        (
-            TIED + "m = Slice(r, stored, n8, a1)  t = ReduceMax(m)  y = Sub(r, t)",
-            np.array([4]),
-            "position 4",
-        ),
-        (SUM + "m = Div(sum, stored)  y = Sub(r, m)", np.float32(8), None),
-        (TIED + "m = Gather<axis = 2>(r, stored)  y = Sub(r, m)", np.array([4]), None),
         ("y = Mul(x, stored)", np.ones((5, 1), "f"), None),
     ],
 )

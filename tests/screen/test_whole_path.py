@@ -178,3 +178,20 @@ async def test_a_sweep_offers_the_size_that_fails_and_it_is_reduced(tmp_path):
         assert terminal.status.endswith("stopped: error")
         await terminal.answer(":", "reduce", str(tmp_path / "small"))
     assert [node.name for node in onnx.load(tmp_path / "small/model.onnx").graph.node] == ["pick"]
+
+
+async def test_a_number_in_doubt_is_the_users_choice(tmp_path):
+    model = parse("""g (float[1,seq,4] x) => (float[1,1,4] y) <int64[3] to = {1, 12, 4},
+        int64[1] axis = {1}, float n = {12}>
+        { r = Reshape(x, to)  s = ReduceSum(r, axis)  [mean] y = Div(s, n) }""")
+    onnx.save(model, tmp_path / "model.onnx")
+    async with opened(tmp_path / "model.onnx") as terminal:
+        await terminal.press("c", "f")
+        assert "At mean, the number 12 may be meant as it is" in " ".join(terminal.text.split())
+        await terminal.press("escape")
+        assert terminal.state.snapshot.position == 0
+        await terminal.press("f", "down", "enter")
+        assert terminal.status.endswith("finished")
+        await terminal.answer("E", "")
+    x = np.arange(20, dtype=np.float32).reshape(1, 5, 4)
+    assert_same(run_onnxruntime(tmp_path / "model.rewritten.onnx", {"x": x}), [x.mean(1)[None]])

@@ -4,7 +4,7 @@ Each step is checked and added to `session.history`. A node is given as itself o
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from onnx_inspect.analysis.expected.results import outputs_by_array
+from onnx_inspect.analysis.expected.saved import read_saved
 from onnx_inspect.api.targets import MODEL, RECIPE, check_target
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike, is_same_file
@@ -22,7 +24,9 @@ from onnx_inspect.model.save import check_savable, save
 from onnx_inspect.plugins import load_plugins
 from onnx_inspect.rewrite.action import Action, ApplyPass, Edit
 from onnx_inspect.rewrite.check.checker import Checker
+from onnx_inspect.rewrite.check.expected import Expected
 from onnx_inspect.rewrite.edits.address import address_of
+from onnx_inspect.rewrite.engine.question import Question, Readings
 from onnx_inspect.rewrite.engine.result import Match
 from onnx_inspect.rewrite.engine.rule import Rule
 from onnx_inspect.rewrite.history import Entry
@@ -38,6 +42,9 @@ from onnx_inspect.rewrite.steps import (
     take_steps,
 )
 from onnx_inspect.session import Session
+from onnx_inspect.text import listed
+
+Saved = Mapping[str, Any] | PathLike
 
 
 def add_passes(session: Session, *rules: Rule | PathLike) -> None:
@@ -55,13 +62,30 @@ def list_passes(session: Session, passes: str | Iterable[str] | None = None) -> 
 
 
 def apply_passes(
-    session: Session, passes: str | Iterable[str] = "simplify", *, check: bool = True
+    session: Session,
+    passes: str | Iterable[str] = "simplify",
+    *,
+    check: bool = True,
+    expected: Saved | None = None,
+    readings: Readings | None = None,
 ) -> RewriteReport:
     """Apply all matches of each pass in turn: "simplify", or "sort-nodes,convert-opset=17".
 
-    Without `check`, results are not compared.
+    Without `check`, results are not compared. A repair must reproduce the `expected` results of
+    the framework, which also answer its questions. So do `readings`, by the key of each.
     """
-    return _take(session, list(map(ApplyPass, _names(passes))), check)
+    known, actions = all_passes(session.history.rules), []
+    for name in _names(passes):
+        own = readings if find_pass(known, name)[0].asking else None
+        actions.append(ApplyPass(name, readings=dict(own or {})))
+    return _take(session, actions, check, expected=expected)
+
+
+def open_question(session: Session, name: str, readings: Readings | None = None) -> Question | None:
+    """The next number that a repair cannot read without help, given the `readings` so far."""
+    repair = find_pass(all_passes(session.history.rules), name)[0]
+    questions = repair.questions(session.revision, readings or {})
+    return next((question for question in questions if not question.is_optional), None)
 
 
 def apply_match(session: Session, match: Match) -> Entry:
@@ -152,7 +176,9 @@ def save_recipe(session: Session, path: PathLike, *, overwrite: bool = False) ->
     write_recipe(Path(path), _steps(session, Path(path).resolve()))
 
 
-def replay_recipe(session: Session, path: PathLike, *, check: bool = True) -> RewriteReport:
+def replay_recipe(
+    session: Session, path: PathLike, *, check: bool = True, expected: Saved | None = None
+) -> RewriteReport:
     """Take a recipe's steps. One that no longer matches is skipped, with a warning.
 
     If one cannot be done, none is taken.
@@ -160,7 +186,7 @@ def replay_recipe(session: Session, path: PathLike, *, check: bool = True) -> Re
     actions = read_recipe(Path(path))
     before = copy(session.history), dict(session.skipped_steps)
     try:
-        return _replay(session, actions, Path(path).resolve(), check)
+        return _replay(session, actions, Path(path).resolve(), check, expected)
     except InspectError:
         session.history, session.skipped_steps = before
         raise
@@ -235,12 +261,16 @@ def _steps(session: Session, *recipes: Path | None) -> list[Action]:
 
 
 def _replay(
-    session: Session, actions: Sequence[Action], recipe: Path | None, check: bool
+    session: Session,
+    actions: Sequence[Action],
+    recipe: Path | None,
+    check: bool,
+    expected: Saved | None = None,
 ) -> RewriteReport:
     position = session.history.position
     # Until the steps are known to be in the history, all count as skipped: a cancel loses none.
     session.skipped_steps[recipe] = [(position, action) for action in actions]
-    report = _take(session, actions, check, "recipe" if recipe else "reload")
+    report = _take(session, actions, check, "recipe" if recipe else "reload", expected)
     skipped = session.skipped_steps[recipe] = []
     for action, step in zip(actions, report.steps, strict=True):
         if step.check:
@@ -251,16 +281,43 @@ def _replay(
 
 
 def _take(
-    session: Session, actions: Sequence[Action], check: bool, source: Source = "user"
+    session: Session,
+    actions: Sequence[Action],
+    check: bool,
+    source: Source = "user",
+    expected: Saved | None = None,
 ) -> RewriteReport:
     passes = all_passes(session.history.rules)
     for action in actions:  # A slip in the last name should not cost the steps before it.
         if isinstance(action, ApplyPass):
             find_pass(passes, action.name)
     about_inputs = session.feed.findings if check else ()
-    report = take_steps(session.history, actions, _checker(session, check), source)
+    results = None if expected is None else _results(session, expected)
+    report = take_steps(session.history, actions, _checker(session, check), source, results)
     session.check_files()  # Or a change would pass for steps that did not match.
     return replace(report, findings=faults_first((*report.findings, *about_inputs)))
+
+
+def _results(session: Session, expected: Saved) -> Expected:
+    graph = session.revision.graph
+    saved = read_saved(expected, graph)
+    if generated := session.feed.generated:
+        raise InspectError(
+            "the expected results cannot be checked on generated inputs; give the "
+            f"{listed(map(repr, generated), 3)} that they were computed from, with "
+            "--inputs FILE.npz"
+        )
+    places = outputs_by_array(saved, graph.output_names)
+    places |= {name: name for name in saved if name in graph.output_names}
+    if not places and len(saved) == len(graph.output_names) == 1:
+        places = dict(zip(saved, graph.output_names, strict=True))
+    if not places:
+        raise InspectError(
+            f"no expected array ({listed(map(repr, saved), 3)}) is named for an output; "
+            f"those are {listed(map(repr, graph.output_names), 3)}"
+        )
+    outputs = {output: saved[name] for name, output in places.items()}
+    return Expected(session.feed.values, outputs, session.feed.dims, session.options)
 
 
 def _checker(session: Session, runs: bool = True) -> Checker:

@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 )
 @click.option("--recipe", type=PATH, help="Take the steps of a saved recipe instead.")
 @click.option("--save-recipe", type=PATH, help="Save the steps that were taken.")
+@click.option(
+    "--expected",
+    type=PATH,
+    help="The framework's results for the given inputs. A repair must give them.",
+)
 @click.option("--rules", type=PATH, multiple=True, help="A Python file with your own passes.")
 @click.option(
     "--list", "only_list", is_flag=True, help="List the passes or, with --passes, their matches."
@@ -40,6 +45,7 @@ def command(
     passes: tuple[str, ...],
     recipe: Path | None,
     save_recipe: Path | None,
+    expected: Path | None,
     rules: tuple[Path, ...],
     only_list: bool,
     no_check: bool,
@@ -50,6 +56,8 @@ def command(
     """Apply passes, check that the results stay the same, and export."""
     if not only_list and not target:
         raise click.UsageError("Say where to write the model with -o OUT, or use --list.")
+    if only_list and expected:
+        raise click.UsageError("--list changes nothing, so it takes no --expected.")
     if passes and recipe:
         raise click.UsageError("Give --passes or --recipe, and not both.")
     if target and any(is_same_file(target, file) for file in (recipe, save_recipe) if file):
@@ -74,10 +82,10 @@ def command(
         if save_recipe:
             targets.check_target(session, save_recipe, targets.RECIPE, overwrite)
         if recipe:
-            report = rewriting.replay_recipe(session, recipe, check=not no_check)
+            report = rewriting.replay_recipe(session, recipe, check=not no_check, expected=expected)
         else:
             chosen = "simplify" if names is None else names
-            report = rewriting.apply_passes(session, chosen, check=not no_check)
+            report = rewriting.apply_passes(session, chosen, check=not no_check, expected=expected)
         if save_recipe:
             rewriting.save_recipe(session, save_recipe, overwrite=overwrite)
         if report.failures and not force:

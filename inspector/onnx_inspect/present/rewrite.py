@@ -66,6 +66,8 @@ def describe_step(step: Entry) -> Blocks:
     if len(step.counts) > 1:
         counts = (f"{name} {count:,}" for name, count in step.counts.items())
         yield Line(listed(counts, 12), "muted", indent=2)
+    for number, reading in step.readings.items():
+        yield Line(f"{number} → {reading}", "muted", indent=2)
     if step.check.unchecked:
         yield Line(f"unchecked: {listed(map(str, step.check.unchecked), 3)}", "warning", indent=2)
 

@@ -3,7 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from onnx_inspect.errors import InspectError
@@ -12,6 +12,7 @@ from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.edits import inputs_outputs, nodes
 from onnx_inspect.rewrite.edits.address import NoMatch, node_at
 from onnx_inspect.rewrite.engine.applier import apply_one
+from onnx_inspect.rewrite.engine.question import AS_IT_IS, Readings, Unsettled
 from onnx_inspect.rewrite.engine.result import Match, Rewritten
 from onnx_inspect.rewrite.passes import Pass, find_pass
 from onnx_inspect.text import listed
@@ -33,17 +34,22 @@ _IS_OF_TYPE: dict[Any, Callable[[Any], bool]] = {
     str: lambda value: isinstance(value, str),
     int: lambda value: type(value) is int,
     int | str: lambda value: type(value) in (int, str),
+    Readings: lambda value: isinstance(value, dict) and all(type(v) is str for v in value.values()),
     Sequence[str]: lambda value: isinstance(value, list) and all(isinstance(v, str) for v in value),
 }
 
 
 @dataclass(frozen=True)
 class ApplyPass:
-    """`name` may carry an argument. With a `node` or an `initializer`, only the match there."""
+    """`name` may carry an argument. With a `node` or an `initializer`, only the match there.
+
+    `readings` answer the questions of a repair.
+    """
 
     name: str
     node: str | None = None
     initializer: str | None = None
+    readings: Readings = field(default_factory=dict, hash=False)
 
     def __str__(self) -> str:
         place = self.node or self.initializer
@@ -53,6 +59,18 @@ class ApplyPass:
         self, revision: Revision, passes: Mapping[str, Pass], limit: int | None = None
     ) -> Rewritten:
         found, argument = find_pass(passes, self.name)
+        if not found.asking:
+            return self._perform(revision, found, argument, limit)
+        for question in found.questions(revision, self.readings):
+            if not question.is_optional:
+                raise Unsettled(found.name, question)
+        answered = replace(found, rules=(found.asking.rule(revision, self.readings),))
+        result = self._perform(revision, answered, argument, limit)
+        return replace(result, rereads=bool(set(self.readings.values()) - {AS_IT_IS}))
+
+    def _perform(
+        self, revision: Revision, found: Pass, argument: str, limit: int | None
+    ) -> Rewritten:
         if self.node is None and self.initializer is None:
             result = found.apply(revision, argument, limit)
             if limit is None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.rewrite.action import Action
+from onnx_inspect.rewrite.action import Action, ApplyPass
 from onnx_inspect.rewrite.check.verdict import Check
 from onnx_inspect.rewrite.engine.result import Applied, Match
 from onnx_inspect.rewrite.engine.rule import Rule
@@ -37,6 +37,11 @@ class Entry:
         """How many matches of each pass were applied, the busiest first."""
         return dict(Counter(match.rule for match in self.applied).most_common())
 
+    @property
+    def readings(self) -> dict[str, str]:
+        """How a repair read each number that shapes could not settle."""
+        return dict(self.action.readings) if isinstance(self.action, ApplyPass) else {}
+
     def to_json(self) -> dict[str, Any]:
         return {
             "step": self.title,
@@ -45,6 +50,7 @@ class Entry:
                 {"pass": miss.rule, "node": miss.label, "reason": miss.reason}
                 for miss in self.declined
             ],
+            "readings": self.readings,
             "nodes": self.nodes,
             "check": self.check and self.check.to_json(),
         }

@@ -1,16 +1,18 @@
 """The passes by name: groups of rules, and changes of the whole model."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.rewrite.engine.applier import apply_all
+from onnx_inspect.rewrite.engine.question import Asking, Question, Readings
 from onnx_inspect.rewrite.engine.result import Rewritten
 from onnx_inspect.rewrite.engine.rule import Effect, Rule
 from onnx_inspect.rewrite.rules import built_in_rules
+from onnx_inspect.rewrite.rules.repairs import baked_dims
 from onnx_inspect.rewrite.rules.whole_model.structure import (
     freeze_defaults,
     sort_nodes,
@@ -19,6 +21,7 @@ from onnx_inspect.rewrite.rules.whole_model.structure import (
 from onnx_inspect.rewrite.rules.whole_model.versions import convert_opset, set_ir_version
 
 SIMPLIFY = "simplify"
+_ASKING = {baked_dims.unbake_dims.name: baked_dims.ASKING}
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,13 @@ class Pass:
     rules: tuple[Rule, ...] = ()
     whole: Callable[..., Rewritten] | None = None
     argument: str | None = None
+    asking: Asking | None = None
+
+    def questions(
+        self, revision: Revision, readings: Readings, is_thorough: bool = False
+    ) -> Sequence[Question]:
+        """Those that these readings leave open."""
+        return self.asking.questions(revision, readings, is_thorough) if self.asking else ()
 
     def apply(self, revision: Revision, argument: str = "", limit: int | None = None) -> Rewritten:
         if argument and not self.argument:
@@ -76,7 +86,8 @@ def all_passes(own: Iterable[Rule] = ()) -> dict[str, Pass]:
     passes = [Pass(SIMPLIFY, summary, rules=_by_priority(grouped))]
     for name, rules in by_name.items():
         summary = next(filter(None, (rule.summary for rule in rules)), "")
-        passes.append(Pass(name, summary, rules[0].effect, _by_priority(rules)))
+        effect, asking = rules[0].effect, _ASKING.get(name)
+        passes.append(Pass(name, summary, effect, _by_priority(rules), asking=asking))
     return {p.name: p for p in sorted((*passes, *_WHOLE), key=lambda p: p.name not in reserved)}
 
 

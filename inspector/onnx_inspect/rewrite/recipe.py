@@ -10,6 +10,7 @@ from typing import Any
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import replacing
 from onnx_inspect.rewrite.action import Action, ApplyPass, Edit, check_keys
+from onnx_inspect.rewrite.engine.question import Readings
 from onnx_inspect.text import printable
 
 RECIPE_FORMAT = 1
@@ -71,8 +72,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _to_json(action: Action) -> dict[str, Any]:
     if isinstance(action, Edit):
         return {"edit": action.name, **action.arguments}
-    place = {"node": action.node, "initializer": action.initializer}
-    return {"pass": action.name} | {key: name for key, name in place.items() if name}
+    details = {"node": action.node, "initializer": action.initializer, "readings": action.readings}
+    return {"pass": action.name} | {key: detail for key, detail in details.items() if detail}
 
 
 def _from_json(step: Any) -> Action:
@@ -80,6 +81,6 @@ def _from_json(step: Any) -> Action:
         raise InspectError('it needs the name of a "pass" or of an "edit"')
     check_text(step)
     if "pass" in step:
-        check_keys(step, dict.fromkeys(("pass", "node", "initializer"), str), ())
-        return ApplyPass(step["pass"], step.get("node"), step.get("initializer"))
+        check_keys(step, {"pass": str, "node": str, "initializer": str, "readings": Readings}, ())
+        return ApplyPass(step.pop("pass"), **step)
     return Edit(step.pop("edit"), step)

@@ -1,6 +1,6 @@
 """Taking steps: each is performed, checked and added to the history."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -9,12 +9,16 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report, faults_first
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.locate import finding_at
+from onnx_inspect.model.revision import Revision
 from onnx_inspect.ops.validity import check_validity
 from onnx_inspect.rewrite.action import Action, ApplyPass
 from onnx_inspect.rewrite.check.checker import Checker
+from onnx_inspect.rewrite.check.expected import Expected
+from onnx_inspect.rewrite.check.verdict import Check, SampleVerdict
 from onnx_inspect.rewrite.edits.address import NoMatch
 from onnx_inspect.rewrite.history import Entry, History
-from onnx_inspect.rewrite.passes import SIMPLIFY, all_passes, find_pass
+from onnx_inspect.rewrite.passes import SIMPLIFY, Pass, all_passes, find_pass
+from onnx_inspect.rewrite.settle import settled
 from onnx_inspect.text import counted
 
 # Where steps come from: named one by one, a recipe, or the history of a model that was reloaded.
@@ -52,7 +56,9 @@ class RewriteReport(Report):
         }
 
 
-def take_step(history: History, action: Action, checker: Checker) -> Entry:
+def take_step(
+    history: History, action: Action, checker: Checker, expected: Expected | None = None
+) -> Entry:
     """A step that matches nothing gives an entry without a check, which is not added."""
     before, passes = history.current, all_passes(history.rules)
     if isinstance(action, ApplyPass):
@@ -67,6 +73,8 @@ def take_step(history: History, action: Action, checker: Checker) -> Entry:
     if check and done.doubts:
         summary = f"{check.summary}; {counted(len(done.doubts), 'guess', 'guesses')}"
         check = replace(check, summary=summary, doubts=done.doubts)
+    if expected:
+        check = _held_to(expected, action, done.revision, check or None) or ()
     entry = Entry(done.revision, action, done.applied, done.declined, check or None)
     if check:
         history.add(entry)
@@ -74,16 +82,27 @@ def take_step(history: History, action: Action, checker: Checker) -> Entry:
 
 
 def take_steps(
-    history: History, actions: Iterable[Action], checker: Checker, source: Source = "user"
+    history: History,
+    actions: Sequence[Action],
+    checker: Checker,
+    source: Source = "user",
+    expected: Expected | None = None,
 ) -> RewriteReport:
     """A saved step that no longer matches is skipped, and one that cannot be done is refused.
 
     After a reload the latter is a fault instead, since there is no old file to go back to.
+    The `expected` results must come from the last repair, or else from the last step.
     """
+    passes = all_passes(history.rules)
+    repairs = [n for n, action in enumerate(actions, 1) if _is_repair(action, passes)]
+    held = repairs[-1] if repairs else len(actions)
     start, steps, findings = history.entries[history.position], [], []
     for number, action in enumerate(actions, 1):
         try:
-            steps.append(take_step(history, action, checker))
+            if expected and isinstance(action, ApplyPass):
+                later = [actions[n - 1] for n in repairs if n > number]
+                action = _settled(action, later, history.current, passes, expected)
+            steps.append(take_step(history, action, checker, expected if number == held else None))
         except InspectError as refusal:
             if source == "user":
                 raise
@@ -114,6 +133,51 @@ def standing_failures(history: History) -> list[Finding]:
     failed = [(e.action, e.check.failure) for e in history.done if e.check and e.check.failure]
     is_broken = bool(failed) and bool(check_validity(history.current))
     return [failure for action, failure in failed if isinstance(action, ApplyPass) or is_broken]
+
+
+def _is_repair(action: Action, passes: Mapping[str, Pass]) -> bool:
+    return isinstance(action, ApplyPass) and find_pass(passes, action.name)[0].effect == "repairs"
+
+
+def _settled(
+    action: ApplyPass,
+    later: Sequence[Action],
+    revision: Revision,
+    passes: Mapping[str, Pass],
+    expected: Expected,
+) -> ApplyPass:
+    """A reading is judged after the `later` repairs, since the model may have other faults."""
+
+    def shortfall(repaired: Revision) -> str | None:
+        for other in later:
+            if isinstance(other, ApplyPass) and other.name != action.name:
+                repaired = other.perform(repaired, passes).revision
+        return expected.shortfall(repaired)
+
+    return settled(action, revision, passes, shortfall, expected.dims)
+
+
+def _held_to(
+    expected: Expected, action: Action, revision: Revision, check: Check | None
+) -> Check | None:
+    flaw = expected.shortfall(revision)
+    harm = f"the model does not give the expected results: {flaw}"
+    if not check and flaw:
+        raise InspectError(f"{action} matches nothing, and {harm}")
+    if not check or check.failure:
+        return check
+    trial = SampleVerdict(
+        "expected results", "different" if flaw else "within rounding", flaw or ""
+    )
+    check = replace(check, trials=(*check.trials, trial))
+    if flaw:
+        failure = Finding("mismatch", f"after {action}, {harm}")
+        return replace(check, verdict="different", summary=harm, failure=failure, unchecked=())
+    if check.verdict == "unchecked":
+        return replace(
+            check, verdict=trial.verdict, summary="on the expected results", unchecked=()
+        )
+    return replace(check, summary=f"{check.summary}; gives the expected results")
 
 
 def _unchecked(step: Entry) -> str | None:

@@ -13,7 +13,7 @@ from onnx_inspect.session import Session
 from onnx_inspect.text import counted, listed
 from onnx_inspect_tui.commands import faults, navigation, stepping
 from onnx_inspect_tui.commands.files import as_path, ask_target, beside_model, confirm
-from onnx_inspect_tui.dialogs import Field
+from onnx_inspect_tui.dialogs import Choice, Field
 from onnx_inspect_tui.panes.rewrites import PassChoice
 from onnx_inspect_tui.state import Location
 from onnx_inspect_tui.workspace import Workspace
@@ -36,21 +36,35 @@ async def take_step(workspace: Workspace, step: Callable[[Session], Entry]) -> E
     return entry
 
 
-async def apply_pass(workspace: Workspace, choice: PassChoice) -> None:
-    async def apply(name: str) -> None:
-        await take_step(workspace, lambda session: rewriting.apply_passes(session, name).end)
+async def _apply_all(workspace: Workspace, name: str) -> Entry:
+    """Apply a pass, once the user has chosen a reading for each number that it cannot settle."""
+    readings: dict[str, str] = {}
+    while question := await workspace.read(lambda s: rewriting.open_question(s, name, readings)):
+        choices = [Choice(reading, reading) for reading in question.readings]
+        hint = f"At {question.node}, {question.text}."
+        readings[question.key] = await workspace.pick(f"{name}: which is meant?", choices, hint)
+    return await take_step(
+        workspace, lambda session: rewriting.apply_passes(session, name, readings=readings).end
+    )
 
+
+async def apply_pass(workspace: Workspace, choice: PassChoice) -> None:
     if choice.argument:
         title = f"{choice.name}: {choice.argument.lower()}"
-        await workspace.ask(title, lambda text: apply(f"{choice.name}={text}"), Field())
+        await workspace.ask(
+            title, lambda text: _apply_all(workspace, f"{choice.name}={text}"), Field()
+        )
     else:
-        await apply(choice.name)
+        await _apply_all(workspace, choice.name)
 
 
 async def apply_match(workspace: Workspace, match: Match) -> None:
-    if match.reason:
+    if await workspace.read(lambda session: rewriting.open_question(session, match.rule)):
+        await _apply_all(workspace, match.rule)
+    elif match.reason:
         raise InspectError(f"{match.rule} declines: {match.reason}")
-    await take_step(workspace, lambda session: rewriting.apply_match(session, match))
+    else:
+        await take_step(workspace, lambda session: rewriting.apply_match(session, match))
 
 
 def go_to_match(workspace: Workspace) -> None:
@@ -64,7 +78,7 @@ async def fix(workspace: Workspace) -> None:
     name = next(filter(None, (f.fix for f in faults.findings_in_view(workspace))), None)
     if not name:
         raise InspectError("no finding names a rewrite that mends it")
-    entry = await take_step(workspace, lambda session: rewriting.apply_passes(session, name).end)
+    entry = await _apply_all(workspace, name)
     if entry.check and not entry.check.failure:
         workspace.close_report()
         await stepping.run(workspace, Session.resume)

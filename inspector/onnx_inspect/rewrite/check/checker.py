@@ -232,7 +232,8 @@ class Checker:
         # Outputs of the right shape can still be wrong, where a frozen size happens to fit.
         is_reshaped = any(new.kinds.get(name, kind) != kind for name, kind in old.kinds.items())
         must_hold = done.right_at and all(dims.get(d) == n for d, n in done.right_at.items())
-        return is_reshaped and not (must_hold or new.failure or new.misfit(dims))
+        may_differ = is_reshaped or done.rereads
+        return may_differ and not (must_hold or new.failure or new.misfit(dims))
 
 
 def _draws(revision: Revision, current: Sample) -> Iterator[Sample]:

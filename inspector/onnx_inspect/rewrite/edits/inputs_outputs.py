@@ -103,7 +103,30 @@ def set_dimension(revision: Revision, input: str, axis: int, size: int | str) ->
     result = replace(revision, graph=replace(undeclared(graph), inputs=inputs))
     was = shape[axis]
     fixed = {was: size} if isinstance(was, str) and isinstance(size, int) else {}
-    return Rewritten(redeclared(revision, result), (Applied(BY_HAND, input),), right_at=fixed)
+    result = redeclared(revision, result)
+    if isinstance(was, int) and isinstance(size, str):
+        result = _without_unconfirmed(result, input, was)
+    return Rewritten(result, (Applied(BY_HAND, input),), right_at=fixed)
+
+
+def _without_unconfirmed(revision: Revision, input: str, traced: int) -> Revision:
+    """Free the axes of outputs that may follow an input, where inference cannot tell."""
+    graph = revision.graph
+    readers = (node for node in graph.nodes if input in node.reads)
+    reached = {name for node in graph.downstream(readers) for name in node.outputs}
+    types = likely_types(revision, trust_declared=False)[graph]
+
+    def current(info: ValueInfoProto) -> ValueInfoProto:
+        declared = ValueType.of(info.type).shape or ()
+        inferred = types.get(info.name, ValueType()).shape
+        if inferred is None or len(inferred) != len(declared):
+            stale = [axis for axis, size in enumerate(declared) if size == traced]
+        else:
+            pairs = enumerate(zip(declared, inferred, strict=True))
+            stale = [i for i, (old, new) in pairs if type(old) is int and type(new) is not int]
+        return _resized(info, dict.fromkeys(stale)) if info.name in reached else info
+
+    return replace(revision, graph=replace(graph, outputs=tuple(map(current, graph.outputs))))
 
 
 def redeclared(before: Revision, after: Revision) -> Revision:

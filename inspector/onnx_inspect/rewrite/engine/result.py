@@ -67,7 +67,8 @@ class Rewritten:
 
     `stand_ins` gives, for a new input or output, the name of the same value in the revision before.
     `right_at` holds sizes of symbolic dimensions at which the results must stay the same.
-    `doubts` tells what a repair had to guess.
+    `doubts` tells what a repair had to guess. One that `rereads` a number holds the original to be
+    wrong at all other sizes.
     """
 
     revision: Revision
@@ -76,6 +77,7 @@ class Rewritten:
     stand_ins: Mapping[str, str] = field(default_factory=dict)
     right_at: Mapping[str, int] = field(default_factory=dict)
     doubts: tuple[str, ...] = ()
+    rereads: bool = False
 
 
 def text_of(part: Node | Weight) -> str:

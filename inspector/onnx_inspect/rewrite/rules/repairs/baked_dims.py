@@ -1,117 +1,119 @@
 """Sizes that tracing froze, tied back to the dimensions that they came from."""
 
-import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
-import numpy as np
-
 from onnx_inspect.model.graph import Node
+from onnx_inspect.model.revision import Revision
 from onnx_inspect.rewrite.engine.context import Context, Operand
 from onnx_inspect.rewrite.engine.patch import Patch
-from onnx_inspect.rewrite.engine.rule import rule
+from onnx_inspect.rewrite.engine.question import Asking, Question, Readings
+from onnx_inspect.rewrite.engine.rule import Rule, rule
 from onnx_inspect.rewrite.engine.splice import Declined
-from onnx_inspect.rewrite.rules.builders import cast, concat, cut, ints, squeeze, unsqueeze
-from onnx_inspect.rewrite.rules.repairs.baked.patterns import Pattern
-from onnx_inspect.rewrite.rules.repairs.baked.size_pairs import Product
-from onnx_inspect.rewrite.rules.repairs.baked.ties import Ties, plan_ties
-from onnx_inspect.rewrite.rules.repairs.baked.two_runs import TensorPair, TensorPairs
-from onnx_inspect.tensors.values import INT64, Tensor
+from onnx_inspect.rewrite.rules.builders import ints
+from onnx_inspect.rewrite.rules.repairs.baked.building import counted_to, resized, scalar, spliced
+from onnx_inspect.rewrite.rules.repairs.baked.doubtful_sizes import GLOBAL_POOLS
+from onnx_inspect.rewrite.rules.repairs.baked.overrides import Formula
+from onnx_inspect.rewrite.rules.repairs.baked.plan import Change, Plan
+from onnx_inspect.rewrite.rules.repairs.baked.ties import NAME, plan_ties
 
 
 @rule(
-    "unbake-dims",
+    NAME,
     summary="Tie each size that tracing froze back to the symbolic dimension that it came from.",
     effect="repairs",
 )
 def unbake_dims(node: Node, at: Context) -> Patch | None:
     """Reshape(x: [b,seq,48], [2,12,-1])  ->  Reshape(x, [Shape(x)[0], Shape(x)[1], -1])"""
-    plan = plan_ties(at.revision)
+    return _follow(plan_ties(at.revision, False), node, at)
+
+
+def _questions(revision: Revision, readings: Readings, is_thorough: bool) -> Sequence[Question]:
+    return plan_ties(revision, is_thorough, *readings.items()).questions
+
+
+def _rule(revision: Revision, readings: Readings) -> Rule:
+    plan = plan_ties(revision, False, *readings.items())
+    left = Plan(refusals=plan.refusals)
+
+    def once(node: Node, at: Context) -> Patch | None:
+        return _follow(plan if at.revision is revision else left, node, at)
+
+    return replace(unbake_dims, function=once)
+
+
+ASKING = Asking(_questions, _rule)
+
+
+def _follow(plan: Plan, node: Node, at: Context) -> Patch | None:
     if reason := plan.refusals.get(node.id):
         raise Declined(reason)
-    if node.id not in plan.ties:
+    if not (change := plan.changes.get(node.id)):
         return None
-    candidate, operands = plan.ties[node.id]
-    name, operand = node.inputs[candidate.input], operands[candidate.input]
-    assert operand
-    sizes = {position: _computed(at, node, operands, tie, plan) for position, tie in candidate.ties}
-    inputs: list[Operand] = list(node.inputs)
-    if candidate.pattern:
-        inputs[candidate.input] = _resized(at, name, candidate.pattern, sizes)
-    else:
-        inputs[candidate.input] = _spliced(at, name, operand, sizes)
     for dim, size in plan.traced.items():
         at.was_right_at(dim, size)
-    at.doubt(*plan.doubts)
-    for output, axes in plan.outputs.items():
-        kind = at.declared(output)
-        shape = tuple(axes.get(axis, size) for axis, size in enumerate(kind.shape or ()))
-        at.declare(output, replace(kind, shape=shape))
-    return at.replace(node, *at.copy(node, *inputs))
+    at.doubt(*plan.guesses)
+    for name, kind in change.declared.items():
+        at.declare(name, kind)
+    if not change.tie.ties and not change.overrides:
+        return at.patch({})
+    return at.replace(node, *_rebuilt(plan, change, node, at))
 
 
-def _computed(at: Context, node: Node, operands: TensorPairs, tie: Product, plan: Ties) -> str:
+def _rebuilt(plan: Plan, change: Change, node: Node, at: Context) -> Sequence[str]:
+    def size(formula: Formula) -> Operand:
+        return _computed(plan, change, node, at, formula)
+
+    inputs: list[Operand] = list(node.inputs)
+    entries: defaultdict[int, dict[int, Operand]] = defaultdict(dict)
+    tie = change.tie
+    sizes = {position: size(Formula(product)) for position, product in tie.ties}
+    if tie.pattern:
+        inputs[tie.input] = resized(at, node.inputs[tie.input], tie.pattern, sizes)
+    elif sizes:
+        entries[tie.input] = sizes
+    for override in change.overrides:
+        if override.kind == "entry":
+            entries[override.input][override.position] = size(override.formula)
+    for slot, tied in entries.items():
+        operand = change.operands[slot]
+        assert operand
+        inputs[slot] = spliced(at, node.inputs[slot], operand, tied)
+    for override in change.overrides:
+        slot, formula, operand = override.input, override.formula, change.operands[override.input]
+        if override.kind == "window":
+            return [at.op(GLOBAL_POOLS[node.op], inputs[0])]
+        if override.kind == "fill":
+            fill = scalar(at, size(formula), formula, node.attributes["value"].dtype)
+            return [at.op("Expand", fill, inputs[0])]
+        if override.kind == "count":
+            inputs[slot] = counted_to(at, size(formula))
+        elif override.kind == "value" and operand:
+            value = scalar(at, size(formula), formula, operand.dtype)
+            if operand.shape:
+                value = at.op("Expand", value, at.op("Shape", inputs[slot]))
+            inputs[slot] = value
+    return at.copy(node, *inputs)
+
+
+def _computed(plan: Plan, change: Change, node: Node, at: Context, formula: Formula) -> Operand:
     """A size as a vector of one element, read from the node's own data where that has it."""
 
     def axis_of(name: str, axis: int) -> str:
         return at.op("Gather", at.op("Shape", name), ints([axis]))
 
-    if (data := operands[0]) and data.shape.count(tie.size) == 1:
-        return axis_of(node.inputs[0], data.shape.index(tie.size))
-    sources = (plan.sources[factor] for factor in tie.factors)
-    size = reduce(lambda a, b: at.op("Mul", a, b), (axis_of(n, a) for (_, n), a in sources))
-    return size if tie.coefficient == 1 else at.op("Mul", size, ints([tie.coefficient]))
-
-
-def _spliced(at: Context, name: str, known: TensorPair, sizes: dict[int, str]) -> Operand:
-    """An integer tensor with other values at some positions."""
-    tied = {i: s if known.dtype == INT64 else cast(at, s, known.dtype) for i, s in sizes.items()}
-    if not known.shape:
-        return squeeze(at, tied[0], 0)
-    count, values, join = known.shape[0].first, at.constant(name), at.producer(name, "Concat")
-    pieces: list[Operand]
-    if values is not None:
-        pieces = list(values.reshape(-1, 1))
-    elif join and len(join.inputs) == count and all(at.facts(n).shape == (1,) for n in join.inputs):
-        pieces = list(join.inputs)
+    product, data = formula.product, change.operands[0]
+    if not product.factors:
+        return ints([formula.size.first])
+    if data and data.shape.count(product.size) == 1:
+        size = axis_of(node.inputs[0], data.shape.index(product.size))
     else:
-        pieces = [cut(at, name, 0, position, position + 1) for position in range(count)]
-    return _joined(at, [tied.get(position, piece) for position, piece in enumerate(pieces)])
-
-
-def _resized(at: Context, name: str, pattern: Pattern, sizes: dict[int, str]) -> Operand:
-    """A stored tensor, built again with other sizes along some axes."""
-    values = at.constant(name)
-    assert values is not None
-    core = pattern.core(values)
-    once: Operand = core
-    if pattern.varied and pattern.varied[0] in sizes:
-        positions = at.op("Range", ints(0), squeeze(at, sizes[pattern.varied[0]], 0), ints(1))
-        once = (_count if pattern.kind == "count" else _triangle)(at, core, positions)
-    once = unsqueeze(at, once, *pattern.repeated)
-    repeats = {axis: sizes.get(axis, ints([values.shape[axis]])) for axis in pattern.repeated}
-    if not any(axis in sizes or values.shape[axis] > 1 for axis in repeats):
-        return once
-    shape = [repeats.get(axis, ints([1])) for axis in range(values.ndim)]
-    return at.op("Expand", once, _joined(at, shape))
-
-
-def _count(at: Context, core: Tensor, positions: str) -> Operand:
-    moved = at.op("Add", positions, ints(int(core[0]))) if core[0] else positions
-    return moved if core.dtype == INT64 else cast(at, moved, core.dtype)
-
-
-def _triangle(at: Context, core: Tensor, positions: str) -> Operand:
-    """By Gather, since runtimes have no Where or Trilu for some types."""
-    side = at.op("Sign", at.op("Sub", positions, unsqueeze(at, positions, 1)))
-    return at.op("Gather", core[[1, 0, 0], [0, 0, 1]], at.op("Add", side, ints(1)))
-
-
-def _joined(at: Context, pieces: Sequence[Operand]) -> Operand:
-    """With one constant for each run of them."""
-    merged: list[Operand] = []
-    for is_constant, run in itertools.groupby(pieces, lambda p: isinstance(p, np.ndarray)):
-        group = list(run)
-        merged += [concat(at, 0, *group)] if is_constant else group
-    return concat(at, 0, *merged)
+        sources = (plan.sources[factor] for factor in product.factors)
+        size = reduce(lambda a, b: at.op("Mul", a, b), (axis_of(n, a) for (_, n), a in sources))
+        if product.coefficient != 1:
+            size = at.op("Mul", size, ints([product.coefficient]))
+    if formula.over != 1:
+        size = at.op("Div", size, ints([formula.over]))
+    return at.op("Add", size, ints([formula.shift])) if formula.shift else size

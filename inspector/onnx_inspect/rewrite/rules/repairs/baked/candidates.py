@@ -96,7 +96,8 @@ def resizings(
     axes = pattern.repeated if pattern.kind == "repeat" else range(len(shape))
     for candidate in _of_numbers(input, {axis: shape[axis] for axis in axes}, factors):
         ties = dict(candidate.ties)
-        if len({ties.get(axis) for axis in pattern.varied}) <= 1:  # A triangle stays square.
+        is_square = len({shape[axis] for axis in pattern.varied}) == 1
+        if not is_square or len({ties.get(axis) for axis in pattern.varied}) == 1:
             yield replace(candidate, pattern=pattern)
 
 

@@ -35,7 +35,7 @@ class FlatNode:
 
 class FlatGraph:
     def __init__(self, revision: Revision) -> None:
-        self.revision = revision
+        self.opsets = revision.opsets
         self.stored: dict[Key, Weight] = {}
         self.all = list(self._of_graph(Scope.of(revision), ()))
         self.last_read = {
@@ -56,7 +56,7 @@ class FlatGraph:
             if node.constant and outputs:
                 self.stored[outputs[0]] = node.constant
             elif not node.subgraphs:
-                opset = self.revision.opsets.get(node.domain, 1)
+                opset = self.opsets.get(node.domain, 1)
                 attributes = tuple(a.SerializeToString() for a in node.proto.attribute)
                 kind = (node.domain, node.op, attributes, *map(bool, node.inputs), len(outputs))
                 compute = partial(results, node, opset)

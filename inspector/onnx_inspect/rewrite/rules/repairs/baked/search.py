@@ -1,8 +1,10 @@
 """One walk over a model that keeps every hypothesis about its constants that still fits."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 from onnx_inspect.model.graph import Graph
@@ -20,14 +22,14 @@ from onnx_inspect.rewrite.engine.rule import SEARCHING
 from onnx_inspect.rewrite.rules.repairs.baked.candidates import (
     LITERAL,
     Candidate,
-    Pairs,
     candidates,
     resizings,
 )
 from onnx_inspect.rewrite.rules.repairs.baked.flat_graph import FlatGraph, FlatNode, Key, truth
+from onnx_inspect.rewrite.rules.repairs.baked.hypotheses import Given, Hypothesis, Walk
+from onnx_inspect.rewrite.rules.repairs.baked.overrides import overridden
 from onnx_inspect.rewrite.rules.repairs.baked.patterns import pattern_of
 from onnx_inspect.rewrite.rules.repairs.baked.size_pairs import (
-    Equation,
     SizePair,
     factored,
     fixed,
@@ -36,73 +38,71 @@ from onnx_inspect.rewrite.rules.repairs.baked.size_pairs import (
 from onnx_inspect.rewrite.rules.repairs.baked.two_runs import Conflict, TensorPair, TensorPairs
 
 _MOST_HYPOTHESES = 200
+# A wrong hypothesis pays again at each layer, so one that is this far behind seldom catches up.
+_MOST_BEHIND = 6
+# A search may follow this many candidates, and so many more for each node that it has passed.
+_MOST_TRIES, _TRIES_PER_NODE = 20_000, 150
 _MOVERS = ARRANGING - {"Concat", "Expand", "Tile"} | {"Cast"}
 _LAYERS = (PRODUCTS | NORMALIZATIONS) - SOFTMAXES - ATTENTION - {"Einsum"}
 
 
-@dataclass(frozen=True)
-class Hypothesis:
-    """One candidate of each step so far, and what follows from that.
-
-    `sources` tells where each varying size is first seen. `rivals` holds, by step, the candidates
-    of hypotheses that were as good as this one and came to the same.
-    """
-
-    live: Mapping[Key, TensorPair]
-    sources: Mapping[SizePair, tuple[Key, int]]
-    chosen: Mapping[FlatNode, tuple[Candidate, TensorPairs]] = field(default_factory=dict)
-    rivals: Mapping[FlatNode, Candidate] = field(default_factory=dict)
-    equations: frozenset[Equation] = frozenset()
-    conflicts: tuple[FlatNode, ...] = ()
-    stale: tuple[
-        tuple[str, int, SizePair], ...
-    ] = ()  # Output axes that vary, but are declared fixed.
-    penalty: int = 0
-    joined: Pairs = frozenset()
-
-    @property
-    def faults(self) -> tuple[int, int]:
-        return len(self.conflicts), len(self.stale)
-
-    @property
-    def cost(self) -> tuple[int, int]:
-        # Exporters often declare traced sizes, and hiding a size in another axis would suit those.
-        return self.penalty, len({name for name, _, _ in self.stale})
-
-    def candidate(self, step: FlatNode) -> Candidate:
-        return self.chosen[step][0] if step in self.chosen else LITERAL
-
-    def beside(self, other: "Hypothesis") -> "Hypothesis":
-        """With the candidates of an equally good hypothesis as rivals."""
-        steps = {*self.chosen, *other.chosen}
-        differing = {
-            s: other.candidate(s)
-            for s in steps
-            if other.candidate(s).ties != self.candidate(s).ties
-        }
-        return replace(self, rivals={**other.rivals, **self.rivals, **differing})
+class TooLong(Exception):
+    def __init__(self, step: FlatNode) -> None:
+        self.step = step
 
 
 class TieSearch:
-    """`operands` are those that each step had in the latest hypothesis."""
-
     def __init__(self, steps: FlatGraph) -> None:
         self.steps = steps
-        self.operands: dict[FlatNode, TensorPairs] = {}
+        self._tries = 0
+        self._walk: Walk | None = None
         self._results: dict[tuple[Hashable, TensorPairs], TensorPairs | None] = {}
+        self._is_solvable = cache(lambda equations: solved(equations) is not None)
         self._pattern = cache(lambda key: pattern_of(steps.stored[key].array))
+
+    def walk(
+        self,
+        inputs: Mapping[Key, TensorPair],
+        symbols: Mapping[str, SizePair],
+        given: Given,
+        ties: Mapping[FlatNode, Candidate],
+    ) -> Walk:
+        """With these ties, and all other steps read literally."""
+        walk = self._walk = Walk(Hypothesis({}, {}), self.steps.constants, dict(inputs), {}, {})
+        try:
+            return replace(walk, hypothesis=self._best(inputs, symbols, given, ties, 0))
+        finally:
+            self._walk = None
 
     def best(
         self,
         inputs: Mapping[Key, TensorPair],
         symbols: Mapping[str, SizePair],
-        only: Mapping[FlatNode, Candidate] | None = None,
+        given: Given,
+    ) -> Hypothesis:
+        """The unlikely hypotheses are followed only if all the likely ones come to a conflict."""
+        likely = self._best(inputs, symbols, given, None, _MOST_BEHIND)
+        if likely.conflicts:
+            with suppress(TooLong):
+                return self._best(inputs, symbols, given, None, math.inf)
+        return likely
+
+    def _best(
+        self,
+        inputs: Mapping[Key, TensorPair],
+        symbols: Mapping[str, SizePair],
+        given: Given,
+        only: Mapping[FlatNode, Candidate] | None,
+        most_behind: float,
     ) -> Hypothesis:
         """With `only`, those steps are read so and all others literally."""
-        hypotheses = [_seeing(Hypothesis(inputs, {}), inputs)]
+        implied = frozenset(e for _, override in given.overrides for e in override.equations)
+        hypotheses = [_seeing(Hypothesis(inputs, {}, equations=implied), inputs)]
+        self._tries = _MOST_TRIES
         for position, step in enumerate(self.steps.all):
+            self._tries += _TRIES_PER_NODE if most_behind < math.inf else 0
             tried = [
-                [*self._continued(hypothesis, step, position, symbols, only)]
+                [*self._continued(hypothesis, step, position, symbols, given, only)]
                 for hypothesis in hypotheses
             ]
             fitting = [after for afters in tried for after in afters if after]
@@ -110,7 +110,8 @@ class TieSearch:
                 fitting = [self._after(hypothesis, step, position, ()) for hypothesis in hypotheses]
                 if not all(tried):
                     fitting = [replace(s, conflicts=(*s.conflicts, step)) for s in fitting]
-            hypotheses = _pruned(fitting)
+            most = min(hypothesis.penalty for hypothesis in fitting) + most_behind
+            hypotheses = _pruned([each for each in fitting if each.penalty <= most])
         best, *others = hypotheses
         for other in others:
             best = best.beside(other) if other.cost == best.cost else best
@@ -122,6 +123,7 @@ class TieSearch:
         step: FlatNode,
         position: int,
         symbols: Mapping[str, SizePair],
+        given: Given,
         only: Mapping[FlatNode, Candidate] | None,
     ) -> Iterator[Hypothesis | None]:
         """None where it loses sight of the shapes, which is no way to escape a conflict."""
@@ -132,15 +134,25 @@ class TieSearch:
         if any(truth(known(condition)) == (not taken) for condition, taken in step.guards):
             yield self._after(hypothesis, step, position, ())
             return
-        operands = self.operands[step] = tuple(map(known, step.inputs))
+        own = (override for other, override in given.overrides if other is step)
+        operands = overridden(tuple(map(known, step.inputs)), own)
+        if self._walk:
+            self._walk.operands[step] = operands
+            self._walk.factors[step] = _in_sight(hypothesis, step)
         options = (
             self._options(hypothesis, step, operands) if only is None else [only.get(step, LITERAL)]
         )
+        pinned = dict(given.pinned).get(step) if only is None else None
         for candidate in options:
+            if pinned and pinned.ties != candidate.ties:
+                continue
             tick(SEARCHING, position, len(self.steps.all))
             equations = hypothesis.equations | candidate.equations
-            if len(equations) > len(hypothesis.equations) and solved(equations) is None:
+            if len(equations) > len(hypothesis.equations) and not self._is_solvable(equations):
                 continue
+            self._tries -= 1
+            if self._tries < 0:
+                raise TooLong(step)
             results = self._computed(step, candidate.applied(operands))
             if results is None or (stale := _against_outputs(step, results, symbols)) is None:
                 continue
@@ -161,9 +173,7 @@ class TieSearch:
     def _options(
         self, hypothesis: Hypothesis, step: FlatNode, operands: TensorPairs
     ) -> Iterator[Candidate]:
-        factors = tuple(
-            size for size, ((home, _), _) in hypothesis.sources.items() if home in step.scopes
-        )
+        factors = _in_sight(hypothesis, step)
         yield from candidates(step.node, operands, factors)
         for position, key in enumerate(step.inputs):
             if not (weight := self.steps.stored.get(key)) or not _may_resize(step, position):
@@ -189,11 +199,17 @@ class TieSearch:
         self, hypothesis: Hypothesis, step: FlatNode, position: int, results: TensorPairs
     ) -> Hypothesis:
         made = {key: known for key, known in zip(step.outputs, results, strict=False) if known}
+        if self._walk:
+            self._walk.values.update(made)
         last_read = self.steps.last_read
         live = {
             k: v for k, v in {**hypothesis.live, **made}.items() if last_read.get(k, -1) > position
         }
         return _seeing(replace(hypothesis, live=live), made)
+
+
+def _in_sight(hypothesis: Hypothesis, step: FlatNode) -> tuple[SizePair, ...]:
+    return tuple(size for size, ((home, _), _) in hypothesis.sources.items() if home in step.scopes)
 
 
 def _may_resize(step: FlatNode, position: int) -> bool:

@@ -1,0 +1,196 @@
+"""Indices, bounds, sizes and windows that fit at every size, but may come from the traced one."""
+
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from onnx_inspect.ops.traits import role_of
+from onnx_inspect.rewrite.rules.repairs.baked.doubts import Doubt, Evidence, equation
+from onnx_inspect.rewrite.rules.repairs.baked.flat_graph import FlatNode
+from onnx_inspect.rewrite.rules.repairs.baked.overrides import Formula, Override
+from onnx_inspect.rewrite.rules.repairs.baked.size_pairs import Product, fixed
+from onnx_inspect.rewrite.rules.repairs.baked.two_runs import TensorPair, TensorPairs
+from onnx_inspect.shapes.size import OPEN_END
+
+GLOBAL_POOLS = {"AveragePool": "GlobalAveragePool", "MaxPool": "GlobalMaxPool"}
+_END = Formula(Product(np.iinfo(np.int64).max))
+_USUAL_RATIOS = tuple(map(Fraction, (1, 2, 4, 0.5)))
+Fits = Callable[[FlatNode, Override], bool]
+
+
+def doubtful_sizes(seen: Evidence, fits: Fits) -> Iterator[Doubt]:
+    """`fits` tells whether the shapes still agree with one more override."""
+    for step, operands in seen.walk.operands.items():
+        if step.node.domain or not operands or not (data := operands[0]):
+            continue
+        if step.node.op == "Gather":
+            yield from _of_gather(seen, step, data, operands[1])
+        elif step.node.op == "Slice":
+            yield from _of_slice(seen, step, data, operands, fits)
+        elif step.node.op == "Resize":
+            yield from _of_resize(seen, step, data, operands)
+        elif step.node.op in GLOBAL_POOLS:
+            yield from _of_pool(seen, step, data)
+        elif step.node.op != "Reshape":
+            for slot in range(len(operands)):
+                is_count = step.node.op == "Loop" and not slot and step.kind == (step.node, "into")
+                if is_count or role_of(step.node.op, slot) in ("shape", "end", "bound"):
+                    for position, number in _numbers(seen, step, slot).items():
+                        yield from _of_size(seen, step, slot, position, number, fits)
+
+
+def _numbers(seen: Evidence, step: FlatNode, slot: int) -> dict[int, int]:
+    """The entries of an input that are fixed and not tied, by position."""
+    operands, tie = seen.walk.operands[step], seen.ties.get(step)
+    operand = operands[slot] if slot < len(operands) else None
+    tied = dict(tie.ties) if tie and tie.input == slot else {}
+    entries = enumerate(operand.entries or () if operand else ())
+    return {i: e.first for i, e in entries if e.is_fixed and i not in tied and e.first < OPEN_END}
+
+
+def _axis(seen: Evidence, step: FlatNode, data: TensorPair, axis: int) -> Product | None:
+    is_there = -len(data.shape) <= axis < len(data.shape)
+    return seen.product(step, data.shape[axis]) if is_there else None
+
+
+def _of_gather(
+    seen: Evidence, step: FlatNode, data: TensorPair, indices: TensorPair | None
+) -> Iterator[Doubt]:
+    axis = step.node.attributes.get("axis", 0)
+    size = _axis(seen, step, data, axis)
+    if not size or not indices or (step in seen.ties and seen.ties[step].input == 1):
+        return
+    numbers, stored = _numbers(seen, step, 1), seen.steps.stored.get(step.inputs[1])
+    traced = seen.when_traced(size)
+    if len(indices.entries or ()) == 1:
+        if numbers and (readings := _positions(seen, size, 1, 0, numbers[0], "index")):
+            # A loop over a batch of 2 ends at 1, but so does many a choice from a sequence.
+            is_optional = traced is None and numbers[0] < (2 if axis else 1)
+            yield Doubt(step, f"the index {numbers[0]}", readings, is_optional)
+        return
+    values = stored.array if stored else np.array([*numbers.values()], int)
+    if not values.size or not all(length.is_fixed for length in indices.shape):
+        return
+    count, readings = int(values.max()) + 1, {}
+    if np.array_equal(values, np.arange(count)):
+        every = Override("count", 1, 0, Formula(size), equation(size, count))
+        readings = {f"all of {every.formula.spelled(seen.names)}": every}
+    if traced == count or (traced is None and readings):
+        yield Doubt(step, f"the list of indices up to {count - 1}", readings, traced is None)
+
+
+def _of_slice(
+    seen: Evidence, step: FlatNode, data: TensorPair, operands: TensorPairs, fits: Fits
+) -> Iterator[Doubt]:
+    if len(operands) == 1:
+        yield from _of_old_slice(seen, step, data)
+        return
+    starts, ends = _numbers(seen, step, 1), _numbers(seen, step, 2)
+    axes = _numbers(seen, step, 3) if any(step.node.inputs[3:4]) else {i: i for i in starts | ends}
+    for position, axis in axes.items():
+        if size := _axis(seen, step, data, axis):
+            for slot, noun, bounds in (1, "start", starts), (2, "end", ends):
+                number = bounds.get(position, 0)
+                if readings := _positions(seen, size, slot, position, number, noun):
+                    what = f"the {noun} {number} on axis {axis}"
+                    yield Doubt(step, what, readings, seen.when_traced(size) is None)
+        elif not data.entries and starts.get(position) in (0, 1) and position in ends:
+            is_cut = abs(axis + 0.5) < len(data.shape) and ends[position] < data.shape[axis].first
+            if is_cut:
+                yield from _of_size(seen, step, 2, position, ends[position], fits)
+
+
+def _of_old_slice(seen: Evidence, step: FlatNode, data: TensorPair) -> Iterator[Doubt]:
+    """Before opset 10 the bounds are attributes, which cannot follow a size."""
+    starts, ends = (step.node.attributes.get(name, ()) for name in ("starts", "ends"))
+    axes = step.node.attributes.get("axes", range(len(starts)))
+    for axis, start, end in zip(axes, starts, ends, strict=False):
+        if (size := _axis(seen, step, data, axis)) and seen.when_traced(size):
+            for noun, number in ("start", start), ("end", end):
+                if _positions(seen, size, 0, 0, number, noun):
+                    yield Doubt(step, f"the {noun} {number}, an attribute before opset 10,", {})
+
+
+def _positions(
+    seen: Evidence, size: Product, slot: int, position: int, number: int, noun: str
+) -> dict[str, Override]:
+    """A place on an axis that varies may have been counted from the end, or be its middle."""
+    traced, name = seen.when_traced(size), Formula(size).spelled(seen.names)
+    if traced is not None:
+        lengths = [traced]
+    else:
+        lengths = [number, number + 1] if noun == "end" else [number + 1]
+    readings = {}
+    for length in (n for n in lengths if equation(size, n) and (traced or number > 0)):
+        back, formulas = length - number, {}
+        is_last = back == 1 and (noun == "index" or number > 1)
+        if noun == "end" and not back:
+            formulas[name] = _END
+        elif is_last or (0 < back < number and number > 2):
+            formulas[f"{name}-{back}"] = Formula(Product(-back))
+        elif number == length // 2 > 2:
+            formulas[f"{name}//2"] = Formula(size, over=2)
+        for label, formula in formulas.items():
+            readings[label] = Override("entry", slot, position, formula, equation(size, length))
+    return readings
+
+
+def _of_resize(
+    seen: Evidence, step: FlatNode, data: TensorPair, operands: TensorPairs
+) -> Iterator[Doubt]:
+    axes = step.node.attributes.get("axes", range(len(data.shape)))
+    for position, number in _numbers(seen, step, 3).items():
+        if position >= len(axes) or not (size := _axis(seen, step, data, axes[position])):
+            continue
+        traced, readings = seen.when_traced(size), {}
+        for ratio in [Fraction(number, traced)] if traced else _USUAL_RATIOS:
+            length = number / ratio if ratio else Fraction(0)
+            implied = equation(size, int(length)) if length.denominator == 1 else ()
+            if implied and ratio.denominator <= 8:
+                scaled = Product(size.coefficient * ratio.numerator, size.factors)
+                formula = Formula(scaled, over=ratio.denominator)
+                override = Override("entry", 3, position, formula, implied)
+                readings[formula.spelled(seen.names)] = override
+        if readings:
+            yield Doubt(step, f"the size {number} of axis {axes[position]}", readings, not traced)
+
+
+def _of_pool(seen: Evidence, step: FlatNode, data: TensorPair) -> Iterator[Doubt]:
+    """A global or an adaptive pool is exported with the window that the traced size gave it."""
+    node, result = step.node, seen.walk.values.get(step.outputs[0])
+    window = tuple(node.attributes.get("kernel_shape", ()))
+    if not result or len(window) != len(data.shape) - 2 or any(node.attributes.get("pads", ())):
+        return
+    axes = list(zip(data.shape[2:], window, strict=True))
+    varying = [(size, width) for axis, width in axes if (size := seen.product(step, axis))]
+    if not varying or max(window) == 1:
+        return
+    what = f"the window {'x'.join(map(str, window))}"
+    # How many windows went into each axis when it was traced.
+    counts = {traced / width for size, width in varying if (traced := seen.when_traced(size))}
+    counts = counts or {seen.traced[size] for size in result.shape[2:] if size in seen.traced}
+    is_whole = all(not axis.is_fixed or axis == fixed(width) for axis, width in axes)
+    if counts <= {1} and is_whole and not any(node.outputs[1:]):
+        implied = tuple(e for size, width in varying for e in equation(size, width))
+        whole = Override("window", equations=implied, window=tuple(map(fixed, window)))
+        yield Doubt(step, what, {"the whole input": whole}, is_optional=not counts)
+    elif counts and all(count % 1 == 0 for count in counts):
+        is_tiled = tuple(node.attributes.get("strides", ())) == window
+        is_halving = max(window) == 2 and min(counts) > 2
+        if counts == {1} or (is_tiled and not is_halving):
+            yield Doubt(step, what, {})
+
+
+def _of_size(
+    seen: Evidence, step: FlatNode, slot: int, position: int, number: int, fits: Fits
+) -> Iterator[Doubt]:
+    least = 3 if role_of(step.node.op, slot) == "bound" else 2
+    readings = {}
+    for factor in seen.walk.factors[step] if number >= least else ():
+        if seen.traced.get(factor) == number:
+            override = Override("entry", slot, position, Formula(Product(1, (factor,))))
+            if fits(step, override):
+                readings[seen.names[factor]] = override
+    if readings:
+        yield Doubt(step, f"the {number} in entry {position} of input {slot}", readings)

@@ -1,0 +1,258 @@
+"""Numbers that shapes cannot settle: declined alone, and read as results or the user say."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+import onnx_inspect
+from onnx_inspect import InspectError
+from onnx_inspect.cli import main
+from onnx_inspect.model.export import to_proto
+from oracle import assert_same, parse, run_onnxruntime
+
+PASS = "unbake-dims"
+TRACED = 6
+
+
+def traced(nodes, rank=3, tied=True):
+    """`r` is the input, behind a Reshape that tells the traced length if it is `tied`."""
+    first = "r = Reshape(x, to)" if tied else "r = Identity(x)"
+    return parse(f"""g (float[2,seq,4] x) => (float[{",".join("?" * rank)}] y)
+        <int64[3] to = {{2, {TRACED}, 4}}, int64[1] a0 = {{0}}, int64[1] a1 = {{1}},
+        int64[1] a2 = {{2}}, int64[1] n = {{6}}, int64[1] last = {{5}}, int64[1] half = {{3}},
+        float six = {{6}}, float five = {{5}}, float sixth = {{0.16666667}},
+        float root = {{2.4494898}}> {{ {first}  {nodes} }}""")
+
+
+def sample(length, seed=0):
+    return np.random.default_rng(seed).normal(size=(2, length, 4)).astype(np.float32)
+
+
+def repaired(model, meant, length=9):
+    x = sample(length)
+    session = onnx_inspect.open(model, {"x": x})
+    report = onnx_inspect.apply_passes(session, PASS, expected={"y": meant(x).astype(np.float32)})
+    assert not report.faults
+    return session
+
+
+def assert_computes(session, meant):
+    model = to_proto(session.revision)
+    onnx.checker.check_model(model, full_check=True)
+    for x in sample(7, 1), sample(14, 2):
+        assert_same(run_onnxruntime(model, {"x": x}), [meant(x).astype(np.float32)], 1e-5)
+
+
+SUM = "s = ReduceSum(r, a1) "
+# The nodes, the words that name the number, what it may stand for, and what it is if it stays.
+DOUBTS = {
+    "a divisor": (
+        SUM + "y = Div(s, six)",
+        "the number 6",
+        lambda x: x.mean(1, keepdims=True),
+        lambda x: x.sum(1, keepdims=True) / 6,
+    ),
+    "a factor before the sum": (
+        "s = Mul(sixth, r)  y = ReduceSum(s, a1)",
+        "the factor 0.166667",
+        lambda x: x.mean(1, keepdims=True),
+        lambda x: x.sum(1, keepdims=True) / 6,
+    ),
+    "the divisor of a variance": (
+        "s = ReduceSumSquare(r, a1)  y = Div(s, five)",
+        "the number 5",
+        lambda x: (x**2).sum(1, keepdims=True) / (x.shape[1] - 1),
+        lambda x: (x**2).sum(1, keepdims=True) / 5,
+    ),
+    "a root": (
+        "y = Div(r, root)",
+        "the number 2.44949",
+        lambda x: x / np.sqrt(x.shape[1]),
+        lambda x: x / np.sqrt(6),
+    ),
+    "an offset": ("y = Sub(six, r)", "the number 6", lambda x: x.shape[1] - x, lambda x: 6 - x),
+    "a stored fill": (
+        f"w = Constant<value = float[6,1] {{{', '.join(['0.16666667'] * 6)}}}>()  y = Mul(r, w)",
+        "the factor 0.166667",
+        lambda x: x / x.shape[1],
+        lambda x: x / 6,
+    ),
+    "a computed fill": (
+        "d = Shape(r)  w = ConstantOfShape<value = float[1] {6}>(d)  y = Add(r, w)",
+        "the number 6",
+        lambda x: x + x.shape[1],
+        lambda x: x + 6,
+    ),
+    "the last index": (
+        "y = Gather<axis = 1>(r, last)",
+        "the index 5",
+        lambda x: x[:, -1:],
+        lambda x: x[:, 5:6],
+    ),
+    "a list of indices": (
+        "all = Constant<value_ints = [0, 1, 2, 3, 4, 5]>()  y = Gather<axis = 1>(r, all)",
+        "indices up to 5",
+        lambda x: x,
+        lambda x: x[:, :6],
+    ),
+    "the end of a Slice": (
+        "y = Slice(r, a1, n, a1)",
+        "the end 6",
+        lambda x: x[:, 1:],
+        lambda x: x[:, 1:6],
+    ),
+    "the middle": (
+        "y = Slice(r, a0, half, a1)",
+        "the end 3",
+        lambda x: x[:, : x.shape[1] // 2],
+        lambda x: x[:, :3],
+    ),
+    "a Slice that a frozen Reshape follows": (
+        "s = Slice(r, a0, n, a1)  y = Reshape(s, to)",
+        "the end 6",
+        lambda x: x,
+        lambda x: x[:, :6],
+    ),
+    "the size of a Resize": (
+        "big = Constant<value_ints = [2, 12, 4]>()  y = Resize(r, , , big)",
+        "the size 12",
+        lambda x: x.repeat(2, 1),
+        None,
+    ),
+    "the window of a pool": (
+        "t = Transpose<perm = [0, 2, 1]>(r)  y = AveragePool<kernel_shape = [6], strides = [6]>(t)",
+        "the window 6",
+        lambda x: x.mean(1)[..., None],
+        None,
+    ),
+    "a count of copies": (
+        "to3 = Concat<axis = 0>(a1, a1, n)  y = Tile(r, to3)",
+        "the 6 in entry 2",
+        lambda x: np.tile(x, x.shape[1]),
+        lambda x: np.tile(x, 6),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", DOUBTS)
+def test_a_number_in_doubt_is_named_and_nothing_changes(name):
+    nodes, words, *_ = DOUBTS[name]
+    session = onnx_inspect.open(traced(nodes))
+    with pytest.raises(InspectError, match=f"{words} .*may be meant as it is.*--expected"):
+        onnx_inspect.apply_passes(session, PASS)
+    for match in onnx_inspect.list_passes(session, PASS)[PASS].matches:
+        with pytest.raises(InspectError, match=words):
+            onnx_inspect.apply_match(session, match)
+    assert not session.history.done
+
+
+@pytest.mark.parametrize("name", DOUBTS)
+def test_the_expected_results_settle_it_either_way(name):
+    nodes, _, *meanings = DOUBTS[name]
+    for meant in filter(None, meanings):
+        assert_computes(repaired(traced(nodes), meant), meant)
+
+
+@pytest.mark.parametrize(
+    "name", ["a divisor", "a root", "the last index", "the end of a Slice", "the window of a pool"]
+)
+def test_they_settle_it_with_nothing_else_to_tie(name):
+    nodes, _, meant, _ = DOUBTS[name]
+    assert_computes(repaired(traced(nodes, tied=False), meant), meant)
+
+
+@pytest.mark.parametrize(("name", "length"), [("a divisor", TRACED), ("the end of a Slice", 4)])
+def test_results_that_fit_both_readings_settle_nothing(name, length):
+    nodes, _, meant, _ = DOUBTS[name]
+    with pytest.raises(InspectError, match="larger than it was traced"):
+        repaired(traced(nodes), meant, length)
+
+
+def test_results_that_fit_no_reading_are_refused():
+    with pytest.raises(InspectError, match="no reading of its sizes reproduces"):
+        repaired(traced(DOUBTS["a divisor"][0]), lambda x: x.max(1, keepdims=True))
+
+
+def test_an_adaptive_pool_is_never_kept_on_results_that_cannot_tell():
+    nodes = "t = Transpose<perm = [0, 2, 1]>(r)  y = MaxPool<kernel_shape = [3], strides = [3]>(t)"
+
+    def plain(x):
+        return x[:, : x.shape[1] // 3 * 3].reshape(2, -1, 3, 4).max(2).transpose(0, 2, 1)
+
+    with pytest.raises(InspectError, match=r"the window 3 .*larger than it was traced"):
+        repaired(traced(nodes), plain, TRACED)
+    assert_computes(repaired(traced(nodes), plain), plain)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        SUM + "eight = Constant<value_float = 8.0>()  y = Div(s, eight)",
+        "y = Gather<axis = 1>(r, a0)",
+        "y = Slice(r, a1, a2, a2)",
+        "y = Pow(r, six)",
+    ],
+)
+def test_other_numbers_raise_no_question(nodes):
+    report = onnx_inspect.apply_passes(onnx_inspect.open(traced(nodes)), PASS)
+    assert (report.end.counts, report.findings) == ({PASS: 1}, ())
+
+
+def test_a_batch_that_a_minus_one_hides_is_found_by_the_results():
+    model = parse("""g (float[b,seq,4] x) => (float[?,?] y) <int64[2] to = {2, -1}>
+        { y = Reshape(x, to) }""")
+    x = np.ones((3, 5, 4), np.float32)
+    session = onnx_inspect.open(model, {"x": x})
+    onnx_inspect.apply_passes(session, PASS, expected={"y": x.reshape(3, -1)})
+    assert run_onnxruntime(to_proto(session.revision), {"x": x[:1]})[0].shape == (1, 20)
+
+
+def test_an_ambiguous_shape_is_chosen():
+    graph = "g (float[n,4] x) => (float[a,b,4] y) <int64[3] t = {1, 1, 4}> { y = Reshape(x, t) }"
+    for reading, shape in ("entry 0 is n", (3, 1, 4)), ("entry 1 is n", (1, 3, 4)):
+        session = onnx_inspect.open(parse(graph))
+        question = onnx_inspect.open_question(session, PASS)
+        assert reading in question.readings
+        assert not onnx_inspect.apply_passes(session, PASS, readings={question.key: reading}).faults
+        [y] = run_onnxruntime(to_proto(session.revision), {"x": np.ones((3, 4), np.float32)})
+        assert y.shape == shape
+
+
+def test_the_command_declines_then_settles_and_its_recipe_replays(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    nodes, _, meant, _ = DOUBTS["a divisor"]
+    onnx.save(traced(nodes), "m.onnx")
+    np.savez("in.npz", x=sample(9))
+    np.savez("want.npz", meant(sample(9)))
+
+    def rewrite(arguments):
+        return main(["rewrite", "m.onnx", *arguments.split()])
+
+    assert rewrite(f"--passes {PASS} -o a.onnx") == 2
+    assert rewrite(f"--passes {PASS} -o a.onnx --expected want.npz") == 2
+    assert not (tmp_path / "a.onnx").exists()
+    saved = "--inputs in.npz --expected want.npz"
+    assert rewrite(f"--passes {PASS},simplify -o a.onnx {saved} --save-recipe r.json") == 0
+    step = json.loads((tmp_path / "r.json").read_text())["steps"][0]
+    assert step == {"pass": PASS, "readings": {"-> y: the number 6": "seq"}}
+    assert rewrite("--recipe r.json -o b.onnx") == 0
+    assert_computes(onnx_inspect.open("b.onnx"), meant)
+
+
+def test_another_repair_must_give_the_expected_results_too():
+    model = parse("g (float[2] x) => (float[2] y) <double[2] w = {1, 2}> { y = Mul(x, w) }")
+    for answer, is_right in ([1, 2], True), ([1, 3], False):
+        session = onnx_inspect.open(model, {"x": np.ones(2, np.float32)})
+        report = onnx_inspect.apply_passes(
+            session, "repair-types", expected={"y": np.float32(answer)}
+        )
+        assert (not report.failures, report.unchecked) == (is_right, None)
+
+
+def test_freeing_a_dimension_frees_an_output_that_inference_cannot_follow():
+    model = parse("""g (float[1,4] x, int64[?] to) => (float[1,4] y) { y = Reshape(x, to) }""")
+    session = onnx_inspect.open(model, {"x": np.ones((1, 4), np.float32), "to": np.int64([-1, 4])})
+    onnx_inspect.set_dimension(session, "x", 0, "n")
+    assert session.revision.graph.declared_type("y").shape == (None, 4)
