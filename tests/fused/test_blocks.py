@@ -49,7 +49,9 @@ def test_gather_from_bytes(bits, has_zeros):
     blocks = 2 if IS_OLD else 3  # It does not start each row's zero points at a new byte.
     zeros = packed(6, -(-blocks * bits // 8)) if has_zeros else None
     inputs = packed(6, 2 * blocks * bits), np.int64([[5, 0], [-2, 5]]), dice.floats(6, blocks)
-    assert_defined("GatherBlockQuantized", *inputs, zeros, stored=(0, 2, 3), bits=bits, block_size=16)
+    assert_defined(
+        "GatherBlockQuantized", *inputs, zeros, stored=(0, 2, 3), bits=bits, block_size=16
+    )
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
