@@ -2,10 +2,15 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
+import onnx_inspect as oi
 from dice import Dice
-from fused_nodes import assert_defined
+from fused_nodes import assert_defined, fused_model
+from onnx_inspect.run.execute import execute
+from onnx_inspect.run.store import Store
+from oracle import parse
 
 dice = Dice(0)
 
@@ -63,3 +68,35 @@ def test_convolution(activation):
     assert_defined(
         "FusedConv", x, w, dice.floats(6), dice.floats(2, 6, 3, 5), **window, **activation
     )
+
+
+def test_a_body_does_not_spend_a_value_that_a_later_node_reads(monkeypatch):
+    model = parse("""<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>
+        g (float[16, 16] x) => (float[16, 16] y) {
+            a = Relu(x)
+            b = com.microsoft.FusedMatMul<alpha = 2.0>(a, x)
+            y = Add(a, b)
+        }""")
+    monkeypatch.setattr(Store, "_recompute", lambda *_: pytest.fail("a value was computed twice"))
+    assert execute(oi.open(model, {"x": np.ones((16, 16), np.float32)}).job)["y"].min() == 33
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes"),
+    [
+        (
+            "FusedGemm",
+            [dice.floats(2, 40), dice.floats(3, 40)],
+            {"transB": 1, "activation": "Relu"},
+        ),
+        ("FusedMatMul", [dice.floats(2, 40), dice.floats(3, 40)], {"transB": 1}),
+        (
+            "MatMulNBits",
+            [dice.floats(2, 40), np.zeros((3, 3, 8), np.uint8), dice.floats(3, 3)],
+            {"K": 40, "N": 3, "block_size": 16},
+        ),
+    ],
+)
+def test_the_weight_fixes_the_width_of_a_generated_input(op, inputs, attributes):
+    model, _ = fused_model(op, inputs, stored=(1, 2), **attributes)
+    assert oi.open(model).inputs["x0"].shape[-1] == 40

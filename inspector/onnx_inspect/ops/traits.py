@@ -73,12 +73,6 @@ FOURIER = ops("DFT STFT")
 RANDOM = ops("Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike")
 CONTROL_FLOW = ops("If Loop Scan")
 
-# Operators of onnxruntime's own whose result has the shape of their first input.
-KEEP_SHAPE = ops(
-    "BiasGelu DequantizeLinear FastGelu Gelu QLinearAdd QLinearLeakyRelu QLinearMul QLinearSigmoid "
-    "QLinearSoftmax QuantizeLinear QuickGelu SimplifiedLayerNormalization SkipLayerNormalization"
-)
-
 # How an operator rounds.
 
 # These round their result to a step of a quantized type.

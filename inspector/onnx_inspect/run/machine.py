@@ -315,8 +315,10 @@ class Machine:
                 bindings[name] = cell
             else:
                 store.release(cell)
+        lent = frame.caller.inputs if frame.caller else ()  # The caller's frame may read them yet.
         for name in frame.schedule.last_reads[index]:
-            store.release(bindings.get(name))
+            if (last := bindings.get(name)) not in lent:
+                store.release(last)
         self.frame, self.index = frame, index + 1
 
     def _show_results(self, step: Step, hook: ResultHook) -> None:

@@ -11,7 +11,7 @@ from onnx_inspect.ops.fused.registry import definition_of
 from onnx_inspect.ops.operation import Operation
 from onnx_inspect.ops.registry import built_in_kernel
 from onnx_inspect.ops.schema import Schema, find_schema
-from onnx_inspect.ops.traits import KEEP_SHAPE, VIEWS, slot_of
+from onnx_inspect.ops.traits import VIEWS, slot_of
 from onnx_inspect.shapes.elements import elements_of
 from onnx_inspect.shapes.facts import FOLLOWED, SMALL, Facts
 from onnx_inspect.shapes.onnx_rules import infer_with_onnx
@@ -59,9 +59,13 @@ def _by_definition(x: Operands) -> list[Facts] | None:
     except KernelError:
         return None
     known = dict(zip(body.input_names, x.inputs, strict=True))
+    # What the body requires names the model's values: each goes by the first that went into it.
+    sources = dict(zip(body.input_names, x.node.inputs, strict=True))
     for node in body.nodes:
         inputs = [known.get(name, Facts()) for name in node.inputs]
-        inner = replace(x, node=node, opset=_BODY_OPSET, inputs=inputs)
+        names = tuple(sources.get(name, name) for name in node.inputs)
+        sources.update(dict.fromkeys(node.outputs, names[0]) if names else {})
+        inner = replace(x, node=replace(node, inputs=names), opset=_BODY_OPSET, inputs=inputs)
         if (found := [Facts.of(node.constant)] if node.constant else infer_node(inner)) is None:
             return None
         known.update(zip(node.outputs, found, strict=True))
@@ -71,9 +75,8 @@ def _by_definition(x: Operands) -> list[Facts] | None:
 def _without_schema(x: Operands) -> list[Facts]:
     """onnxruntime's own operators mostly give the type that they are given."""
     outputs = [Facts()] * len(x.node.outputs)
-    if x.inputs and outputs and (x.node.op in KEEP_SHAPE or x.node.op in shape_rules()):
-        data = x.inputs[0]
-        outputs[0] = Facts(data.dtype, data.shape if x.node.op in KEEP_SHAPE else None)
+    if x.inputs and outputs and x.node.op in shape_rules():
+        outputs[0] = Facts(x.inputs[0].dtype)
     return outputs
 
 
