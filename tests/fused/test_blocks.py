@@ -21,6 +21,8 @@ def packed(*shape):
 @pytest.mark.parametrize("zeros", [None, "packed", "floats"])
 @pytest.mark.parametrize("rows", [32, 40])
 def test_matmul(bits, zeros, rows):
+    if bits == 2 and IS_OLD:
+        pytest.skip("this onnxruntime multiplies only 4 and 8 bits")
     if zeros == "floats" and bits != 4:
         pytest.skip("onnxruntime takes float zero points only with 4 bits")
     blocks = -(-rows // 16)

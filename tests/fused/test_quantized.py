@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+import onnx_inspect as oi
 from dice import Dice
-from fused_nodes import assert_defined
+from fused_nodes import assert_defined, fused_model
 
 dice = Dice(0)
 each_type = pytest.mark.parametrize("dtype", [np.uint8, np.int8])
@@ -36,10 +37,17 @@ def test_elementwise(dtype, has_zero):
     a, b = operand(dtype, 2, 3, 8, has_zero=has_zero), operand(dtype, 3, 1, has_zero=has_zero)
     result = operand(dtype)[1:]
     if has_zero:  # onnxruntime refuses these two without, though their schemas allow it.
-        assert_defined("QLinearAdd", *b, *a, *result, opsets=(11, 23))
+        assert_defined("QLinearAdd", *b, *a, *result, opsets=(11, 21))
         assert_defined("QLinearMul", *a, *b, *result, opsets=(13,))
     assert_defined("QLinearSigmoid", *a, *result, opsets=(19,))
     assert_defined("QLinearLeakyRelu", *a, *result, alpha=0.3, opsets=(11,))
+
+
+def test_no_zero_point_is_a_zero_point_of_0():
+    a, scale, zero = np.int8([-3, 100]), np.float32(0.5), None
+    inputs = a, scale, zero, a, scale, zero, scale
+    total = oi.open(*fused_model("QLinearAdd", inputs, opset=23)).value("y0")
+    assert (total.dtype, total.tolist()) == (np.int8, [-6, 127])
 
 
 @each_type

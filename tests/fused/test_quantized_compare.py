@@ -7,7 +7,7 @@ import onnx_inspect as oi
 from dice import Dice
 from fused_nodes import fused_model
 from onnx_inspect.analysis.compare.comparison import compare_job
-from onnx_inspect.runtime.client import Runtime
+from onnx_inspect.runtime.client import OPTIMIZED, UNOPTIMIZED, Runtime
 
 dice = Dice(0)
 STEPS = dice.rng.integers(0, 128, (2, 4, 8, 8)).astype(np.uint8)
@@ -58,14 +58,19 @@ def test_accuracy_level_4_is_no_fault(compared):
     assert row.status == "rounding"
 
 
-def test_accuracy_level_4_does_not_excuse_other_scales(compared, monkeypatch):
-    model, feed = int8_product()
+@pytest.mark.parametrize(
+    ("level", "factor", "kinds"),
+    [(UNOPTIMIZED, 1.03, ["mismatch"]), (OPTIMIZED, 1.002, []), (OPTIMIZED, 1.1, ["optimizer"])],
+)
+def test_accuracy_level_4_excuses_only_so_much(compared, monkeypatch, level, factor, kinds):
     run = Runtime.run
 
-    def off_by_3_percent(*arguments, **options):
-        result = run(*arguments, **options)
-        result.values["y0"] = result.values["y0"] * np.float32(1.03)
+    def scaled(runtime, model, feed, at=UNOPTIMIZED, *arguments, **options):
+        result = run(runtime, model, feed, at, *arguments, **options)
+        if at == level:
+            result.values["y0"] = result.values["y0"] * np.float32(factor)
         return result
 
-    monkeypatch.setattr(Runtime, "run", off_by_3_percent)
-    assert compared(model, feed)[1].status == "mismatch"
+    monkeypatch.setattr(Runtime, "run", scaled)
+    report, _ = compared(*int8_product())
+    assert [fault.kind for fault in report.faults][:1] == kinds

@@ -68,6 +68,8 @@ def _by_definition(x: Operands) -> list[Facts] | None:
         inner = replace(x, node=replace(node, inputs=names), opset=_BODY_OPSET, inputs=inputs)
         if (found := [Facts.of(node.constant)] if node.constant else infer_node(inner)) is None:
             return None
+        if x.likely and node.op == "Slice" and all(facts.is_weight for facts in inputs):
+            found = [replace(facts, is_weight=True) for facts in found]  # Its padding is cut off.
         known.update(zip(node.outputs, found, strict=True))
     return [known[name] for name in body.output_names]
 

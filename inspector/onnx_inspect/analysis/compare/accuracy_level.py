@@ -14,21 +14,22 @@ from onnx_inspect.tensors.values import FLOAT16, FLOAT32, Tensor
 _HALVES = {2: FLOAT16, 3: np.dtype(ml_dtypes.bfloat16)}
 _INT8 = 4
 _RANDOM_TRIALS = 6
+ALLOWED_ROUNDING = "its accuracy_level lets onnxruntime round the input to fewer bits"
 
 
-def allowed_accuracy(run: NodeRun, ours: Tensor, theirs: Tensor, policy: Policy) -> str | None:
-    """The type that the node allows, if rounding to it explains the difference."""
+def is_within_level(run: NodeRun, ours: Tensor, theirs: Tensor, policy: Policy) -> bool:
+    """Whether rounding the input to the type that the node allows explains the difference."""
     level = run.node.attributes.get("accuracy_level", 0) if run.node.op == "MatMulNBits" else 0
     if dtype := _HALVES.get(level):
-        return None if judge(ours, theirs, replace(policy, dtype=dtype)).differs else dtype.name
+        return not judge(ours, theirs, replace(policy, dtype=dtype)).differs
     if level != _INT8:
-        return None
+        return False
     node = run.node
     inputs = _in_int8(np.asarray(run.inputs[0]), node.attributes["block_size"])
     reaches = (reach(ours, run.again({node.inputs[0]: x}).get(node.outputs[0])) for x in inputs)
     noise = Noise(reaches=(each for each in reaches if each is not None))
     found = judge(ours, theirs, replace(policy, allows_sensitive=True, scale="tensor"), noise)
-    return None if found.differs else "int8"
+    return not found.differs
 
 
 def _in_int8(x: Tensor, block_size: int) -> Iterator[Tensor]:

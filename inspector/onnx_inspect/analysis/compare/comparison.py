@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from onnx_inspect.analysis.compare.accuracy_level import ALLOWED_ROUNDING
 from onnx_inspect.analysis.compare.lockstep import Lockstep
 from onnx_inspect.analysis.compare.messages import as_chance, mismatch_finding
 from onnx_inspect.analysis.compare.optimizers import DROPOUT_OPTIMIZERS, OptimizerSearch
@@ -160,7 +161,10 @@ def _end_to_end(
 ) -> tuple[list[Finding], list[OutputComparison], list[str]]:
     rows, theirs = lockstep.rows.values(), runtime_run.result.values
     apart = {n: difference(v, theirs[n]) for n, v in lockstep.our_outputs.items() if n in theirs}
-    only_rounds = all(row.status in ("equal", "rounding") and not row.remark for row in rows)
+    only_rounds = all(
+        row.status in ("equal", "rounding") and row.remark in (None, ALLOWED_ROUNDING)
+        for row in rows
+    )
     seen = {name: d for name, d in apart.items() if only_rounds and math.isfinite(d.absolute)}
     # Noise cannot be measured from a NaN that only our run has.
     base = {**own, **{name: theirs[name] for name in apart if only_rounds and name not in seen}}

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from onnx_inspect.analysis.compare.accuracy_level import allowed_accuracy
+from onnx_inspect.analysis.compare.accuracy_level import ALLOWED_ROUNDING, is_within_level
 from onnx_inspect.analysis.compare.body_rounding import is_tipped_in_body
 from onnx_inspect.analysis.compare.node_run import NodeRun
 from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy, accumulated
@@ -66,8 +66,8 @@ def excuse(
             return "one side masks with -inf, the other with the lowest float"
     if policies.tolerance.is_given:
         return None
-    if level := allowed_accuracy(run, a, b, policy):
-        return f"its accuracy_level lets onnxruntime round the input to {level}"
+    if is_within_level(run, a, b, policy):
+        return ALLOWED_ROUNDING
     narrow = None if policies.provider in KNOWN else shown_type(a, b)
     if narrow and not judge(a, b, _policy(run, policies, narrow), noise(_NUDGE_ULPS)).differs:
         return f"its result shows that the provider computed it in {narrow.name}"

@@ -56,7 +56,7 @@ def matmul(x: Operands) -> Shape:
     return (*x.broadcast(left[:-2], right[:-2]), *left[-2:-1], *columns)
 
 
-@shape_rule("Gemm", "FusedGemm")
+@shape_rule("Gemm")
 def gemm(x: Operands) -> Shape:
     if len(x.shape(0)) != 2 or len(x.shape(1)) != 2:
         raise Unproved
@@ -74,12 +74,6 @@ def _fit_inner(x: Operands, left: Size, slot: int, right: Size) -> None:
         x.fits(left, slot, right)
 
 
-@shape_rule("MatMulNBits")
-def packed_matmul(x: Operands) -> Shape:
-    x.needs(x.shape(0)[-1], x.attribute("K"))
-    return *x.shape(0)[:-1], x.attribute("N")
-
-
 @shape_rule("Einsum")
 def einsum(x: Operands) -> Shape:
     x.assume()
@@ -95,7 +89,7 @@ def einsum(x: Operands) -> Shape:
     raise Unproved
 
 
-@shape_rule("LayerNormalization", "PRelu", "RMSNormalization", "SimplifiedLayerNormalization")
+@shape_rule("LayerNormalization", "PRelu", "RMSNormalization")
 def scaled_rows(x: Operands) -> Shape:
     x.assume()
     if x.node.op == "PRelu" and x.opset < 7:  # Then a slope went with the channels.
