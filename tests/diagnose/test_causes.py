@@ -287,8 +287,8 @@ def test_baked_size_is_set_against_the_data(body, weights, shape, words):
 
 def test_nodes_with_the_same_warning_share_it():
     model = parse("""<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>
-        g (float[2] x) => (float[2] y) {
-        [a] h = com.microsoft.QuickGelu(x) [b] y = com.microsoft.QuickGelu(h) }""")
+        g (float[2,2] x) => (float[2,2] y) {
+        [a] h = com.microsoft.Inverse(x) [b] y = com.microsoft.Inverse(h) }""")
     [warning] = diagnose(onnx_inspect.open(model)).findings
     assert warning.node == "a"
     assert warning.message.endswith("(1 more node like it)")
