@@ -396,3 +396,18 @@ def test_an_entry_that_no_draw_reads_is_unchecked(body):
     text = '<ir_version: 10, opset_import: ["" : 18, "ai.onnx.ml" : 3]> g (int64[4] x) => (y) '
     report = versus(text + body % 50000, text + body % 60000)
     assert "no effect on an output" in report.unchecked
+
+
+def test_a_mask_that_one_model_ignores():
+    text = "g (float[2,4] x, int64[2,4] attention_mask) => (y) { %s }"
+    masked = "m = Cast<to = 1>(attention_mask)  w = Mul(x, m)"
+    (fault,) = versus(text % f"{masked}  y = Softmax(w)", text % "y = Softmax(x)").faults
+    assert fault.message.startswith("with the last position masked,")
+    # These differ only at the padded position.
+    assert not versus(text % f"{masked}  y = Sin(w)", text % "y = Sin(x)").faults
+
+
+def test_a_changed_node_that_only_gets_zeros_is_unchecked():
+    text = """g (float[4] x) => (y) <float far = {1e9}> {
+        s = Sub(x, far)  r = Relu(s)  a = %s(r)  y = Add(a, x) }"""
+    assert "no effect on an output: Tanh" in versus(text % "Tanh", text % "Sin").unchecked

@@ -156,3 +156,9 @@ def test_a_rule_may_build_branches(op, verdict):
         return at.replace(node, at.op("If", np.array(True), then_branch=then, else_branch=other))
 
     assert check_of(HEAD + "{ y = Relu(x) }", branch).verdict == verdict
+
+
+def test_a_rule_that_drops_a_mask_is_caught():
+    text = """g (float[2,3] x, int64[2,3] attention_mask) => (float[2,3] y) {
+        m = Cast<to = 1>(attention_mask)  y = Mul(x, m) }"""
+    assert check_of(text, skip, "Mul").verdict == "different"

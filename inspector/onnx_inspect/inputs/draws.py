@@ -45,6 +45,20 @@ def at_thresholds(revision: Revision, current: Sample) -> Iterator[Sample]:
         yield _with(current, {name: np.full(present.shape, number).astype(present.dtype)})
 
 
+def padded(revision: Revision, current: Sample) -> Iterator[Sample]:
+    """The last position marked as padding, since a mask of ones has no effect."""
+    masks = {}
+    for input in map(Input.of, revision.graph.required_inputs):
+        mask = current.feed.values.get(input.name)
+        if input.role != "mask" or not is_numbers(mask) or mask.ndim != 2:
+            continue
+        if mask.shape[1] > 1 and (mask == 1).all():
+            masks[input.name] = np.concatenate([mask[:, :-1], np.zeros_like(mask[:, -1:])], 1)
+    if masks:
+        feed = replace(current.feed, values={**current.feed.values, **masks})
+        yield replace(current, label="the last position masked", feed=feed)
+
+
 def redrawn(revision: Revision, current: Sample) -> Iterator[Sample]:
     """The data anew, at the same sizes, each time with the next seed."""
     values = current.feed.values

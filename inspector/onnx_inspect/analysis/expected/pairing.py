@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onnx_inspect.analysis.expected.modules import Modules
-from onnx_inspect.analysis.expected.padding import Padding
 from onnx_inspect.analysis.expected.report import MatchedBy
 from onnx_inspect.analysis.expected.results import before_zipmap, is_returned, outputs_by_array
+from onnx_inspect.analysis.padding import Padding
 from onnx_inspect.analysis.recording import RecordedValue, Recording
 from onnx_inspect.numerics.judge import Agreement, Noise, judge
 from onnx_inspect.numerics.policy import (

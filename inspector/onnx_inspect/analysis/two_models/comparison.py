@@ -12,7 +12,7 @@ from onnx_inspect.analysis.two_models.outputs import Runs
 from onnx_inspect.analysis.two_models.report import ModelsReport
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import faults_first
-from onnx_inspect.inputs.draws import at_thresholds, flipped, redrawn
+from onnx_inspect.inputs.draws import at_thresholds, flipped, padded, redrawn
 from onnx_inspect.inputs.feed import Feed, make_feed
 from onnx_inspect.inputs.samples import OtherSamples, Sample
 from onnx_inspect.numerics.policy import Tolerance
@@ -85,7 +85,7 @@ class _Trials:
         for sample in self._samples(report, idle):
             if not (jobs := self._jobs(sample)):
                 continue
-            runs = self._runs(*jobs)
+            runs = self._runs(*jobs, without_padding=True)
             trial = runs.report()
             if trial.faults:
                 return _found_with(trial, sample.label)
@@ -102,6 +102,7 @@ class _Trials:
         yield from takewhile(lambda _: idle, at_thresholds(revision, current))
         if report.precision:  # A quantizer's ranges fit only real inputs.
             return
+        yield from padded(revision, current)
         draws = islice(redrawn(revision, current), _MOST_DRAWS)
         if current.feed.generated or all(pair.status == "equal" for pair in report.outputs):
             yield from islice(draws, _FEWEST_DRAWS)

@@ -15,7 +15,7 @@ from onnx_inspect.ops.traits import COMPARISONS
 from onnx_inspect.run.machine import Machine, run_job
 from onnx_inspect.run.tape import Cell, Step
 from onnx_inspect.tensors.difference import difference
-from onnx_inspect.tensors.values import Tensor, Value, is_float, is_integer
+from onnx_inspect.tensors.values import Tensor, Value, is_float, is_integer, is_numbers
 from onnx_inspect.text import listed
 
 # Each costs a run. More weights than these are tried all together, and more nodes need only run.
@@ -82,6 +82,8 @@ def _shows(change: NodeChange, first: Recording, second: Recording) -> bool:
         )
         if all(difference(old, new).is_zero for old, new in values):
             return False
+    if ours and theirs and _give_only_zeros(first, ours) and _give_only_zeros(second, theirs):
+        return False
     return any(steps and _is_heard(run, steps) for run, steps in ((first, ours), (second, theirs)))
 
 
@@ -91,6 +93,14 @@ def _have_other_tables(old: Node, new: Node) -> bool:
         return False
     before, after = attributes_of(old), attributes_of(new)
     return any(before[name] != after[name] for name in before.keys() & after.keys())
+
+
+def _give_only_zeros(run: Recording, steps: Sequence[Step]) -> bool:
+    """Or nothing at all. Many operators agree on that, so other inputs must tell them apart."""
+    cells = {cell for step in steps for cell in step.outputs}
+    values = map(run.machine.store.read, cells)
+    are_blank = (is_numbers(v) and not (v.any() if is_float(v.dtype) else v.size) for v in values)
+    return all(are_blank) and _depend_on_inputs(run, cells)
 
 
 def _is_heard(run: Recording, steps: Sequence[Step]) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from onnx_inspect.analysis.padding import Padding
 from onnx_inspect.analysis.recording import Recording
 from onnx_inspect.analysis.two_models.diff import ModelDiff
 from onnx_inspect.analysis.two_models.divergence import Divergence
@@ -25,6 +26,7 @@ from onnx_inspect.numerics.policy import (
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Step
 from onnx_inspect.tensors.difference import difference
+from onnx_inspect.tensors.values import is_numbers
 from onnx_inspect.text import counted, listed
 
 
@@ -39,7 +41,9 @@ class Runs:
         inputs: Mapping[str, str],
         outputs: Mapping[str, str],
         tolerance: Tolerance,
+        without_padding: bool = False,
     ) -> None:
+        self.padding = Padding(first) if without_padding else None
         self.diff, self.tolerance = diff, tolerance
         self.inputs, self.outputs = inputs, outputs
         self.first = Recording.of(first)
@@ -125,6 +129,9 @@ class Runs:
             self.first.read(self.first.main[twin]),
             self.second.read(self.second.main[name]),
         )
+        if self.padding and is_numbers(first) and is_numbers(second):
+            real = self.padding.left_out(second, first, self.first.main[twin].cell)
+            second = second if real is None else real
         if is_random and not (apart := difference(first, second, same_type=False)).clash:
             return OutputPair(twin, name, "equal" if apart.is_zero else "random", apart)
         policy = self.policy if floor else replace(self.policy, allows_floor=False)

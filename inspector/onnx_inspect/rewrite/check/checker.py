@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Literal
 
 from onnx_inspect.findings import Finding, Severity, in_brief
-from onnx_inspect.inputs.draws import at_thresholds, flipped, redrawn
+from onnx_inspect.inputs.draws import at_thresholds, flipped, padded, redrawn
 from onnx_inspect.inputs.feed import make_feed
 from onnx_inspect.inputs.samples import CURRENT, OtherSamples, Sample, overriding
 from onnx_inspect.model.revision import Revision
@@ -137,6 +137,9 @@ class Checker:
         seen: list[Outcome],
     ) -> Iterator[Outcome]:
         """A wrong change need not have an effect on each draw."""
+        # A fused operator may give anything at padded positions, so a lowering need not match it.
+        for sample in padded(before, current) if intent == "keeps" else ():
+            yield self._try(before, done, intent, sample)
         tried = {outcome.sample.label for outcome in seen}
         draws = (sample for sample in _draws(before, current) if sample.label not in tried)
         for sample in islice(draws, _affordable(seen[:1])):
