@@ -31,6 +31,15 @@ def watching(watcher: Watcher | None) -> Iterator[None]:
 
 
 @contextmanager
+def shown_as(task: str, done: int, total: int) -> Iterator[None]:
+    """Report the block's ticks as this one, so that a part does not hide the whole's progress."""
+    outer = _watcher.get()
+    with watching(outer and (lambda *_: outer(task, done, total))):
+        tick(task)
+        yield
+
+
+@contextmanager
 def giving_up_after(steps: int, counted: str) -> Iterator[None]:
     """Leave the block after so many ticks of one task. Unlike time, they are the same anywhere."""
     outer, taken = _watcher.get(), itertools.count()

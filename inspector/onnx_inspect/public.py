@@ -47,7 +47,7 @@ from onnx_inspect.api.rewriting import (
     set_dimension,
     undo,
 )
-from onnx_inspect.api.saving import save_values
+from onnx_inspect.api.saving import save_outputs, save_values
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report
 from onnx_inspect.inputs.request import ImageOptions
@@ -127,6 +127,7 @@ __all__ = [
     "replace_value",
     "replay_recipe",
     "rule",
+    "save_outputs",
     "save_recipe",
     "save_values",
     "set_attribute",

@@ -12,8 +12,8 @@ from onnx import ModelProto
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.gc_pause import gc_paused
-from onnx_inspect.inputs.data.dataset import Dataset, dataset_of
-from onnx_inspect.inputs.feed import Feed, make_feed
+from onnx_inspect.inputs.data.dataset import Dataset, Record, dataset_of
+from onnx_inspect.inputs.feed import Feed, feed_of, make_feed
 from onnx_inspect.inputs.request import ImageOptions, InputRequest
 from onnx_inspect.inputs.tokenizer import Tokenizer
 from onnx_inspect.model.graph import Node
@@ -67,7 +67,21 @@ class Session:
     @property
     def data(self) -> Dataset:
         """All the samples, of which `feed` is the first."""
-        return dataset_of(self.revision.graph, self.request)
+        return dataset_of(self._asked_of.graph, self.request)
+
+    def feed_of(self, record: Record) -> Feed:
+        """That of one of the samples, for the model as it now is."""
+        if record.request is self.request:
+            return self.feed
+        feed = feed_of(self._asked_of, record)
+        if self.revision is self._asked_of:
+            return feed
+        kept = make_feed(self.revision, record.request, feed)
+        if lost := [name for name in kept.generated if name not in feed.generated]:
+            raise InspectError(
+                f"the samples do not feed '{lost[0]}' since the model was changed; give them again"
+            )
+        return kept
 
     @property
     def tokenizer(self) -> Tokenizer | None:
@@ -89,7 +103,8 @@ class Session:
         self._start(self.revision, request)
 
     def _start(self, revision: Revision, request: InputRequest) -> None:
-        feed = make_feed(revision, next(dataset_of(revision.graph, request).read()).request)
+        feed = make_feed(revision, request)
+        self._asked_of = revision  # The names in the request are those of its inputs.
         self._first_feed, self._fed = feed, (revision, feed)
         self.request, self.options = request, replace(self.options, seed=request.seed)
         self._debugger = Debugger(Job(revision, feed.values, self.options), self.breakpoints)
@@ -179,15 +194,17 @@ def open(
     data: PathLike | None = None,
     text: str | None = None,
     tokenizer: PathLike | None = None,
+    frame: tuple[int, int] | None = None,
 ) -> Session:
     """Open a model for inspection. Nothing runs yet, and inputs that are not given are generated.
 
     `memory` is the budget for recorded tensors, in bytes or as text such as "500MB". `kernels` are
     made by `onnx_inspect.kernel`, or are the paths of Python files that hold such. `text` becomes
-    token inputs through `tokenizer`, the path of a tokenizer.json.
+    token inputs through `tokenizer`, the path of a tokenizer.json. `data` holds many samples, and
+    `frame` is how many samples of a sound go into a run, and how many before them.
     """
     request = request_of(inputs, dims, shapes, seed, image or ImageOptions())
-    request = replace(request, data=Path(data) if data else None)
+    request = replace(request, data=Path(data) if data else None, frame=frame)
     request = replace(request, text=text, tokenizer=Tokenizer(tokenizer) if tokenizer else None)
     return open_session(model, request, memory, max_iterations, kernels)
 

@@ -98,6 +98,8 @@ GROUPS = {
         Action("i", "Change the inputs", inputs.change_inputs),
         Action("v", "Replace this value", experiments.replace_value),
         Action("V", "Take back the last replacement", experiments.undo_replacement),
+        Action("", "Run all samples, or all frames of a sound", faults.run_samples),
+        Action("", "Save the outputs of all samples", experiments.save_outputs),
         Action("", "Sweep: try other sizes of each dimension", faults.sweep),
         Action("", "Carry outputs into the next run", experiments.carry),
         Action("", "Generate text", text.generate_text),

@@ -1,13 +1,16 @@
 """Running a model to explain what goes wrong."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from onnx_inspect.analysis.diagnose import findings
 from onnx_inspect.analysis.diagnose import sweep as sweeping
+from onnx_inspect.analysis.diagnose.samples import Outputs, SampleRuns, run_samples
 from onnx_inspect.analysis.diagnose.sweep import Trial as Trial
+from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report
+from onnx_inspect.inputs.data.dataset import Record as Record
 from onnx_inspect.model.graph import Node
 from onnx_inspect.session import Session
 
@@ -17,6 +20,7 @@ class RunReport(Report):
     """`inputs` and `outputs` give types and shapes. There are no outputs unless the run `finished`.
 
     `notes` says how inputs were generated or converted, and `trials` are the runs of a sweep.
+    With `samples`, the findings are those of them all, and the steps and types those of the first.
     """
 
     steps: int
@@ -25,6 +29,7 @@ class RunReport(Report):
     notes: Mapping[str, str]
     outputs: Mapping[str, str]
     trials: tuple[Trial, ...] = ()
+    samples: SampleRuns | None = None
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {
@@ -34,14 +39,34 @@ class RunReport(Report):
             "notes": dict(self.notes),
             "outputs": dict(self.outputs),
             "trials": [trial.to_json() for trial in self.trials],
+            **({"samples": self.samples.to_json()} if self.samples else {}),
         }
 
 
-def diagnose(session: Session, *, sweep: bool = False) -> RunReport:
+def diagnose(
+    session: Session, *, sweep: bool = False, on_outputs: Callable[[Outputs], None] | None = None
+) -> RunReport:
     """Run to the end or the failure, past any breakpoint, and explain what went wrong.
 
     `sweep` also tries other sizes of each symbolic dimension, and the other value of each flag.
+    All samples of `data` run, and all frames of a sound; `on_outputs` gets the outputs of each.
     """
+    if not has_samples(session):
+        return _diagnose_one(session, sweep)
+    if session.debugger.overrides:
+        raise InspectError("a value is replaced in one run, and not in many samples or frames")
+    samples = run_samples(session.job, session.data, session.feed_of, on_outputs)
+    first = _diagnose_one(session, sweep)
+    found, finished = samples.with_findings(first.findings), first.finished and samples.finished
+    return replace(first, findings=found, finished=finished, samples=samples)
+
+
+def has_samples(session: Session) -> bool:
+    """Whether there is data, or a sound in frames, beyond the one run that the debugger shows."""
+    return bool(session.request.data or session.feed.frames)
+
+
+def _diagnose_one(session: Session, sweep: bool) -> RunReport:
     debugger, feed = session.debugger, session.feed
     findings.run_through(debugger)
     swept = sweeping.sweep(debugger, session.request, feed) if sweep else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,11 +39,13 @@ def set_inputs(
     keep: bool = True,
     text: str | None = None,
     tokenizer: PathLike | None = None,
+    data: PathLike | None = None,
+    frame: tuple[int, int] | None = None,
 ) -> None:
     """Feed other inputs, as `open` takes them, and start afresh.
 
-    Given values that are not named stay, unless `inputs` is a file or `keep` is false. If the
-    inputs do not fit, nothing changes.
+    Given values that are not named stay, unless `inputs` is a file, `data` is given or `keep` is
+    false. If the inputs do not fit, nothing changes.
     """
     before = session.request
     seed = before.seed if seed is None else seed
@@ -50,7 +53,8 @@ def set_inputs(
     request = replace(
         request, text=text, tokenizer=Tokenizer(tokenizer) if tokenizer else before.tokenizer
     )
-    adds_to_earlier = keep and not request.file
+    request = replace(request, data=Path(data) if data else None, frame=frame or before.frame)
+    adds_to_earlier = keep and not request.file and not data
     session.request_inputs(_with_earlier(session, request) if adds_to_earlier else request)
 
 
@@ -108,7 +112,7 @@ def carry(
     given = {name: value for name, value in values.items() if name not in shapes}
     made = frozenset({*feed.generated, *request.carried} - {*new.values})
     request = replace(request, file=None, values=given, dims={}, shapes=shapes, carried=made)
-    session.request_inputs(replace(request, text=None, tokens=()))
+    session.request_inputs(replace(request, text=None, tokens=(), data=None))
     return pairs
 
 
@@ -141,6 +145,13 @@ def _with_earlier(session: Session, request: InputRequest) -> InputRequest:
             request = replace(request, carried=before.carried - named)
             named |= decided - before.values.keys()
     values = {n: v for n, v in feed.values.items() if n not in feed.generated and n not in named}
+    values = {name: value for name, value in values.items() if name not in feed.implied}
+    fed_by_data = feed.values.keys() - {*feed.generated, *feed.implied, *before.values}
+    if before.data and fed_by_data - named:  # The samples stay, and go on giving their values.
+        request = replace(request, data=before.data)
+        values = {name: value for name, value in values.items() if name not in fed_by_data}
+    elif (frames := feed.frames) and frames.name in values:  # All of it stays, and not one frame.
+        request = replace(request, values={frames.name: frames.path, **request.values})
     types = {name: ValueType.of(declared[name].type) for name in feed.values}
     rebound = {size for name in named & types.keys() for size in types[name].shape or ()}
     rebound.update(request.dims)

@@ -7,8 +7,10 @@ from typing import Any, Literal
 
 from onnx_inspect.analysis.compare.comparison import compare_job
 from onnx_inspect.analysis.diagnose.findings import diagnose, run_through
+from onnx_inspect.analysis.diagnose.samples import run_samples
 from onnx_inspect.analysis.diagnose.sweep import sweep as run_sweep
 from onnx_inspect.analysis.reduce.search import smallest
+from onnx_inspect.api.diagnosing import has_samples
 from onnx_inspect.api.reproduction import check_folder, write_reproduction
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
@@ -63,7 +65,7 @@ def reduce(
     """
     folder = Path(folder)
     check_folder(session, folder, overwrite)
-    debugger = Debugger(_swept(session) if sweep else session.job)
+    debugger = Debugger(_faulty_sample(session) or (_swept(session) if sweep else session.job))
     original = session.revision.node_count
     if faults := diagnose(debugger).faults:
         job, fault = smallest(debugger, faults[0], diagnose)
@@ -80,6 +82,14 @@ def reduce(
         job, fault = smallest(debugger, faults[0], examine)
     write_reproduction(job, folder)
     return ReduceReport((fault,), folder, job.revision.node_count, original, "compare")
+
+
+def _faulty_sample(session: Session) -> Job | None:
+    """With the first of many samples at which a run has a fault."""
+    if has_samples(session):
+        for record in run_samples(session.job, session.data, session.feed_of).first_faulty:
+            return replace(session.job, inputs=session.feed_of(record).values)
+    return None
 
 
 def _swept(session: Session) -> Job:

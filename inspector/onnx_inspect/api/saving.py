@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 from onnx_inspect.analysis.every_value import EveryValue
+from onnx_inspect.api.diagnosing import RunReport, diagnose
 from onnx_inspect.api.targets import NPY, NPZ, FileKind, check_target, refuse_source
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.session import Session
 from onnx_inspect.tensors.files import write_npy, write_npz
+from onnx_inspect.tensors.stacks import StackWriter
 from onnx_inspect.tensors.values import Value
 
 
@@ -37,6 +40,28 @@ def save_values(
         return write_npz(path, ((name, session.value(name)) for name in chosen))
     write_npy(path, session.value(chosen[0]))
     return 1
+
+
+class OutputSaver(StackWriter):
+    """Pass its `add` to `diagnose`, and then `save`."""
+
+    def save(self, session: Session, path: Path) -> None:
+        if self.count:
+            self.write(path)
+        else:
+            write_npz(path, session.outputs())
+
+
+def save_outputs(session: Session, path: PathLike, *, overwrite: bool = False) -> RunReport:
+    """Run as `diagnose` does, and write the outputs to an .npz if the run finishes.
+
+    Those of many samples, or of a sound's frames, are stacked along the first axis.
+    """
+    check_target(session, path := Path(path), NPZ, overwrite)
+    with closing(OutputSaver()) as saver:
+        if (report := diagnose(session, on_outputs=saver.add)).finished:
+            saver.save(session, path)
+    return report
 
 
 def save_array(session: Session, path: Path, value: Value, *, overwrite: bool = False) -> None:

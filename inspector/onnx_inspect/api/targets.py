@@ -61,7 +61,10 @@ def refuse_repeats(targets: Iterable[Path | None]) -> None:
 
 def _refuse_inputs(session: Session, target: Path) -> None:
     request = session.request
-    _refuse(target, (request.file, *map(as_path, request.values.values())), "what this run reads")
+    files = [request.file, request.data, *map(as_path, request.values.values())]
+    if request.data and request.data.is_dir() and target.exists():
+        files += (record.request.file for record in session.data.read())
+    _refuse(target, files, "what this run reads")
     _refuse(target, [request.tokenizer.path] if request.tokenizer else [], "the tokenizer")
 
 

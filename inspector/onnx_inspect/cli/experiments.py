@@ -119,12 +119,14 @@ class Experiments:
 
     def around(self, session: "Session", run: Callable[[], "RunReport"], overwrite: bool) -> Tried:
         """Call `run` once for each run that is asked, up to one with a fault."""
-        from onnx_inspect.api import experiments, generation, saving
+        from onnx_inspect.api import diagnosing, experiments, generation, saving
 
         if self.carry and self.runs == 1 and not self.chunks and not self.generate:
             raise click.UsageError("--carry needs --runs or --chunks, or --generate")
         if self.generate and (self.runs > 1 or self.chunks):
             raise click.UsageError("--generate goes with neither --runs nor --chunks")
+        if (self.runs > 1 or self.chunks or self.generate) and diagnosing.has_samples(session):
+            raise click.UsageError("--runs, --chunks and --generate take no --data or frames")
         replacements = parse_inputs(self.replacements)
         for file, names in self.files:
             saving.check_values_target(session, file, names, overwrite)
@@ -188,6 +190,7 @@ def describe_experiments(tried: Tried) -> "Blocks":
     if tried.chunks:
         yield from describe_chunks(tried.chunks)
     for file, count in tried.saved.items():
-        yield Line(f"Saved {counted(count, 'value')} to {file}")
+        of = " of the first run" if tried.run.samples else ""
+        yield Line(f"Saved {counted(count, 'value')}{of} to {file}")
     if tried.float16:
         yield from describe_float16(tried.float16)

@@ -35,9 +35,18 @@ _SESSION_OPTIONS = [
         "values",
         metavar="NAME=VALUE",
         multiple=True,
-        help="One input: an .npy, .pb or image file, or a literal such as 16000 or [1,2,3].",
+        help="One input: an .npy, .pb, image or WAV file, or a literal such as 16000 or [1,2,3].",
     ),
-    click.option("--data", type=PATH, help="Many samples: a folder of images or of input files."),
+    click.option(
+        "--data",
+        type=PATH,
+        help="Many samples: a folder of images, WAVs or input files, a CSV, or a stacked .npz.",
+    ),
+    click.option(
+        "--frame",
+        metavar="SIZE[+CONTEXT]",
+        help="Feed a sound so many samples at a time, each after CONTEXT earlier ones.",
+    ),
     click.option("--text", help="A sentence, for the token inputs. It needs --tokenizer."),
     click.option("--tokenizer", type=PATH, help="The model's tokenizer.json."),
     click.option(
@@ -67,6 +76,27 @@ _SESSION_OPTIONS = [
         default="rgb",
         help="The order of an image's channels. Default: rgb.",
     ),
+    click.option(
+        "--image-fit",
+        type=click.Choice(["stretch", "crop", "letterbox"], case_sensitive=False),
+        default="stretch",
+        help="How an image gets its size. Default: stretch.",
+    ),
+    click.option(
+        "--image-resize",
+        type=click.IntRange(1),
+        metavar="N",
+        help="The shorter side, before a crop.",
+    ),
+    click.option(
+        "--image-pad", default=114, metavar="GREY", help="Around a letterbox. Default: 114."
+    ),
+    click.option(
+        "--image-filter",
+        type=click.Choice(["bilinear", "bicubic", "nearest"], case_sensitive=False),
+        default="bilinear",
+        help="For resizing. Default: bilinear.",
+    ),
     click.option("--memory", metavar="SIZE", help="Budget for recorded tensors, such as 500MB."),
     click.option(
         "--max-iterations",
@@ -88,6 +118,7 @@ class _Typed:
     inputs: Path | None
     values: tuple[str, ...]
     data: Path | None
+    frame: str | None
     text: str | None
     tokenizer: Path | None
     dims: tuple[str, ...]
@@ -98,6 +129,10 @@ class _Typed:
     image_mean: str
     image_std: str
     image_channels: Literal["rgb", "bgr"]
+    image_fit: Literal["stretch", "crop", "letterbox"]
+    image_resize: int | None
+    image_pad: int
+    image_filter: Literal["bilinear", "bicubic", "nearest"]
     memory: str | None
     max_iterations: int | None
     kernels: tuple[Path, ...]
@@ -113,6 +148,10 @@ class _Typed:
             parsing.parse_numbers(self.image_mean),
             parsing.parse_numbers(self.image_std),
             self.image_channels,
+            self.image_fit,
+            self.image_resize,
+            self.image_pad,
+            self.image_filter,
         )
         request = InputRequest(
             self.inputs,
@@ -122,6 +161,7 @@ class _Typed:
             self.seed,
             image,
             data=self.data,
+            frame=parsing.parse_frame(self.frame) if self.frame else None,
             text=self.text,
             tokenizer=Tokenizer(self.tokenizer) if self.tokenizer else None,
         )

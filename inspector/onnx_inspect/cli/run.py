@@ -1,5 +1,7 @@
 """`onnx-inspect run`."""
 
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,17 +48,20 @@ def command(
 
     def work() -> Tried:
         from onnx_inspect.api.diagnosing import diagnose
+        from onnx_inspect.api.saving import OutputSaver
         from onnx_inspect.api.targets import NPZ, check_target, refuse_repeats
-        from onnx_inspect.tensors.files import write_npz
 
         refuse_repeats(targets)
         session = opener()
         if save_outputs:
             check_target(session, save_outputs, NPZ, overwrite)
-        tried = experiments.around(session, lambda: diagnose(session, sweep=sweep), overwrite)
-        if save_outputs and tried.run.finished:
-            write_npz(save_outputs, session.outputs())
-        elif save_outputs:
+        with closing(OutputSaver()) as saver:
+            add = saver.add if save_outputs else None
+            run = partial(diagnose, session, sweep=sweep, on_outputs=add)
+            tried = experiments.around(session, run, overwrite)
+            if save_outputs and tried.run.finished:
+                saver.save(session, save_outputs)
+        if save_outputs and not tried.run.finished:
             click.echo("onnx-inspect: the run did not finish, so no outputs are saved", err=True)
         return tried
 

@@ -1,6 +1,7 @@
 """Every guess that rests on a name: what an input is for, and what an axis counts."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -78,6 +79,8 @@ EXPORTED = re.compile(r"s\d+")
 # These say nothing of their axis, so they do not speak against its being the batch.
 NEUTRAL = re.compile(r"(?i)n|unk__\d+|s\d+|.*dynamic.*|.*_dim_?0|None")
 
+VOICE_RATES = 16_000, 8_000  # Those that voice detectors take.
+
 
 @dataclass(frozen=True)
 class Input:
@@ -136,6 +139,20 @@ def carry_stem(name: str) -> str:
     """The same for `present.0.key` and `past_key_values.0.key`, and for `hn` and `h0`."""
     words = re.sub(r"^([hc])(n| 0)$", r"\1", words_of(name))
     return " ".join(_CARRY_MARKERS.sub("", words).split())
+
+
+def is_voice_detector(inputs: Iterable[ValueInfoProto], outputs: Iterable[ValueInfoProto]) -> bool:
+    """It takes a rate and a state, and gives one score for each frame of sound."""
+    roles = {input.role for input in map(Input.of, inputs)}
+    scores = (ValueType.of(info.type).shape or () for info in outputs)
+    return {"rate", "state"} <= roles and any(shape[1:] == (1,) for shape in scores)
+
+
+def voice_frame(inputs: Iterable[Input], rate: int) -> tuple[int, int]:
+    """Samples in a frame, and before it. Since its states became one, Silero looks 4 ms back."""
+    size = 256 if rate == VOICE_RATES[1] else 512
+    states = sum(input.role == "state" for input in inputs)
+    return size, size // 8 if states == 1 else 0
 
 
 def _suits(role: InputRole, declared: ValueType, words: str) -> bool:

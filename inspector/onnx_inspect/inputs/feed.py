@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.convert import Conversion, Unfit
+from onnx_inspect.inputs.data.dataset import Record, dataset_of
 from onnx_inspect.inputs.dimensions import Dimensions
 from onnx_inspect.inputs.generate import SEQUENCE_ITEMS, Generator
 from onnx_inspect.inputs.given import Given, read_given, refusal, unknown_input
@@ -16,6 +18,7 @@ from onnx_inspect.inputs.memory import check_room
 from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.inputs.settings import fitted_settings
 from onnx_inspect.inputs.sizes import Shape, bind, check_dims, check_sizes, misfit, solve
+from onnx_inspect.inputs.sound import Frames
 from onnx_inspect.inputs.tokens import add_text, token_input
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.revision import Revision
@@ -29,7 +32,9 @@ from onnx_inspect.text import listed, shape_text
 class Feed:
     """`notes` says, by input, how its value was generated or converted.
 
-    `dims` holds the size of each dimension that the inputs name.
+    `dims` holds the size of each dimension that the inputs name. With `frames`, one value is the
+    first frame of a sound, and `implied` names the rate and the state that a sound has set.
+    `images` has the files of those that were images.
     """
 
     values: Mapping[str, Value]
@@ -37,6 +42,9 @@ class Feed:
     dims: Mapping[str, int] = field(default_factory=dict)
     notes: Mapping[str, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
+    frames: Frames | None = None
+    implied: frozenset[str] = frozenset()
+    images: Mapping[str, Path] = field(default_factory=dict)
 
     def caveat(self, names: Iterable[str]) -> str | None:
         """Advice for a failure that depends on these values, if any of them was a guess."""
@@ -55,6 +63,12 @@ def make_feed(revision: Revision, request: InputRequest, earlier: Feed | None = 
     `earlier` is the feed that the same request gave for another form of the model. Its values are
     kept wherever they fit, no file is read again, and names that are now unknown are passed over.
     """
+    if request.data and earlier is None:
+        data = dataset_of(revision.graph, request)
+        feed = feed_of(revision, next(data.read()))
+        return replace(
+            feed, notes={**data.notes, **feed.notes}, findings=(*feed.findings, *data.findings)
+        )
     graph, dimensions = revision.graph, Dimensions(revision)
     if earlier is None:
         check_dims(dimensions, request.dims)
@@ -98,9 +112,27 @@ def make_feed(revision: Revision, request: InputRequest, earlier: Feed | None = 
     guessed = {*(info.name for info in missing), *(earlier.generated if earlier else ())}
     generated = tuple(name for name in values if name in guessed)
     named = {s: sizes[s] for s in dimensions.symbols if s in sizes and not dimensions.is_unnamed(s)}
-    feed = Feed(values, generated, named, given.notes)
+    feed = Feed(
+        values,
+        generated,
+        named,
+        given.notes,
+        frames=given.frames,
+        implied=frozenset(given.implied),
+        images=given.images,
+    )
     findings = (*given.findings, *warnings, *_partly_generated(feed, request.carried))
     return replace(feed, findings=tuple(dict.fromkeys(findings)))
+
+
+def feed_of(revision: Revision, record: Record) -> Feed:
+    """If the sample cannot be fed, the error names it."""
+    try:
+        return make_feed(revision, record.request)
+    except InspectError as error:
+        if record.label in str(error):
+            raise
+        raise InspectError(f"{record.label}: {error}") from None
 
 
 def _width(declared: ValueType) -> int:
@@ -143,6 +175,10 @@ def _kept(graph: Graph, earlier: Feed) -> Given:
             with suppress(Unfit):
                 kept.values[info.name] = Conversion().value(earlier.values[info.name], info.type)
     kept.notes = {name: note for name, note in earlier.notes.items() if name in kept.values}
+    kept.implied = kept.values.keys() & earlier.implied
+    kept.images = {name: path for name, path in earlier.images.items() if name in kept.values}
+    if earlier.frames and earlier.frames.name in kept.values:
+        kept.frames = earlier.frames
     about_generated = _partly_generated(earlier)
     kept.findings = [
         finding

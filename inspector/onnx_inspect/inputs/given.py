@@ -12,10 +12,12 @@ from onnx import ValueInfoProto
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
-from onnx_inspect.inputs import images
+from onnx_inspect.inputs import images, sound
+from onnx_inspect.inputs.conventions import Input
 from onnx_inspect.inputs.convert import Conversion, Unfit, to_tensor
 from onnx_inspect.inputs.parsing import parse_literal
 from onnx_inspect.inputs.request import InputRequest
+from onnx_inspect.inputs.sizes import misfit
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.shell import command
@@ -23,7 +25,7 @@ from onnx_inspect.tensors.files import UNNAMED, read_first, read_value
 from onnx_inspect.tensors.values import Value, is_float
 from onnx_inspect.text import listed
 
-_SUFFIXES = (".npy", ".npz", ".pb", ".json", *images.SUFFIXES)
+_SUFFIXES = (".npy", ".npz", ".pb", ".json", *images.SUFFIXES, *sound.SUFFIXES)
 
 
 @dataclass
@@ -31,20 +33,29 @@ class Given:
     values: dict[str, Value] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    frames: sound.Frames | None = None
+    implied: set[str] = field(default_factory=set)
+    images: dict[str, Path] = field(default_factory=dict)
 
 
 def read_given(graph: Graph, request: InputRequest) -> Given:
     given = Given()
     declared = {info.name: info for info in graph.inputs}
     casts: dict[tuple[str, str], list[str]] = {}
+    sounds: dict[str, Path] = {}
     for name, raw, file in _sources(graph, request, given.findings):
         if name not in declared:
             raise unknown_input(graph, name, file)
         conversion, info = Conversion(), declared[name]
         try:
             meant = raw if file else _interpret(raw, ValueType.of(info.type))
+            if isinstance(meant, Path) and meant.suffix.lower() in sound.SUFFIXES:
+                sounds[name] = meant
+                continue
             if isinstance(meant, Path):
                 file = meant
+                if file.suffix.lower() in images.SUFFIXES:
+                    given.images[name] = file
                 meant = _read_file(meant, info, request, given.notes)
             given.values[name] = conversion.value(meant, info.type)
         except Unfit as reason:
@@ -56,7 +67,33 @@ def read_given(graph: Graph, request: InputRequest) -> Given:
             given.notes[name] = f"converted from {source} to {target}"
             casts.setdefault((source, target), []).append(name)
     given.findings += (_cast_warning(*cast, names) for cast, names in casts.items())
+    stated = dict(given.values)
+    for name, path in sounds.items():  # Last, since they go by the rate that is given.
+        _add_sound(given, path, name, graph, request, stated)
     return given
+
+
+def _add_sound(
+    given: Given,
+    path: Path,
+    name: str,
+    graph: Graph,
+    request: InputRequest,
+    stated: dict[str, Value],
+) -> None:
+    try:
+        read = sound.read_sound(path, name, graph, request, stated)
+        if why := misfit(read.values[name].shape, graph.declared_type(name)):
+            raise Unfit(why)
+    except Unfit as reason:
+        raise refusal(graph, f"the input '{name}' in {path} {reason}", name) from None
+    if read.frames and given.frames:
+        raise InspectError(f"only one sound can be fed in frames, and {path} is a second")
+    given.values |= read.values
+    given.notes |= read.notes
+    given.implied |= read.values.keys() - {name}
+    given.findings += read.findings
+    given.frames = given.frames or read.frames
 
 
 def as_path(raw: Any) -> Path | None:
@@ -79,7 +116,7 @@ def _interpret(raw: Any, declared: ValueType) -> Any:
         if not takes_text:
             raise Unfit(
                 f"is {raw!r:.60}, which is neither a literal such as 16000 or [1,2,3] "
-                "nor an .npy, .npz, .pb, .json or image file"
+                "nor an .npy, .npz, .pb, .json, image or sound file"
             ) from None
         literal = raw
     if takes_text and not isinstance(literal, list):
@@ -109,15 +146,14 @@ def _sources(
 ) -> Iterator[tuple[str, Any, Path | None]]:
     """Each name, its value as it was given, and the file of several values that it was in."""
     file = request.file
-    if file and file.suffix.lower() in images.SUFFIXES:
-        if len(graph.required_inputs) != 1:
-            option = command("--input", f"NAME={file}")
-            raise refusal(graph, f"{file} is one image; give it as {option}")
-        if (name := graph.required_inputs[0].name) not in request.values:
+    if file and file.suffix.lower() in (*images.SUFFIXES, *sound.SUFFIXES):
+        if (name := _taker(graph, file, request)) not in request.values:
             yield name, file, None
     elif file:
         defaulted = (info for info in graph.inputs if info.name in graph.weights)
         declared = (*graph.required_inputs, *(defaulted if file.is_dir() else ()))
+        if not file.is_dir():  # An unnamed array is for the one input that is left.
+            declared = tuple(i for i in declared if i.name not in request.values) or declared
         try:
             first, count = read_first(file, declared)
         except InspectError as error:
@@ -131,6 +167,24 @@ def _sources(
             if name not in request.values:
                 yield name, value, file
     yield from ((name, value, None) for name, value in request.values.items())
+
+
+def _taker(graph: Graph, file: Path, request: InputRequest) -> str:
+    """The one input that an image or a sound can be meant for."""
+    is_image = file.suffix.lower() in images.SUFFIXES
+    inputs = [Input.of(info) for info in graph.required_inputs]
+    for may_take in (
+        lambda input: input.name not in request.values,
+        lambda input: input.role in ("data", "audio"),
+        lambda input: len(input.type.shape or ()) > 2 if is_image else input.role == "audio",
+    ):
+        if len(inputs) > 1:
+            inputs = list(filter(may_take, inputs))
+    if len(inputs) != 1:
+        option = command("--input", f"NAME={file}")
+        what = "image" if is_image else "sound"
+        raise refusal(graph, f"{file} is one {what}; give it as {option}, or the others so")
+    return inputs[0].name
 
 
 def _with_sequences(graph: Graph, values: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """An image file as an input tensor."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ def read_image(
     sizes = dict(zip(order := _order(shape), shape or (), strict=False))
     channels = sizes.get("C") or (3 if "C" in order else 1)
     wanted = options.size or (sizes.get("H"), sizes.get("W"))
-    pixels, applied = _pixels(path, channels, wanted)
+    pixels, applied = _pixels(path, channels, wanted, options)
     if options.channels == "bgr" and channels > 1:
         pixels[..., :3] = pixels[..., 2::-1].copy()
     applied.append("grey" if channels == 1 else options.channels.upper() + "A" * (channels - 3))
@@ -67,7 +68,9 @@ def _order(shape: Sequence[int | None] | None) -> str:
     )
 
 
-def _pixels(path: Path, channels: int, size: Sequence[int | None]) -> tuple[Tensor, list[str]]:
+def _pixels(
+    path: Path, channels: int, size: Sequence[int | None], options: ImageOptions
+) -> tuple[Tensor, list[str]]:
     """Height by width by channels, from 0 to 255."""
     from PIL import Image, ImageOps
 
@@ -85,7 +88,33 @@ def _pixels(path: Path, channels: int, size: Sequence[int | None]) -> tuple[Tens
     applied = [f"{image.height}x{image.width}"]
     height, width = size[0] or image.height, size[1] or image.width
     check_room({path.name: ((height, width, channels), 4)})
-    if (width, height) != image.size:
-        image = image.resize((width, height), Image.Resampling.BILINEAR)
-        applied[0] += f" resized to {height}x{width} (bilinear)"
+    if (scaled := _scaled(image.size, (width, height), options)) != image.size:
+        check_room({path.name: ((*scaled, channels), 1)})
+        image = image.resize(scaled, Image.Resampling[options.filter.upper()])
+        applied[0] += f" resized to {image.height}x{image.width} ({options.filter})"
+    if scaled != (width, height):
+        is_cropped = options.fit == "crop"
+        spare = image.width - width, image.height - height
+        # An odd pixel goes where torchvision's crop and YOLO's letterbox put it.
+        corner = [-round(n / 2) if is_cropped else -n // 2 for n in spare]
+        ground = Image.new(image.mode, (width, height), (options.pad,) * channels)
+        ground.paste(image, (corner[0], corner[1]))
+        image = ground
+        applied.append(f"{'cropped' if is_cropped else 'padded'} to {height}x{width}")
     return np.asarray(image, np.float32).reshape(height, width, channels), applied
+
+
+def _scaled(
+    size: tuple[int, int], wanted: tuple[int, int], options: ImageOptions
+) -> tuple[int, int]:
+    """Width and height, before the crop or the padding."""
+    if options.fit == "stretch":
+        return wanted
+    ratios = [Fraction(new, old) for new, old in zip(wanted, size, strict=True)]
+    if options.fit == "letterbox":
+        width, height = (max(round(side * min(ratios)), 1) for side in size)
+        return width, height
+    ratio = max(ratios) if options.resize is None else Fraction(options.resize, min(size))
+    if ratio < max(ratios):
+        raise Unfit(f"cannot be cropped to {wanted[1]}x{wanted[0]} from a side of {options.resize}")
+    return int(size[0] * ratio), int(size[1] * ratio)

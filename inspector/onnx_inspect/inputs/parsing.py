@@ -36,6 +36,35 @@ def parse_image_size(text: str) -> tuple[int, int]:
     raise InspectError(f"'{text}' is not an image size; write HEIGHTxWIDTH, such as 480x640")
 
 
+def parse_image_manner(text: str) -> dict[str, Any]:
+    """Words such as "bgr crop=256 bicubic", as fields of the image options."""
+    fields: dict[str, Any] = {}
+    for word in text.lower().replace(",", " ").split():
+        match word.split("="):
+            case ["rgb" | "bgr"]:
+                fields["channels"] = word
+            case ["bilinear" | "bicubic" | "nearest"]:
+                fields["filter"] = word
+            case ["stretch" | "crop" | "letterbox"]:
+                fields["fit"] = word
+            case ["crop" | "letterbox" as fit, number] if number.isdecimal():
+                fields |= {"fit": fit, "resize" if fit == "crop" else "pad": int(number)}
+            case _:
+                raise InspectError(
+                    f"'{word}' is none of rgb or bgr; stretch, crop, crop=SIDE, letterbox or "
+                    "letterbox=GREY; bilinear, bicubic or nearest"
+                )
+    return fields
+
+
+def parse_frame(text: str) -> tuple[int, int]:
+    size, _, context = text.partition("+")
+    with suppress(ValueError):
+        if _size(size):
+            return _size(size), _size(context or "0")
+    raise InspectError(f"'{text}' is not a frame; write SIZE or SIZE+CONTEXT, such as 512+64")
+
+
 def parse_number(text: str) -> float:
     try:
         return float(Fraction(text))

@@ -4,11 +4,13 @@ import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
+from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs.tokenizer import Tokenizer
+from onnx_inspect.text import listed
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,9 @@ class ImageOptions:
 
     `size` is (height, width). `scale` is 1/255 for a float input and 1 for an integer one unless
     given. `mean` and `std` hold one number, or one for each channel in the order of `channels`.
+
+    `fit` brings it to the size. "crop" resizes the shorter side to `resize`, or just to cover the
+    size, and takes the middle. "letterbox" centres all of it on a ground of the grey `pad`.
     """
 
     size: tuple[int, int] | None = None
@@ -24,6 +29,22 @@ class ImageOptions:
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
     channels: Literal["rgb", "bgr"] = "rgb"
+    fit: Literal["stretch", "crop", "letterbox"] = "stretch"
+    resize: int | None = None
+    pad: int = 114
+    filter: Literal["bilinear", "bicubic", "nearest"] = "bilinear"
+
+    def __post_init__(self) -> None:
+        for name in ("channels", "fit", "filter"):
+            choices = get_args(ImageOptions.__annotations__[name])
+            if (chosen := getattr(self, name)) not in choices:
+                raise InspectError(
+                    f"for the image's {name}, '{chosen}' is none of {listed(choices)}"
+                )
+        if self.resize is not None and self.fit != "crop":
+            raise InspectError("a size for the shorter side goes with the fit 'crop'")
+        if not 0 <= self.pad <= 255:
+            raise InspectError(f"the image's pad is a grey from 0 to 255, and not {self.pad}")
 
 
 @dataclass(frozen=True)
@@ -45,6 +66,7 @@ class InputRequest:
     text: str | None = None
     tokenizer: Tokenizer | None = None
     tokens: tuple[int, ...] = ()  # Fed in place of the text's own, as generation goes on.
+    frame: tuple[int, int] | None = None  # Of a sound: samples in a run, and those before them.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", {k: snapshot(v) for k, v in self.values.items()})

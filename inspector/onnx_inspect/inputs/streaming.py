@@ -28,19 +28,22 @@ def pairs_of(dimensions: Dimensions, chosen: Pairs | None = None) -> dict[str, s
     for input, count in Counter(chosen.values()).items():
         if count > 1:
             raise InspectError(f"{count} outputs are carried into the input '{input}'")
+    suggested = {o: i for o, i in suggested_pairs(dimensions).items() if i not in chosen.values()}
+    if not suggested and not chosen:
+        raise refusal(graph, "no output is named like a state or a cache; say which to carry where")
+    return suggested | dict(chosen)
+
+
+def suggested_pairs(dimensions: Dimensions) -> dict[str, str]:
     outputs: dict[str, list[str]] = {}
-    for name in graph.output_names:
+    for name in dimensions.scope.graph.output_names:
         outputs.setdefault(carry_stem(name), []).append(name)
-    suggested = {
+    return {
         outputs[stem][0]: name
         for name, input in dimensions.inputs.items()
         if (input.role in ("cache", "state") or input.says("state"))
         and len(outputs.get(stem := carry_stem(name), ())) == 1
-        and name not in chosen.values()
     }
-    if not suggested and not chosen:
-        raise refusal(graph, "no output is named like a state or a cache; say which to carry where")
-    return suggested | dict(chosen)
 
 
 def carried(dimensions: Dimensions, pairs: Pairs, outputs: Mapping[str, Value]) -> dict[str, Value]:

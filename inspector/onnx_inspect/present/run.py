@@ -22,8 +22,12 @@ _TOGETHER = "several at once"
 def describe_run(report: RunReport) -> Blocks:
 
     others = f", and {counted(len(report.trials) - 1, 'variation')}" if report.trials else ""
-    yield verdict(report, f"ran {counted(report.steps, 'step')}{others}")
+    yield verdict(report, f"ran {_extent(report)}{others}")
     yield Findings(report.findings)
+    if (samples := report.samples) and samples.faulty:
+        yield Heading(f"Faults in {samples.faulty:,} of {counted(samples.count, 'sample')}")
+        rows = [Row((record.label,), subject=record) for record in samples.first_faulty]
+        yield table(rows, most=_MOST_ROWS)
     if report.trials:
         yield Heading("Sweep")
         yield Table(
@@ -39,8 +43,15 @@ def describe_run(report: RunReport) -> Blocks:
         if len(rows) > _MOST_ROWS:  # Nothing that was guessed may hide behind what was given.
             rows.sort(key=lambda row: not row.cells[2])
         if rows:
-            yield Heading(title)
+            yield Heading(title + " of the first run" * bool(report.samples))
             yield table(rows, most=_MOST_ROWS)
+
+
+def _extent(report: RunReport) -> str:
+    if not (samples := report.samples):
+        return counted(report.steps, "step")
+    frames = f" in {counted(samples.frames, 'frame')}" if samples.frames else ""
+    return counted(samples.count, "sample") + frames
 
 
 def _trial_row(trial: Trial) -> Row:

@@ -48,7 +48,7 @@ def read_first(
     path: Path, declared: Sequence[ValueInfoProto], role: Role = "input"
 ) -> tuple[Named, int]:
     """The first set of values, and how many there are. Only Polygraphy saves more than one."""
-    with _reading(path):
+    with reading(path):
         if path.is_dir():
             iterations = sorted(file for file in path.glob("*.json") if file.stem.isdecimal())
             if iterations and not numbered_files(path, role):
@@ -73,11 +73,11 @@ def read_first(
 
 def read_value(path: Path, declared: TypeProto | None = None, name: str = "") -> Any:
     """The one value in a file or, among several, the one called `name`."""
-    with _reading(path):
+    with reading(path):
         match path.suffix.lower():
             case ".npy":
                 with path.open("rb") as file:
-                    return _read_npy(file)
+                    return read_npy(file)
             case ".pb":
                 return _read_proto(path, declared)[1]
         values = read_values(path, ())
@@ -99,7 +99,7 @@ def write_npz(path: Path, values: Mapping[str, Value] | Iterable[tuple[str, Valu
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, value in values.items() if isinstance(values, Mapping) else values:
             count += 1
-            for key, array in _arrays(name, value):
+            for key, array in arrays_of(name, value):
                 with archive.open(f"{key}.npy", "w", force_zip64=True) as entry:
                     np.save(entry, array, allow_pickle=False)
     return count
@@ -141,7 +141,7 @@ def is_numpy_own(dtype: DType) -> bool:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -154,7 +154,7 @@ def _reading(path: Path) -> Iterator[None]:
         raise InspectError(f"cannot read {path}: {error}") from None
 
 
-def _read_npy(file: IO[bytes], called: str = "it") -> Tensor:
+def read_npy(file: IO[bytes], called: str = "it") -> Tensor:
     try:
         return np.lib.format.read_array(file, allow_pickle=False)
     except ValueError as error:
@@ -172,7 +172,7 @@ def _read_npz(path: Path) -> Named:
         for entry in archive.namelist():
             name = entry.removesuffix(".npy")
             with archive.open(entry) as file:
-                values[name] = _read_npy(file, f"'{name}'")
+                values[name] = read_npy(file, f"'{name}'")
     return values
 
 
@@ -195,7 +195,7 @@ def _json_object(pairs: list[tuple[str, Any]]) -> Any:
         raise ValueError(f"it gives '{name}' twice")
     match members:
         case {"polygraphy_class": "ndarray", "array": str(text)}:
-            return _read_npy(io.BytesIO(base64.b64decode(text)), "one value")
+            return read_npy(io.BytesIO(base64.b64decode(text)), "one value")
         case {"polygraphy_class": "LazyArray" | "LazyNumpyArray", "values": array}:
             return array
         case {"polygraphy_class": "Tensor"}:
@@ -218,7 +218,7 @@ def _read_folder(folder: Path, declared: Sequence[ValueInfoProto], role: Role) -
     places = dict(enumerate(declared))
     read = {}
     for number, path in files.items():
-        with _reading(path):
+        with reading(path):
             read[number] = _read_proto(path, places[number].type if number in places else None)
     named = dict(read.values())
     if len(named) == len(read) and named.keys() <= {info.name for info in declared}:
@@ -246,14 +246,14 @@ def _to_proto(info: ValueInfoProto, value: Any) -> Any:
     return numpy_helper.from_array(value, info.name)
 
 
-def _arrays(name: str, value: Value) -> Iterator[tuple[str, Tensor]]:
+def arrays_of(name: str, value: Value) -> Iterator[tuple[str, Tensor]]:
     """A sequence is an array per item, a map is a table, and an empty optional is left out."""
     if isinstance(value, dict):
         keys, items = (_portable(np.array(list(column))) for column in (value, value.values()))
         yield name, np.array(list(value.items()), [("key", keys.dtype), ("value", items.dtype)])
     elif isinstance(value, list) and value:
         for index, item in enumerate(value):
-            yield from _arrays(f"{name}[{index}]", item)
+            yield from arrays_of(f"{name}[{index}]", item)
     elif value is not None:
         yield name, _portable(np.asarray(value))
 

@@ -7,6 +7,7 @@ from onnx_inspect.api import experiments, reducing, saving
 from onnx_inspect.api.reducing import ReduceReport
 from onnx_inspect.api.reproduction import foreign_files
 from onnx_inspect.errors import InspectError
+from onnx_inspect.findings import in_brief
 from onnx_inspect.inputs.parsing import parse_inputs
 from onnx_inspect.present.blocks import Findings, verdict
 from onnx_inspect.present.experiments import describe_chunks, describe_float16
@@ -96,6 +97,23 @@ async def save_all_values(workspace: Workspace) -> None:
         workspace.say(f"Saved {counted(count, 'value')} to {path}")
 
     await ask_target(workspace, "Save all values to", beside_model(workspace, ".values.npz"), write)
+
+
+async def save_outputs(workspace: Workspace) -> None:
+    async def write(path: Path, overwrite: bool) -> None:
+        try:
+            report = await workspace.work(
+                lambda s: saving.save_outputs(s, path, overwrite=overwrite)
+            )
+        finally:
+            workspace.state.follow()
+        if not report.finished:
+            reason = "".join(f": {in_brief(fault)}" for fault in report.faults[:1])
+            raise InspectError(f"the run did not finish, so no outputs are saved{reason}")
+        workspace.say(f"Saved {path}")
+
+    suggestion = beside_model(workspace, ".outputs.npz")
+    await ask_target(workspace, "Save the outputs of all samples to", suggestion, write)
 
 
 async def reduce(workspace: Workspace) -> None:

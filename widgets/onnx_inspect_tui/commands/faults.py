@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from onnx_inspect.api.diagnosing import Trial, diagnose, node_of_cause
+from onnx_inspect.api.diagnosing import Record, Trial, diagnose, node_of_cause
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
 from onnx_inspect.present.blocks import Findings
@@ -55,18 +55,26 @@ async def go_to_cause(workspace: Workspace) -> None:
 
 
 async def sweep(workspace: Workspace) -> None:
+    await _diagnose(workspace, "Sweep", "trial", sweep=True)
+
+
+async def run_samples(workspace: Workspace) -> None:
+    await _diagnose(workspace, "Samples", "sample", sweep=False)
+
+
+async def _diagnose(workspace: Workspace, title: str, row: str, *, sweep: bool) -> None:
     state = workspace.state
     try:
-        report = await workspace.work(lambda session: diagnose(session, sweep=True))
+        report = await workspace.work(lambda session: diagnose(session, sweep=sweep))
     finally:
         state.follow()
     state.findings = replace(state.findings, explained=report.findings)
     # The findings have their own pane, and here would push the trials out of sight.
     blocks = (block for block in describe_run(report) if not isinstance(block, Findings))
-    workspace.show_results("Sweep", blocks, "enter runs a trial · ! lists the findings")
+    workspace.show_results(title, blocks, f"enter runs a {row} · ! lists the findings")
 
 
-async def run_trial(workspace: Workspace, trial: Trial) -> None:
+async def run_trial(workspace: Workspace, trial: Trial | Record) -> None:
     await workspace.work(lambda session: session.request_inputs(trial.request))
     workspace.close_report()
     await stepping.run(workspace, Session.resume)

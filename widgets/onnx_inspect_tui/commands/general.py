@@ -3,6 +3,7 @@
 from dataclasses import replace
 from inspect import isawaitable
 
+from onnx_inspect.api.diagnosing import Record
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
 from onnx_inspect.present.blocks import ValueAt
@@ -86,7 +87,7 @@ async def enter(workspace: Workspace) -> None:
             await rewriting.apply_match(workspace, match)
         case HistoryPosition(index):
             await rewriting.jump(workspace, index)
-        case Trial() as trial:
+        case Trial() | Record() as trial:
             await faults.run_trial(workspace, trial)
         case Action() as action:
             workspace.close_report()

@@ -8,6 +8,7 @@ from typing import Any
 from onnx_inspect.api.experiments import set_inputs
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs import parsing
+from onnx_inspect.model.types import ValueType
 from onnx_inspect.public import ImageOptions
 from onnx_inspect_tui.commands.files import as_path
 from onnx_inspect_tui.commands.text import feed_text
@@ -21,7 +22,7 @@ _IMAGE_FIELDS = {
     "Scale": Field(example="1/255"),
     "Mean": Field(example="0, or one for each channel"),
     "Standard deviation": Field(example="1, or one for each channel"),
-    "Channels": Field(example="rgb, or bgr"),
+    "Channels, fit and filter": Field(example="rgb or bgr, crop=256 or letterbox=114, bicubic"),
 }
 
 
@@ -31,6 +32,7 @@ async def change_inputs(workspace: Workspace) -> None:
     choices: list[Choice[Callable[[Workspace], Awaitable[None]]]] = [
         Choice(partial(_generate, sizes), "Generate all: other sizes or seed", sizes),
         Choice(_read_file, "Read them from a file"),
+        Choice(_read_samples, "Read many samples", "a folder, a CSV table or a stacked .npz"),
         Choice(feed_text, "Tokenize a text"),
         *(
             Choice(partial(_set_one, name), name, f"{brief(value)} {feed.notes.get(name, 'given')}")
@@ -65,10 +67,29 @@ async def _read_file(workspace: Workspace) -> None:
     )
 
 
+async def _read_samples(workspace: Workspace) -> None:
+    graph = workspace.state.snapshot.job.revision.graph
+    fields = {"A folder, a CSV table or a stacked .npz": Field(example="photos")}
+    may_be_image = any(_may_be_image(graph.declared_type(name)) for name in graph.input_names)
+    hint = "The debugger shows the first. 'Run all samples' in the palette goes through them."
+    form = Form("Read many samples", fields | (_IMAGE_FIELDS if may_be_image else {}), hint)
+
+    async def accept() -> None:
+        path, *image = form.answers
+        options = _image_options(*image) if any(image) else None
+        await _feed(workspace, data=as_path(path), image=options)
+
+    await workspace.converse(form, accept)
+
+
+def _may_be_image(declared: ValueType) -> bool:
+    return len(declared.shape or ()) in (3, 4)
+
+
 async def _set_one(name: str, workspace: Workspace) -> None:
     declared = workspace.state.snapshot.job.revision.graph.declared_type(name)
-    may_be_image = len(declared.shape or ()) in (3, 4)
-    label = "An .npy, .pb or image file, a literal such as [1,2,3], or a shape to generate: 1x128"
+    may_be_image = _may_be_image(declared)
+    label = "An .npy, .pb, image or WAV file, a literal like [1,2], or a shape to generate: 1x128"
     form = Form(f"{name}: {declared}", {label: Field()} | (_IMAGE_FIELDS if may_be_image else {}))
 
     async def accept() -> None:
@@ -82,15 +103,13 @@ async def _set_one(name: str, workspace: Workspace) -> None:
     await workspace.converse(form, accept)
 
 
-def _image_options(size: str, scale: str, mean: str, std: str, channels: str) -> ImageOptions:
-    if channels.lower() not in ("", "rgb", "bgr"):
-        raise InspectError(f"the channels are rgb or bgr, and not '{channels}'")
+def _image_options(size: str, scale: str, mean: str, std: str, manner: str) -> ImageOptions:
     return ImageOptions(
         parsing.parse_image_size(size) if size else None,
         parsing.parse_number(scale) if scale else None,
         parsing.parse_numbers(mean or "0"),
         parsing.parse_numbers(std or "1"),
-        "bgr" if channels.lower() == "bgr" else "rgb",
+        **parsing.parse_image_manner(manner),
     )
 
 
