@@ -20,7 +20,7 @@ from onnx_inspect.inputs.requirements import Requirements, requirements_of
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.types import ValueType
-from onnx_inspect.ops.traits import CONVOLUTIONS, POOLS
+from onnx_inspect.ops.traits import CONVOLUTIONS, ONE_ROW_PROMPTS, POOLS
 from onnx_inspect.shapes.parse import parse_size
 from onnx_inspect.shapes.size import Size, names_of
 from onnx_inspect.shapes.size import symbol as dimension
@@ -146,7 +146,7 @@ class Dimensions:
         if width := next(filter(None, map(self.fixed.get, sharing)), None):
             return SizeChoice(width)
         if any(axis == self.batch_axis(input) for input, axis in places):
-            return SizeChoice(next(batches), _BATCHES)
+            return SizeChoice(1 if self._appends_to_one_row else next(batches), _BATCHES)
         if symbol == self.past and self._mask_spans_only_new_tokens:
             return SizeChoice(0)
         if symbol == self.sequence and self._takes_one_token:
@@ -198,13 +198,21 @@ class Dimensions:
         if is_length(symbol) and not self.is_unnamed(symbol):
             return None
         met = needs.met.get(symbol)
-        if any(met in axes for axes in others):
+        if symbol in self._head_sizes or any(met in axes for axes in others):
             return met
         if any(axis == self.batch_axis(input) for input, axis in places):
             return None
         # Features that are added to those of a layer are as many.
         is_width = met in needs.widths and all(self._is_features(*place) for place in places)
         return needs.features.get(symbol) or (met if is_width else None)
+
+    @cached_property
+    def _head_sizes(self) -> set[str]:
+        """The free last axes of caches, which must be as wide as what is appended."""
+        caches = (self.axes[i.name] for i in self.inputs.values() if i.role == "cache")
+        last = {axes[-1] for axes in caches if len(axes) > 3} - {self.past}
+        named = (axis for axis in last if isinstance(axis, str) and not self.is_unnamed(axis))
+        return {axis for axis in named if not is_length(axis)}
 
     def _is_features(self, input: Input, axis: int) -> bool:
         rank, dtype = len(self.axes[input.name]), input.type.dtype
@@ -221,7 +229,8 @@ class Dimensions:
         is_plain = len(data) == 1 and len(free) <= 2 and data[0].type.dtype in ("int32", "int64")
         is_named = all(BATCH.fullmatch(axis) or is_length(axis) for _, axis in free)
         has_windows = any(node.op in CONVOLUTIONS or node.op in POOLS for node in revision.nodes())
-        if not (free or is_open) or (is_plain and is_named and not has_windows):
+        is_settled = is_plain and is_named and not has_windows and not self._head_sizes
+        if not (free or is_open) or is_settled:
             return Requirements()
         inputs = tuple((n, replace(i.type, shape=self.axes[n])) for n, i in self.inputs.items())
         return requirements_of(
@@ -332,6 +341,11 @@ class Dimensions:
     def _mask_spans_only_new_tokens(self) -> bool:
         """Then only an empty cache agrees with the declarations."""
         return self.past != self.sequence and self.sequence in self._decoder_masks
+
+    @cached_property
+    def _appends_to_one_row(self) -> bool:
+        nodes = self.scope.revision.nodes()
+        return bool(self.past) and any(node.op in ONE_ROW_PROMPTS for node in nodes)
 
     @property
     def _takes_one_token(self) -> bool:

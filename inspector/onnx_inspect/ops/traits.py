@@ -59,6 +59,8 @@ RECURRENT = ops("GRU LSTM RNN")
 ATTENTION = ops("Attention GroupQueryAttention LinearAttention MultiHeadAttention QAttention")
 ATTENTION |= ops("DecoderAttention DecoderMaskedMultiHeadAttention LongformerAttention")
 ATTENTION |= ops("PackedAttention PackedMultiHeadAttention PagedAttention SparseAttention")
+# onnxruntime lets these add several tokens to a cache only in a batch of one.
+ONE_ROW_PROMPTS = ops("GroupQueryAttention")
 # These multiply matrices.
 PRODUCTS = MATMULS | CONVOLUTIONS | RECURRENT | ATTENTION
 PRODUCTS |= ops("CausalConvWithState ConvTranspose Einsum FusedGemm FusedMatMul Gemm MatMulNBits")
