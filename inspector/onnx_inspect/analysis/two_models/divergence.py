@@ -15,6 +15,7 @@ from onnx_inspect.analysis.two_models.diff import ModelDiff
 from onnx_inspect.analysis.two_models.paired_run import PairedRun, Replacement
 from onnx_inspect.analysis.two_models.report import NodeChange
 from onnx_inspect.findings import Finding
+from onnx_inspect.model.graph import Node
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.source_lines import source_of
 from onnx_inspect.numerics.judge import Agreement, judge
@@ -109,11 +110,26 @@ class Divergence:
             # If two shapes are not the same after all, their reader differs too.
             # No noise was measured here, so small elements count only where nothing else differs.
             candidates = [*origins, wrong[0]]
-            return min(candidates, key=lambda seen: (seen.is_shape, bool(seen.agreement.small)))
+            return min(candidates, key=self._doubt)
         # The difference is the sum of steps that each pass for rounding.
         upstream = ancestry(end.place.cell for end in ends)
         slight = [s for s in self._pairs if s.place.cell in upstream and s.difference.absolute]
         return max(slight, key=lambda s: (not s.is_shape, s.difference.relative), default=None)
+
+    def _doubt(self, seen: ValuePair) -> tuple[bool, bool]:
+        return seen.is_shape or self._is_recast(seen), bool(seen.agreement.small)
+
+    def _is_recast(self, seen: ValuePair) -> bool:
+        """Whether the two differ in form for other readers, as a mask does for a fused node."""
+        place, twin = seen.place, seen.twin
+        if not seen.difference.clash or not place.step or not twin.step:
+            return False
+        readers = place.step.scope.graph.consumers.get(place.name, ())
+        theirs = twin.step.scope.graph.consumers.get(twin.name, ())
+        partners = ((reader, self._diff.partners.get(reader.id)) for reader in readers)
+        is_read_alike = any(p and p in theirs and p.op == reader.op for reader, p in partners)
+        is_output = place.name in place.step.scope.graph.output_names
+        return not is_read_alike and not is_output
 
     def finding(self, seen: ValuePair, consequence: str) -> Finding:
         place, twin = seen.place, seen.twin
@@ -125,9 +141,15 @@ class Divergence:
         for change in changes:
             changed = () if change.node_id is None else weights.get(change.node_id, ())
             causes += [*(weight.name for weight in changed), change.node or change.other]
+        texts = list(map(_change_text, changes))
+        if fused := _fused_alone(seen):
+            # Of the many nodes that went into it, none says more than it does itself.
+            altered = [change for change in changes if change.change == "changed"]
+            causes = [fused.label, *(change.node for change in altered)]
+            texts = [_fused_text(fused), *map(_change_text, altered)]
         details = {
             "causes": tuple(dict.fromkeys(causes))[:3],
-            "explanation": listed(map(_change_text, changes), 3) or None,
+            "explanation": listed(texts, 3) or None,
         }
         message = f"{message}; {consequence}"
         if not twin.step:
@@ -159,6 +181,24 @@ def _nodes(place: RecordedValue, agreed: set[Cell]) -> set[int]:
     cells = ancestry([place.cell], agreed - {place.cell}, shapes=True)
     steps = [place.step, *(cell.step for cell in cells)]
     return {step.node.id for step in steps if step}
+
+
+def _fused_alone(seen: ValuePair) -> Node | None:
+    """The fused node that gives the value in one model, where the other has no such node."""
+    steps = [step for step in (seen.place.step, seen.twin.step) if step]
+    fused = [step.node for step in steps if step.is_return and step.frame.is_definition]
+    return fused[0] if len(fused) == 1 and len(steps) == 2 else None
+
+
+def _fused_text(node: Node) -> str:
+    numbers = (
+        f"{name} = {value:g}"
+        for name, value in node.attributes.items()
+        if isinstance(value, int | float)
+    )
+    settings = listed(numbers)
+    subject = f"{node.op} {node.label}" + (settings and f", with {settings},")
+    return f"{subject} stands in for nodes of the other model"
 
 
 def _change_text(change: NodeChange) -> str:
