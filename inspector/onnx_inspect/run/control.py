@@ -37,6 +37,7 @@ class NextBody:
     arguments: Sequence[Cell]
     iteration: int | None = None
     opsets: Mapping[str, int] | None = None
+    is_definition: bool = False
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ class Debugger:
         first: dict[tuple[int, str, str], Finding] = {}
         for step in self.noted:
             for finding in step.findings:
-                first.setdefault((step.node.id, finding.kind, finding.severity), finding)
+                first.setdefault((step.owner.node.id, finding.kind, finding.severity), finding)
         return faults_first(first.values())
 
     def last_step(self, node: Node) -> Step | None:

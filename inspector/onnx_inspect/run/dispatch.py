@@ -15,7 +15,14 @@ from onnx_inspect.ops.fused.registry import Definition, definition_of
 from onnx_inspect.ops.operation import Operation, check_form
 from onnx_inspect.ops.registry import built_in_kernel, newest
 from onnx_inspect.ops.schema import Schema, find_schema, first_opset, type_key
-from onnx_inspect.run.control import BodyVisit, Control, Outcome, call_function, find_control
+from onnx_inspect.run.control import (
+    BodyVisit,
+    Control,
+    NextBody,
+    Outcome,
+    call_function,
+    find_control,
+)
 from onnx_inspect.run.job import Fallback, Options
 from onnx_inspect.run.tape import Cell, Engine
 from onnx_inspect.tensors.values import Value
@@ -149,11 +156,13 @@ def _defined_by(
         return definition.body(node, own[""], [ValueType(c.dtype, c.shape) for c in cells])
 
     def enter(visit: BodyVisit) -> Outcome:
+        if visit.results is not None:
+            return visit.results
         cells = visit.step.inputs
         graph = body(cells)
-        if definition.check and visit.results is None:
+        if definition.check:
             definition.check({i: visit.read(c) for i, c in enumerate(cells) if node.inputs[i]})
-        return call_function(graph, own, visit)
+        return NextBody(node.op, graph, cells, opsets=own, is_definition=True)
 
     body(Cell("", value) for value in inputs)  # A form that it does not honour is refused now.
     return BodyHandler(enter)

@@ -12,7 +12,6 @@ import numpy as np
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Kind, Reason, Severity
 from onnx_inspect.model.graph import Graph, Node
-from onnx_inspect.model.locate import finding_at
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.call import (
     Call,
@@ -31,6 +30,7 @@ from onnx_inspect.run.dispatch import BodyHandler, Delegated, Dispatcher
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.non_finite.detection import NonFiniteDetector
 from onnx_inspect.run.numpy_state import computing
+from onnx_inspect.run.placing import finding_of
 from onnx_inspect.run.store import Store
 from onnx_inspect.run.tape import OMITTED, Cell, Frame, FrameKey, Schedule, Step
 from onnx_inspect.tensors.values import Value
@@ -296,6 +296,7 @@ class Machine:
             iteration=entry.iteration,
             depth=home.depth + 1,
             seed=(*seed, identity, entry.iteration or 0),
+            is_definition=entry.is_definition,
         )
         self._override_arguments(self.frame)
 
@@ -371,4 +372,4 @@ def _note(step: Step, call: Call) -> None:
 
 
 def _finding(step: Step, kind: Kind, message: str) -> Finding:
-    return finding_at(step.node, kind, worded(message, step.node.inputs), path=step.scope.path)
+    return finding_of(step, kind, worded(message, step.node.inputs))

@@ -108,6 +108,7 @@ class Frame:
     iteration: int | None = None
     depth: int = 0
     results: Sequence[Cell] = ()  # The graph's outputs, once it has ended.
+    is_definition: bool = False  # The graph is ours, and stands for a fused operator.
 
     def stack(self) -> list["Frame"]:
         """The frames from the main graph's to this one."""
@@ -164,6 +165,12 @@ class Step:
     is_random: bool = False
     findings: tuple[Finding, ...] = ()
     suspects: tuple[Suspect, ...] = ()  # Where the first finding's cause may lie.
+
+    @property
+    def owner(self) -> "Step":
+        """The step of the fused operator in whose body this one is, or else this one."""
+        scope = self.scope
+        return scope.caller if scope.is_definition and scope.caller else self
 
     @property
     def is_return(self) -> bool:

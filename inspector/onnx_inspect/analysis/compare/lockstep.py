@@ -96,7 +96,7 @@ class Lockstep:
             return False
         return (
             math.isinf(row.inherited.absolute)
-            and all(step.node.id != row.node_id for step in self._forced_run.noted)
+            and all(step.owner.node.id != row.node_id for step in self._forced_run.noted)
             and all(dtype.itemsize > 2 for each in self.precisions.values() for dtype in each)
             and all(other.status in ("equal", "rounding") for other in self.rows.values())
         )

@@ -148,7 +148,7 @@ def _sentence(debugger: Debugger, start: Quantity, origin: Origin) -> str:
     quantity, cell = origin.quantity, origin.quantity.cell
     subject = f"the {_number(debugger, start)}"
     if cell.step and not cell.is_constant:
-        node = f"{cell.step.node.op} {origin.name}"
+        node = _maker(cell.step)
         return f"{subject} comes from {node}" + (f", which {origin.act}" if origin.act else "")
     shape, holder = cell.shape or (), _holder(debugger, origin)
     if quantity.aspect in ("rank", "type"):
@@ -182,8 +182,16 @@ def _contrast(
     return None
 
 
+def _maker(step: Step) -> str:
+    owner = step.owner
+    node = f"{owner.node.op} {owner.node.label}"
+    return node if owner is step else f"{step.node.label} in the body of {node}"
+
+
 def _holder(debugger: Debugger, origin: Origin) -> str:
     cell = origin.quantity.cell
+    if cell.step and cell.step.owner is not cell.step:
+        return _maker(cell.step)
     if cell.step:
         return f"the constant {origin.name}"
     if any(name == cell.name for _, name in debugger.overrides):

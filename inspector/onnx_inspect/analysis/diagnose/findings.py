@@ -101,7 +101,7 @@ def _met(debugger: Debugger, invalid: set[int | None]) -> list[Diagnosis]:
     traced = 0
     for step in debugger.noted:
         for finding in step.findings:
-            key = (step.node.id, finding.kind, finding.severity)
+            key = (step.owner.node.id, finding.kind, finding.severity)
             is_known = step.node.id in invalid and finding.kind == "invalid"
             if key in diagnoses or is_known or _is_harmless(debugger, step, finding):
                 continue

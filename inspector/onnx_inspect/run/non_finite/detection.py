@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.locate import finding_at
 from onnx_inspect.ops.traits import CARRY_MASKS, ELEMENTWISE, TAKE_MASKS
 from onnx_inspect.run.non_finite import masks
 from onnx_inspect.run.non_finite.message import NonFinite, describe_non_finite, elementwise_operands
+from onnx_inspect.run.placing import finding_of
 from onnx_inspect.run.tape import Cell, Step
 from onnx_inspect.tensors.finite import all_finite
 from onnx_inspect.tensors.values import Tensor, Value, is_float, tensors_in
@@ -39,9 +39,9 @@ class NonFiniteDetector:
             output = next(tensor for tensor in tensors_in(value) if not all_finite(tensor))
             if found := self._judge(step, inputs, name, output, only_moves):
                 message, suspects, reason = describe_non_finite(step.node, inputs, found)
-                causes = () if suspects else (step.node.label,)
-                details = {"severity": found.severity, "path": step.scope.path, "causes": causes}
-                finding = finding_at(step.node, "non-finite", message, reason=reason, **details)
+                causes = () if suspects else (step.owner.node.label,)
+                details = {"severity": found.severity, "causes": causes}
+                finding = finding_of(step, "non-finite", message, reason=reason, **details)
                 step.findings += (finding,)
                 step.suspects = step.suspects or suspects
                 if found.severity == "fault" and not self._follows_fault():

@@ -38,7 +38,7 @@ class Origin:
     @property
     def name(self) -> str:
         cell = self.quantity.cell
-        return cell.step.node.label if cell.step else cell.name
+        return cell.step.owner.node.label if cell.step else cell.name
 
 
 @dataclass
