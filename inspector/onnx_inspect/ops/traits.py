@@ -66,7 +66,7 @@ PRODUCTS = MATMULS | CONVOLUTIONS | RECURRENT | ATTENTION
 PRODUCTS |= ops("CausalConvWithState ConvTranspose Einsum FusedGemm FusedMatMul Gemm MatMulNBits")
 PRODUCTS |= ops("GroupedMatMul MatMulBnb4 NhwcConv NhwcFusedConv QGemm TransposeMatMul")
 INTEGER_PRODUCTS = ops("ConvInteger DynamicQuantizeMatMul MatMulInteger MatMulIntegerToFloat")
-INTEGER_PRODUCTS |= ops("QGemm QLinearConv QLinearMatMul")
+INTEGER_PRODUCTS |= ops("QAttention QGemm QLinearConv QLinearMatMul")
 RESIZING = ops("Resize Upsample")
 TREES = ops("TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor")
 FOURIER = ops("DFT STFT")
@@ -86,7 +86,7 @@ QUANTIZING = ops(
 # Only a quantized model has these.
 QUANTIZED = QUANTIZING | INTEGER_PRODUCTS
 QUANTIZED |= ops("DequantizeLinear DynamicQuantizeLSTM GatherBlockQuantized")
-QUANTIZED |= ops("MatMulNBits QAttention QEmbedLayerNormalization")
+QUANTIZED |= ops("MatMulNBits QEmbedLayerNormalization")
 QUANTIZED |= ops("DequantizePacked MatMulBnb4 MatMulInteger16 QMoE")
 # Their result is defined by the type that they are given.
 TYPE_BOUND = QUANTIZED | ops("BitCast Cast CastLike CastMap")

@@ -67,6 +67,8 @@ def _within_bounds(g: Body, mask: Term, batch: Size, keys: Size) -> Term:
     """Each row's end. If there are twice as many numbers as rows, their starts follow."""
     need_shape(mask, number_of_bounds=(batch, batch * 2, batch * 3 + 2))
     bounds, places = mask.to(INT64).unsqueeze(1), g.range(keys)
+    if mask.size(0) == batch:
+        return places < bounds
     has_starts = g.op("Equal", g.term(mask.size(0), INT64), batch * 2)
     second_part = g.concat([bounds, bounds], 0).cut(0, batch, batch * 2)
     starts = g.op("Where", has_starts, second_part, 0)
