@@ -1,5 +1,6 @@
 """All that the panes draw. Only the screen's thread touches it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from onnx_inspect.api.snapshot import Snapshot, StepSummary
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
-from onnx_inspect.model.graph import Node
+from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import Types
 from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.types import ValueType
@@ -41,6 +42,7 @@ class State:
         self.asked: ShownValue | None = None  # A value on demand, shown until the location changes.
         self.watches: dict[str, str] = {}
         self.types: Types = {}
+        self._body_types: dict[Graph, Mapping[str, ValueType]] = {}
         self.findings = FindingsBySource(fed=snapshot.feed.findings)
         self.comparison: Comparison | None = None
         self.at_cause: tuple[Finding, int] | None = None  # Which one, until the location changes.
@@ -74,7 +76,8 @@ class State:
         if constant := scope.constant(name):
             return weight_text(constant)
         home = scope.home(name) or scope
-        known = self.types.get(home.graph, {}).get(name) or scope.declared(name)
+        types = self._body_types.get(home.graph) or self.types.get(home.graph, {})
+        known = types.get(name) or scope.declared(name)
         return _type_text(known)
 
     def locate(self, subject: object) -> Location | None:
@@ -108,6 +111,7 @@ class State:
             self._change_model(graph_index)
         for level in snapshot.stack:
             self.graph_index.enter(level.caller, level.name, level.graph)
+            self._body_types[level.graph] = level.types
 
     def fold(self, folds: Folds) -> None:
         self.outline = Outline(self.graph_index, folds)

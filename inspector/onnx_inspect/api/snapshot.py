@@ -10,12 +10,14 @@ from onnx_inspect.api.values import Dropped, content_of
 from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.model.graph import Graph, Node
+from onnx_inspect.model.types import ValueType
 from onnx_inspect.rewrite.history import Entry
 from onnx_inspect.run.breakpoints import Breakpoint
 from onnx_inspect.run.debugger import Stop
 from onnx_inspect.run.job import Job
-from onnx_inspect.run.tape import Engine, Step
+from onnx_inspect.run.tape import Engine, Frame, Step
 from onnx_inspect.session import Session
+from onnx_inspect.shapes.likely import body_types
 from onnx_inspect.tensors.values import Value
 
 
@@ -36,6 +38,7 @@ class StackLevel:
     graph: Graph
     iteration: int | None
     since: int
+    types: Mapping[str, ValueType]  # Only of a fused operator's body, which the model lacks.
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +79,7 @@ class SnapshotTaker:
         debugger = self._session.debugger
         self._catch_up(debugger.tape)
         stack = tuple(
-            StackLevel(f.caller.node, f.name, f.graph, f.iteration, f.opened_by.number)
+            StackLevel(f.caller.node, f.name, f.graph, f.iteration, f.opened_by.number, _types(f))
             for f in debugger.frame.stack()
             if f.caller and f.opened_by
         )
@@ -108,3 +111,10 @@ class SnapshotTaker:
                 results = tuple(self._summarize(content_of(cell)) for cell in step.outputs)
                 own.append(StepSummary(step.number, previous, step.engine, step.seconds, results))
         self._newest = tape[-1] if tape else None
+
+
+def _types(frame: Frame) -> Mapping[str, ValueType]:
+    if not frame.is_definition or not frame.caller:
+        return {}
+    inputs = [ValueType(cell.dtype, cell.shape) for cell in frame.caller.inputs]
+    return body_types(frame.caller.node, frame.graph, frame.opsets[""], inputs)

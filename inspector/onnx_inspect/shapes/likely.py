@@ -16,7 +16,7 @@ from onnx_inspect.progress import tick
 from onnx_inspect.shapes.constraints import Constraint
 from onnx_inspect.shapes.control import after_bodies, carried, first_arguments
 from onnx_inspect.shapes.facts import Facts
-from onnx_inspect.shapes.node import infer_node
+from onnx_inspect.shapes.node import follow_body, infer_node
 from onnx_inspect.shapes.operands import Operands
 from onnx_inspect.shapes.size import Size, names_of
 
@@ -145,6 +145,14 @@ def _likely_types(revision: Revision, trust_declared: bool) -> Types:
     # Bodies may be walked twice, and functions once for each call.
     shapes = LikelyShapes(revision, inputs, 10_000 + 4 * revision.node_count, types)
     return {graph: _merged(known, shapes.facts.get(graph, {})) for graph, known in types.items()}
+
+
+def body_types(
+    node: Node, body: Graph, opset: int, inputs: Sequence[ValueType]
+) -> dict[str, ValueType]:
+    """Those inside a fused operator, for the inputs of one execution."""
+    given = [Facts.declared(kind, by_name=True) for kind in inputs]
+    return _merged({}, follow_body(body, opset, Operands(node, 1, given, likely=True)) or {})
 
 
 def _merged(types: Mapping[str, ValueType], found: Mapping[str, Facts]) -> dict[str, ValueType]:

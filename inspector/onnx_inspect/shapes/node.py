@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from onnx_inspect.model.graph import Graph
 from onnx_inspect.ops.call import Call, KernelError
 from onnx_inspect.ops.fused.registry import definition_of
 from onnx_inspect.ops.operation import Operation
@@ -58,6 +59,12 @@ def _by_definition(x: Operands) -> list[Facts] | None:
         body = definition.body(x.node, _BODY_OPSET, [facts.type for facts in x.inputs])
     except KernelError:
         return None
+    known = follow_body(body, _BODY_OPSET, x)
+    return None if known is None else [known[name] for name in body.output_names]
+
+
+def follow_body(body: Graph, opset: int, x: Operands) -> dict[str, Facts] | None:
+    """Every value in the body of the fused operator `x`. None if it cannot execute."""
     known = dict(zip(body.input_names, x.inputs, strict=True))
     # What the body requires names the model's values: each goes by the first that went into it.
     sources = dict(zip(body.input_names, x.node.inputs, strict=True))
@@ -65,13 +72,13 @@ def _by_definition(x: Operands) -> list[Facts] | None:
         inputs = [known.get(name, Facts()) for name in node.inputs]
         names = tuple(sources.get(name, name) for name in node.inputs)
         sources.update(dict.fromkeys(node.outputs, names[0]) if names else {})
-        inner = replace(x, node=replace(node, inputs=names), opset=_BODY_OPSET, inputs=inputs)
+        inner = replace(x, node=replace(node, inputs=names), opset=opset, inputs=inputs)
         if (found := [Facts.of(node.constant)] if node.constant else infer_node(inner)) is None:
             return None
         if x.likely and node.op == "Slice" and all(facts.is_weight for facts in inputs):
             found = [replace(facts, is_weight=True) for facts in found]  # Its padding is cut off.
         known.update(zip(node.outputs, found, strict=True))
-    return [known[name] for name in body.output_names]
+    return known
 
 
 def _without_schema(x: Operands) -> list[Facts]:

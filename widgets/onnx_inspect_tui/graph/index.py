@@ -60,9 +60,10 @@ class GraphIndex:
         if caller.id not in self.bodies or not any(
             body.graph.proto is graph.proto for body in self.bodies[caller.id]
         ):
-            self.bodies[caller.id] = [
-                self._add(IndexedScope(self.revision, graph, caller=caller, name=name))
-            ]
+            if graph not in self._functions:  # Fused nodes that are alike share a body.
+                body = IndexedScope(self.revision, graph, caller=caller, name=name)
+                self._functions[graph] = self._add(body)
+            self.bodies[caller.id] = [self._functions[graph]]
         self.claim(caller)
 
     def claim(self, caller: Node) -> None:
