@@ -54,6 +54,7 @@ def assert_defined(op, *inputs, tolerance=1e-5, opsets=(11, 16, 21), **options):
         lowered = rewritten("lower-fused", model)
         left = [(node.domain, node.op_type) for node in lowered.graph.node]
         assert (model.graph.node[0].domain, op) not in left
+        assert [entry.domain for entry in lowered.opset_import] == [""]
         assert_same(run_onnxruntime(lowered, feed), theirs, tolerance)
 
 

@@ -8,6 +8,7 @@ import pytest
 import onnx_inspect as oi
 from dice import Dice
 from fused_nodes import assert_defined, fused_model
+from rewriting import assert_declines
 
 dice = Dice(0)
 IS_OLD = onnxruntime.__version__.startswith("1.23.")
@@ -71,3 +72,9 @@ def test_4_bit_types_at_an_opset_without_them_run_in_onnxruntime_and_say_so():
     session = oi.open(*fused_model("GatherBlockQuantized", inputs, stored=(0, 2), block_size=16))
     messages = [finding.message for finding in oi.diagnose(session).findings]
     assert any("ran in onnxruntime" in m and "uint4 only from opset 21" in m for m in messages)
+
+
+def test_packed_zero_points_beside_groups_are_not_lowered():
+    inputs = dice.floats(3, 32), packed(4, 2, 8), dice.floats(8), packed(4), np.zeros(32, np.int32)
+    model, _ = fused_model("MatMulNBits", inputs, K=32, N=4, block_size=16)
+    assert_declines("lower-fused", model, "g_idx")

@@ -273,7 +273,12 @@ class Draft:
         had = {node.domain for node in base.graph.walk()}
         for domain in sorted({node.domain for node in graph.walk()} - had):
             opsets.setdefault(domain, imported.get(domain, 1))
-        return replace(changed, functions=functions, opsets=opsets)
+        changed = replace(changed, functions=functions)
+        # Some runtimes refuse a domain that they do not know, even if no node is of it.
+        used = {"", *(node.domain for node in changed.nodes()), *(key[0] for key in functions)}
+        return replace(
+            changed, opsets={d: v for d, v in opsets.items() if d in used or d not in had}
+        )
 
 
 def _broken_names(graph: Graph) -> frozenset[str]:

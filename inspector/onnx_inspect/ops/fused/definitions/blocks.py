@@ -49,6 +49,8 @@ def nbits_weights(
     steps = _unpacked(g, b, bits).reshape(N, blocks, block_size)
     scales = scales.wide().reshape(N, blocks, 1)
     if zeros and zeros.dtype == UINT8:  # Those of each column start at a new byte.
+        if groups:
+            raise Unsupported("onnxruntime and its schema differ on packed zero points with g_idx")
         zeros = _unpacked(g, zeros, bits).reshape(N, -1, 1).cut(1, 0, blocks)
     elif zeros:
         zeros = zeros.wide().reshape(N, blocks, 1)
