@@ -256,3 +256,33 @@ def test_freeing_a_dimension_frees_an_output_that_inference_cannot_follow():
     session = onnx_inspect.open(model, {"x": np.ones((1, 4), np.float32), "to": np.int64([-1, 4])})
     onnx_inspect.set_dimension(session, "x", 0, "n")
     assert session.revision.graph.declared_type("y").shape == (None, 4)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "words"),
+    [
+        (DOUBTS["a root"][0], "the number 2.44949"),
+        (DOUBTS["the end of a Slice"][0], "the end 6"),
+        (
+            "box = Constant<value_floats = [6.0, 9.0, 6.0, 9.0]>()  y = Div(r, box)",
+            "the 6 in 'box'",
+        ),
+        ("all = Constant<value_floats = [6.0, 6.0, 6.0, 6.0]>()  y = Div(r, all)", "the number 6"),
+    ],
+)
+def test_the_size_that_an_edit_freed_counts_as_traced(nodes, words):
+    model = traced(nodes, tied=False)
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = TRACED
+    session = onnx_inspect.open(model)
+    onnx_inspect.set_dimension(session, "x", 1, "seq")
+    with pytest.raises(InspectError, match=words):
+        onnx_inspect.apply_passes(session, PASS)
+
+
+def test_the_half_in_a_gelu_is_no_batch_of_two_unless_it_is_summed_over():
+    graph = """g (float[b,4] x) => (float[?,4] y) <int64[2] to = {2, 4}, float half = {0.5},
+        int64[1] axis = {0}> { r = Reshape(x, to)  e = Erf(r)  h = Mul(e, half)  %s }"""
+    alone = onnx_inspect.open(parse(graph % "y = Mul(h, r)"))
+    assert onnx_inspect.open_question(alone, PASS) is None
+    summed = onnx_inspect.open(parse(graph % "y = ReduceSum(h, axis)"))
+    assert onnx_inspect.open_question(summed, PASS).readings == ("as it is", "1/b")

@@ -32,6 +32,7 @@ class Revision:
     source: Path | None = None
     files: DataFiles | None = None
     file_bytes: int | None = None  # Of the source and its data files.
+    freed: tuple[tuple[str, int], ...] = ()  # Dimensions that edits freed, with their old sizes.
 
     @classmethod
     def of(cls, proto: ModelProto, source: Path | None = None) -> "Revision":

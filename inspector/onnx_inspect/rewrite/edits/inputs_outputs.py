@@ -106,6 +106,7 @@ def set_dimension(revision: Revision, input: str, axis: int, size: int | str) ->
     result = redeclared(revision, result)
     if isinstance(was, int) and isinstance(size, str):
         result = _without_unconfirmed(result, input, was)
+        result = replace(result, freed=(*result.freed, (size, was)))
     return Rewritten(result, (Applied(BY_HAND, input),), right_at=fixed)
 
 

@@ -22,6 +22,7 @@ _KEEP_NUMBERS = VIEWS | {"Cast", "Expand", "Identity", "Tile", "Transpose"}
 _SUMS = TOTALS - {"ReduceMean"}
 # How far a factor may stand from the sum, the product or the Gelu that it belongs to.
 _MOST_HOPS = 4
+_FEW = 8
 
 
 def doubtful_values(seen: Evidence) -> Iterator[Doubt]:
@@ -33,7 +34,7 @@ class _Finder:
         self.seen = seen
         # The values that no input and no shape bears on, with the number that fills some of them.
         self.constants = set(seen.steps.stored)
-        self.numbers = {key: _fill(w) for key, w in seen.steps.stored.items() if w.size == 1}
+        self.numbers = {key: _fill(w) for key, w in seen.steps.stored.items() if w.size <= _FEW}
         self.touching: defaultdict[Key, list[FlatNode]] = defaultdict(list)
         for step in seen.walk.operands:
             given = [key for key in step.inputs if key[1]]
@@ -47,10 +48,8 @@ class _Finder:
     def doubts(self) -> Iterator[Doubt]:
         for step in self.seen.walk.operands:
             node, tie = step.node, self.seen.ties.get(step)
-            if node.op == "ConstantOfShape" and isinstance(
-                v := node.attributes.get("value"), Weight
-            ):
-                yield from self._of_number(step, Override("fill"), _fill(v))
+            if node.op == "ConstantOfShape" and "value" in node.attributes:
+                yield from self._of_number(step, Override("fill"), _fill(node.attributes["value"]))
             result = self.seen.walk.values.get(step.outputs[0]) if step.outputs else None
             if self.constants.issuperset(step.outputs) or (result and result.entries):
                 continue  # It computes a constant, or a shape that later nodes have confirmed.
@@ -60,6 +59,25 @@ class _Finder:
                 else:
                     number = self.numbers.get(key) if node.op in _TAKE_NUMBERS else None
                 yield from self._of_number(step, Override("value", slot), number)
+                if number is None and node.op in _TAKE_NUMBERS and not (tie and tie.input == slot):
+                    yield from self._of_list(step, key)
+
+    def _of_list(self, step: FlatNode, key: Key) -> Iterator[Doubt]:
+        """As the width and the height by which boxes are divided."""
+        weight, known = self.seen.steps.stored.get(key), self.seen.walk.values.get(key)
+        if weight and weight.size <= _FEW:
+            numbers = _numbers(weight)
+        else:
+            numbers = (
+                list(known.elements[0])
+                if key in self.constants and known and known.elements
+                else []
+            )
+        sizes = [size for size in self.seen.traced.values() if size > 2]
+        for number in numbers:
+            if any(_is_near(number, size) or _is_near(number, 1 / size) for size in sizes):
+                yield Doubt(step, f"the {number:g} in '{key[1]}'", {})
+                return
 
     def _fold(self, step: FlatNode) -> None:
         self.constants.update(step.outputs)
@@ -74,8 +92,6 @@ class _Finder:
         if not number or not math.isfinite(number):
             return
         near = self._near(step) if step.node.op in _SCALING else []
-        if _is_of_gelu(number, near):
-            return
         sums = [size for other in near if (size := self._summed(step, other))]
         known: dict[str, Override] = {}
         possible: dict[str, Override] = {}
@@ -83,7 +99,12 @@ class _Finder:
         for size in dict.fromkeys([*sums, *self._sizes(step)]):
             traced = self.seen.when_traced(size)
             for formula, length in self._formulas(step, place, size, number, size in sums):
-                is_known = traced == length and not self._scales_scores(number, length, near)
+                is_explained = _is_of_gelu(number, near) or self._scales_scores(
+                    number, length, near
+                )
+                if is_explained and size not in sums:
+                    continue
+                is_known = traced == length
                 is_own = traced is None and size in (*sums, *self._axes(step))
                 if is_known or (is_own and length > 1 and not formula.shift):
                     override = Override(place.kind, place.input, 0, formula, equation(size, length))
@@ -173,5 +194,11 @@ def _is_near(number: float, exact: float) -> bool:
 
 
 def _fill(weight: Weight) -> float | None:
+    """The number, if a tensor holds only one."""
+    numbers = _numbers(weight)
+    return numbers[0] if len(numbers) == 1 else None
+
+
+def _numbers(weight: Weight) -> list[float]:
     is_number = weight.dtype.kind in "iu" or is_float(weight.dtype)
-    return float(weight.array.flat[0]) if is_number and weight.size else None
+    return np.unique(weight.array.astype(np.float64)).tolist() if is_number else []

@@ -59,6 +59,9 @@ class _Planner:
         trials = [trial_of(revision, scale) for scale in _SCALES]
         self.sound = next((t for t in trials if self._is_sound(t)), None)
         self.trial = self.sound or trials[0]
+        # What an earlier repair left as it is was either settled then, or not the traced size.
+        self.was_repaired = any(node.made_by == NAME for node in revision.nodes())
+        self.is_hinted = not self.was_repaired and bool(self._stated(self.trial.walk({}, Given())))
 
     def plan(self) -> Plan:
         if not self.sound and self.trial.best(self.given).conflicts:
@@ -100,16 +103,16 @@ class _Planner:
     def _ties(self) -> _Chosen | None:
         """None if the user holds that the model is meant as it is."""
         is_calm = bool(self.sound) and not self.given.overrides
+        given, is_optional = self.given, is_calm and not self.is_hinted
         try:
-            if is_calm and not self.is_thorough and not self._has_stale_sizes():
+            if is_optional and not self.is_thorough:
                 return {}
             best = self.trial.best(self.given)
         except TooLong:
-            if is_calm:
+            if is_optional:
                 return {}
             raise
         ties = {step: candidate for step, (candidate, _) in best.chosen.items()}
-        given, is_optional = self.given, is_calm and not self._has_stale_sizes()
         for factor in sorted({factor for factors, _ in best.equations for factor in factors}):
             ties = self._if_frozen(best, ties, factor, is_optional)
             if self.given is not given:
@@ -125,8 +128,11 @@ class _Planner:
             self._ask_about_rivals(best, ties)
         return ties
 
-    def _has_stale_sizes(self) -> bool:
-        return any(stale_sizes(self.revision.graph, self.trial.walk({}, self.given)))
+    def _stated(self, walk: Walk) -> list[tuple[SizePair, int]]:
+        """Sizes that vary, with the number that the model declares or declared for them."""
+        symbols = self.trial.symbols
+        freed = [(symbols[name], size) for name, size in self.revision.freed if name in symbols]
+        return list(dict.fromkeys([*freed, *stale_sizes(self.revision.graph, walk)]))
 
     def _if_frozen(
         self, best: Hypothesis, ties: _Chosen, factor: SizePair, is_optional: bool
@@ -177,7 +183,7 @@ class _Planner:
     def _traced(self, walk: Walk) -> dict[SizePair, int]:
         """From the ties, from stale declarations, and from a walk at the sizes that those give."""
         equations, sources = set(walk.hypothesis.equations), walk.hypothesis.sources
-        for size, declared in dict.fromkeys(stale_sizes(self.revision.graph, walk)):
+        for size, declared in self._stated(walk):
             implied = equation(parts, declared) if (parts := factored(size, sources)) else ()
             if solved({*equations, *implied}) is not None:
                 equations.update(implied)
@@ -206,8 +212,7 @@ class _Planner:
         groups: defaultdict[tuple[object, ...], list[Doubt]] = defaultdict(list)
         for doubt in (*doubtful_sizes(seen, fits), *doubtful_values(seen)):
             groups[doubt.step.node.op, doubt.what, *doubt.readings].append(doubt)
-        # What an earlier repair left as it is was either settled then, or not the traced size.
-        is_repaired = not seen.traced and any(n.made_by == NAME for n in self.revision.nodes())
+        is_repaired = self.was_repaired and not seen.ties and not self.given.overrides
         given, changed = self.given, {step for step, _ in self.given.overrides}
         for doubts in groups.values():
             first = doubts[0]
