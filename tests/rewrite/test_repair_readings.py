@@ -286,3 +286,12 @@ def test_the_half_in_a_gelu_is_no_batch_of_two_unless_it_is_summed_over():
     assert onnx_inspect.open_question(alone, PASS) is None
     summed = onnx_inspect.open(parse(graph % "y = ReduceSum(h, axis)"))
     assert onnx_inspect.open_question(summed, PASS).readings == ("as it is", "1/b")
+
+
+@pytest.mark.parametrize("name", ["the last index", "the middle", "a divisor"])
+@pytest.mark.parametrize("kept", [0, 1])
+def test_a_node_that_lacks_inputs_ends_in_a_message(name, kept):
+    model = traced(DOUBTS[name][0])
+    del model.graph.node[-1].input[kept:]
+    with pytest.raises(InspectError, match="declined"):
+        onnx_inspect.apply_passes(onnx_inspect.open(model), PASS, check=False)

@@ -21,8 +21,9 @@ Fits = Callable[[FlatNode, Override], bool]
 
 def doubtful_sizes(seen: Evidence, fits: Fits) -> Iterator[Doubt]:
     """`fits` tells whether the shapes still agree with one more override."""
-    for step, operands in seen.walk.operands.items():
-        if step.node.domain or not operands or not (data := operands[0]):
+    for step in seen.sound:
+        operands = seen.walk.operands[step]
+        if step.node.domain or not (data := operands[0]):
             continue
         if step.node.op == "Gather":
             yield from _of_gather(seen, step, data, operands[1])

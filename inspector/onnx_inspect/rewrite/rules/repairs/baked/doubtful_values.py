@@ -36,7 +36,7 @@ class _Finder:
         self.constants = set(seen.steps.stored)
         self.numbers = {key: _fill(w) for key, w in seen.steps.stored.items() if w.size <= _FEW}
         self.touching: defaultdict[Key, list[FlatNode]] = defaultdict(list)
-        for step in seen.walk.operands:
+        for step in seen.sound:
             given = [key for key in step.inputs if key[1]]
             is_derived = step.node.op not in SHAPE_READERS and not step.node.subgraphs
             if given and is_derived and step not in seen.ties and self.constants.issuperset(given):
@@ -46,11 +46,12 @@ class _Finder:
                     self.touching[key].append(step)
 
     def doubts(self) -> Iterator[Doubt]:
-        for step in self.seen.walk.operands:
+        for step in self.seen.sound:
             node, tie = step.node, self.seen.ties.get(step)
-            if node.op == "ConstantOfShape" and "value" in node.attributes:
-                yield from self._of_number(step, Override("fill"), _fill(node.attributes["value"]))
-            result = self.seen.walk.values.get(step.outputs[0]) if step.outputs else None
+            fill = node.attributes.get("value") if node.op == "ConstantOfShape" else None
+            if isinstance(fill, Weight):
+                yield from self._of_number(step, Override("fill"), _fill(fill))
+            result = self.seen.walk.values.get(step.outputs[0])
             if self.constants.issuperset(step.outputs) or (result and result.entries):
                 continue  # It computes a constant, or a shape that later nodes have confirmed.
             for slot, key in enumerate(step.inputs):

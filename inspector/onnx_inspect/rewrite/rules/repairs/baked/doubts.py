@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from onnx_inspect.rewrite.rules.repairs.baked.candidates import Candidate
 from onnx_inspect.rewrite.rules.repairs.baked.flat_graph import FlatGraph, FlatNode
@@ -35,6 +36,12 @@ class Evidence:
     ties: Mapping[FlatNode, Candidate]
     traced: Mapping[SizePair, int]
     names: Mapping[SizePair, str]
+
+    @cached_property
+    def sound(self) -> list[FlatNode]:
+        """The steps that were reached, but for those that clash or are malformed."""
+        clashing = set(self.walk.hypothesis.conflicts)
+        return [s for s in self.walk.operands if s.inputs and s.outputs and s not in clashing]
 
     def product(self, step: FlatNode, size: SizePair) -> Product | None:
         """For a size that varies, in factors that the step can read."""

@@ -95,7 +95,7 @@ def _merged(first: Facts, second: Facts) -> TensorPair | None:
 
 def _with_room(operands: TensorPairs) -> TensorPairs:
     """A table of positions that is cut to a varying length is taken to be long enough."""
-    data, _, ends, axes = (*operands, None, None, None)[:4]
+    data, _, ends, axes = (*operands, None, None, None, None)[:4]
     if not data or not ends or not ends.entries:
         return operands
     shape = list(data.shape)
