@@ -116,7 +116,7 @@ class Finding:
             "Cause": self.explanation or ", ".join(self.causes),
             "Source": self.source,
             "Next": self.advice,
-            "Fix": self.fix and f"onnx-inspect rewrite MODEL --passes {self.fix} -o OUT",
+            "Fix": self.fix and f"onnx-inspect rewrite MODEL {_option(self.fix)} -o OUT",
         }
         return [self.message, *(f"{label}: {text}" for label, text in labelled.items() if text)]
 
@@ -168,3 +168,9 @@ def faults_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 def in_brief(finding: Finding) -> str:
     """As in "Gather lookup: index 9 is outside ...", for use inside another message."""
     return f"{finding.op} {finding.node}: {finding.message}" if finding.node else finding.message
+
+
+def _option(fix: str) -> str:
+    """A fix is a pass. The one that fits a target has an option of its own."""
+    name, _, argument = fix.partition("=")
+    return f"--target {argument}" if name == "target" else f"--passes {fix}"

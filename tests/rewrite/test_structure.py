@@ -8,7 +8,7 @@ import onnx_inspect
 from onnx_inspect.api import rewriting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.export import to_proto
-from onnx_inspect.rewrite.rules.whole_model import versions
+from onnx_inspect.rewrite.fitting import spelling
 from oracle import parse, run_onnxruntime
 from rewriting import assert_declines, assert_same_results, outline
 
@@ -122,7 +122,7 @@ def test_an_opset_is_converted_and_all_else_is_kept():
 )
 def test_a_step_that_cannot_be_taken_says_why(step, message):
     with pytest.raises(InspectError, match=message):
-        after(step, "g (float[2] x) => (float[2] y) { y = Mish(x) }")
+        after(step, "g (int32[2] x) => (int32[2] y) { y = BitwiseNot(x) }")
 
 
 def test_the_ir_version_is_set_or_lowered_to_what_the_opsets_need():
@@ -163,14 +163,11 @@ def test_a_softmax_keeps_its_meaning_below_opset_13(op, axis):
 
 
 def test_a_conversion_that_changes_a_meaning_is_caught(monkeypatch):
-    monkeypatch.setattr(versions, "_ONE_AXIS_SOFTMAX", 0)
+    monkeypatch.setattr(spelling, "_CHANGES", [])
     model = parse("g (float[2,3,4] x) => (float[2,3,4] y) { y = Softmax<axis = 1>(x) }", 13)
-    session = onnx_inspect.open(model)
-    check = rewriting.apply_passes(session, "convert-opset=12").end.check
-    if check.failure:
-        assert check.guilty.label == "the whole model"
-    else:  # A later onnx has learnt that the old Softmax flattens its input.
-        assert_same_results(model, to_proto(session.revision))
+    check = rewriting.apply_passes(onnx_inspect.open(model), "convert-opset=12").end.check
+    assert check.failure
+    assert check.guilty.label == "the whole model"
 
 
 def test_a_converted_node_that_never_ran_is_checked_in_its_branch():

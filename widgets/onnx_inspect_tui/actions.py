@@ -113,6 +113,7 @@ GROUPS = {
         Action("u", "Undo", rewriting.undo, {"undo": _REWRITES}),
         Action("U ctrl+r", "Redo", rewriting.redo, {"redo": _REWRITES}),
         Action("E", "Export the model", rewriting.export, {"export": _REWRITES}),
+        Action("", "List what does not fit a target", rewriting.list_misfits),
         Action("", "Save the history as a recipe", rewriting.save_recipe),
         Action("", "Replay a recipe", rewriting.replay_recipe),
         Action("", "Add passes from a Python file", rewriting.load_passes),

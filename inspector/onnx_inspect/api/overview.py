@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from onnx_inspect.analysis.overview import InfoReport, overview
+from onnx_inspect.files import PathLike
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.inference import Types, infer_types
@@ -24,9 +25,12 @@ class StaticFacts:
     invalid: tuple[Finding, ...] = ()
 
 
-def info(session: Session) -> InfoReport:
-    """Inputs, outputs, opsets, op counts, parameters, size and validity. Runs nothing."""
-    return overview(session.revision)
+def info(session: Session, *, target: PathLike | None = None) -> InfoReport:
+    """Inputs, outputs, opsets, op counts, parameters, size and validity. Runs nothing.
+
+    With a `target`, "cpu" or a JSON file, there is a finding for all that does not fit it.
+    """
+    return overview(session.revision, target)
 
 
 def static_facts(revision: Revision) -> Iterator[StaticFacts]:

@@ -71,13 +71,14 @@ def apply_passes(
 ) -> RewriteReport:
     """Apply all matches of each pass in turn: "simplify", or "sort-nodes,convert-opset=17".
 
+    "target=cpu" and "target=FILE.json" fit the model to a target.
     Without `check`, results are not compared. A repair must reproduce the `expected` results of
     the framework, which also answer its questions. So do `readings`, by the key of each.
     """
     known, actions = all_passes(session.history.rules), []
     for name in _names(passes):
         own = readings if find_pass(known, name)[0].asking else None
-        actions.append(ApplyPass(name, readings=dict(own or {})))
+        actions.append(replace(ApplyPass.named(name), readings=dict(own or {})))
     return _take(session, actions, check, expected=expected)
 
 

@@ -23,6 +23,12 @@ if TYPE_CHECKING:
     multiple=True,
     help="Passes to apply in turn, such as sort-nodes,convert-opset=17. Default: simplify.",
 )
+@click.option(
+    "--target",
+    "fit_to",
+    metavar="cpu|FILE",
+    help="After any --passes, fit onnxruntime, or the opset and operators of a JSON file.",
+)
 @click.option("--recipe", type=PATH, help="Take the steps of a saved recipe instead.")
 @click.option("--save-recipe", type=PATH, help="Save the steps that were taken.")
 @click.option(
@@ -43,6 +49,7 @@ def command(
     opener: Opener,
     target: Path | None,
     passes: tuple[str, ...],
+    fit_to: str | None,
     recipe: Path | None,
     save_recipe: Path | None,
     expected: Path | None,
@@ -60,6 +67,12 @@ def command(
         raise click.UsageError("--list changes nothing, so it takes no --expected.")
     if passes and recipe:
         raise click.UsageError("Give --passes or --recipe, and not both.")
+    if fit_to is not None and recipe:
+        raise click.UsageError("Give --target or --recipe, and not both.")
+    if fit_to is not None and only_list:
+        raise click.UsageError("To list what does not fit a target, use info --target.")
+    if fit_to and any(is_same_file(Path(fit_to), file) for file in (target, save_recipe) if file):
+        raise click.UsageError(f"{fit_to} is the target, and cannot be written to.")
     if target and any(is_same_file(target, file) for file in (recipe, save_recipe) if file):
         raise click.UsageError(f"{target} cannot be both the recipe and the new model.")
     from onnx_inspect.api import rewriting, targets
@@ -84,8 +97,11 @@ def command(
         if recipe:
             report = rewriting.replay_recipe(session, recipe, check=not no_check, expected=expected)
         else:
-            chosen = "simplify" if names is None else names
-            report = rewriting.apply_passes(session, chosen, check=not no_check, expected=expected)
+            chosen = [] if names is None else names.split(",")
+            chosen += [] if fit_to is None else [f"target={fit_to}"]
+            report = rewriting.apply_passes(
+                session, chosen or "simplify", check=not no_check, expected=expected
+            )
         if save_recipe:
             rewriting.save_recipe(session, save_recipe, overwrite=overwrite)
         if report.failures and not force:

@@ -38,7 +38,9 @@ def type_key(value: Value) -> TypeKey:
     return None
 
 
-def type_proto(value: Value) -> TypeProto:
+def type_proto(value: Value | TypeProto) -> TypeProto:
+    if isinstance(value, TypeProto):
+        return value
     if isinstance(value, np.ndarray):
         return helper.make_tensor_type_proto(TYPE_CODES[value.dtype], value.shape)
     if isinstance(value, list) and value:
@@ -90,7 +92,14 @@ class Schema:
     def required(self) -> frozenset[str]:
         return frozenset(name for name, a in self.onnx.attributes.items() if a.required)
 
-    def function(self, node: Node, opset: int, inputs: Sequence[Value]) -> FunctionProto | None:
+    @property
+    def has_body(self) -> bool:
+        schema: Any = self.onnx  # The stubs lack these members.
+        return bool(schema.has_function or schema.has_context_dependent_function)
+
+    def function(
+        self, node: Node, opset: int, inputs: Sequence[Value | TypeProto]
+    ) -> FunctionProto | None:
         """The standard's definition of the operator in terms of others, where it has one."""
         schema: Any = self.onnx  # The stubs lack these members.
         if versions := [v for v in schema.context_dependent_function_opset_versions if v <= opset]:

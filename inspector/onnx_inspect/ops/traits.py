@@ -25,6 +25,8 @@ BROADCASTING = ARITHMETIC | COMPARISONS
 BROADCASTING |= ops("And BitShift BitwiseAnd BitwiseOr BitwiseXor Max Mean Min Mod Or Pow Sum")
 BROADCASTING |= ops("Where Xor")
 ELEMENTWISE = UNARY | BROADCASTING | ops("CastLike Clip PRelu")
+# Before opset 7 these broadcast only their second input, on request, and from `axis` on.
+OLD_BROADCASTING = ARITHMETIC | ops("And Equal Greater Less Or Pow Xor")
 COMMUTATIVE = ops("Add And Equal Mul Or Xor")
 
 # These give their input another shape, and leave the order of its elements alone.

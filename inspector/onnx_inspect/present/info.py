@@ -1,5 +1,7 @@
 """What a model is made of."""
 
+import shlex
+from collections import defaultdict
 from collections.abc import Mapping
 
 from onnx_inspect.analysis.overview import InfoReport, Port
@@ -13,8 +15,8 @@ def describe_info(
     report: InfoReport, notes: Mapping[str, str] | None = None, most_ops: int = 24
 ) -> Blocks:
     """`notes` says how inputs were generated or converted."""
-    yield verdict(report, "a valid model")
-    yield Findings(report.findings)
+    target = shlex.quote(report.target or "")
+    yield from describe_fit(report, f"`onnx-inspect rewrite MODEL --target {target} -o OUT`")
     yield Line("")
     size = f"{counted(report.parameters, 'parameter')}, {bytes_text(report.weight_bytes)}"
     opsets = listed(f"{domain} {version}" for domain, version in report.opsets.items())
@@ -31,6 +33,25 @@ def describe_info(
         yield Line(title, "bold")
         ordered = sorted(ports, key=lambda port: port.has_default)
         yield table((_port_row(port, notes or {}) for port in ordered), most=_MOST_PORTS)
+
+
+def describe_fit(report: InfoReport, remedy: str) -> Blocks:
+    """The verdict and the findings. The nodes that miss a target for one reason share a line."""
+    nodes = defaultdict(list)
+    for finding in report.misfits:
+        if finding.node:
+            nodes[finding.message].append(finding.node)
+    if any(finding.is_fault for finding in report.misfits):
+        count = sum(map(len, nodes.values()))
+        places = f", at {counted(count, 'node')}" * bool(count)
+        yield Line(f"FAULT: the model does not fit {report.target}{places}", "fault")
+    else:
+        yield verdict(report, "a valid model" + f" that fits {report.target}" * bool(report.target))
+    yield Findings(tuple(f for f in report.findings if f.kind != "runtime" or not f.node))
+    for reason, labels in nodes.items():
+        yield Line(f"{reason}: {listed(labels, len(labels))}")
+    if report.misfits:
+        yield Line(f"Next: {remedy} lowers these, or names those that have no equal form")
 
 
 def _port_row(port: Port, notes: Mapping[str, str]) -> Row:

@@ -14,6 +14,8 @@ from onnx_inspect.rewrite.edits.address import NoMatch, node_at
 from onnx_inspect.rewrite.engine.applier import apply_one
 from onnx_inspect.rewrite.engine.question import AS_IT_IS, Readings, Unsettled
 from onnx_inspect.rewrite.engine.result import Match, Rewritten
+from onnx_inspect.rewrite.fitting.fit import TARGET, fit
+from onnx_inspect.rewrite.fitting.target import Target, read_target
 from onnx_inspect.rewrite.passes import Pass, find_pass
 from onnx_inspect.text import listed
 
@@ -44,12 +46,19 @@ class ApplyPass:
     """`name` may carry an argument. With a `node` or an `initializer`, only the match there.
 
     `readings` answer the questions of a repair.
+    `target` is what the file of that pass held, so that the step can be taken again without it.
     """
 
     name: str
     node: str | None = None
     initializer: str | None = None
     readings: Readings = field(default_factory=dict, hash=False)
+    target: Target | None = None
+
+    @classmethod
+    def named(cls, text: str) -> "ApplyPass":
+        name, _, argument = (part.strip() for part in text.partition("="))
+        return cls(text, target=read_target(argument) if name == TARGET and argument else None)
 
     def __str__(self) -> str:
         place = self.node or self.initializer
@@ -58,6 +67,8 @@ class ApplyPass:
     def perform(
         self, revision: Revision, passes: Mapping[str, Pass], limit: int | None = None
     ) -> Rewritten:
+        if self.target:
+            return fit(revision, self.target)
         found, argument = find_pass(passes, self.name)
         if not found.asking:
             return self._perform(revision, found, argument, limit)

@@ -11,6 +11,8 @@ from onnx_inspect.rewrite.engine.applier import apply_all
 from onnx_inspect.rewrite.engine.question import Asking, Question, Readings
 from onnx_inspect.rewrite.engine.result import Rewritten
 from onnx_inspect.rewrite.engine.rule import Effect, Rule
+from onnx_inspect.rewrite.fitting.fit import TARGET, fit
+from onnx_inspect.rewrite.fitting.target import read_target
 from onnx_inspect.rewrite.rules import built_in_rules
 from onnx_inspect.rewrite.rules.repairs import baked_dims
 from onnx_inspect.rewrite.rules.whole_model.structure import (
@@ -45,6 +47,10 @@ class Pass:
     def apply(self, revision: Revision, argument: str = "", limit: int | None = None) -> Rewritten:
         if argument and not self.argument:
             raise InspectError(f"the pass {self.name} takes no argument")
+        if self.name == TARGET:
+            if not argument:
+                raise InspectError("target needs cpu or a JSON file, as in target=cpu")
+            return fit(revision, read_target(argument))
         if argument and not (argument.isascii() and argument.isdigit() and len(argument) < 10):
             raise InspectError(f"{self.name} takes a whole number, and not '{argument}'")
         if self.whole:
@@ -66,6 +72,12 @@ _WHOLE = (
         "Set the IR version; by default, the lowest that the opsets allow.",
         whole=set_ir_version,
         argument="VERSION",
+    ),
+    Pass(
+        TARGET,
+        "Lower all that does not fit onnxruntime, or a file's opset and operators.",
+        "lowers",
+        argument="CPU|FILE",
     ),
 )
 

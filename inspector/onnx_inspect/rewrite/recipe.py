@@ -1,7 +1,6 @@
 """Recipes: the steps of a history as JSON, to be taken again on another export."""
 
 import json
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -9,8 +8,11 @@ from typing import Any
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import replacing
+from onnx_inspect.json_file import read_json
 from onnx_inspect.rewrite.action import Action, ApplyPass, Edit, check_keys
 from onnx_inspect.rewrite.engine.question import Readings
+from onnx_inspect.rewrite.fitting.fit import TARGET
+from onnx_inspect.rewrite.fitting.target import Target
 from onnx_inspect.text import printable
 
 RECIPE_FORMAT = 1
@@ -24,12 +26,7 @@ def write_recipe(path: Path, actions: Iterable[Action]) -> None:
 
 
 def read_recipe(path: Path) -> list[Action]:
-    try:
-        recipe = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
-    except OSError as error:
-        raise InspectError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InspectError(f"{path} is not a recipe in JSON: {error}") from None
+    recipe = read_json(path, "a recipe")
     if not isinstance(recipe, dict) or not isinstance(recipe.get("steps"), list):
         raise InspectError(f'{path} is not a recipe: it needs "format" and a list of "steps"')
     if (version := recipe.get("format")) != RECIPE_FORMAT:
@@ -62,16 +59,11 @@ def check_text(step: Mapping[str, Any]) -> None:
         raise InspectError(f"{half} is a lone surrogate, and no character; remove it") from None
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    for key, count in Counter(key for key, _ in pairs).items():
-        if count > 1:
-            raise ValueError(f'the key "{key}" is given twice')
-    return dict(pairs)
-
-
 def _to_json(action: Action) -> dict[str, Any]:
     if isinstance(action, Edit):
         return {"edit": action.name, **action.arguments}
+    if action.target and not action.target.is_runtime:
+        return {"pass": TARGET} | action.target.to_json()
     details = {"node": action.node, "initializer": action.initializer, "readings": action.readings}
     return {"pass": action.name} | {key: detail for key, detail in details.items() if detail}
 
@@ -80,6 +72,9 @@ def _from_json(step: Any) -> Action:
     if not isinstance(step, dict) or not isinstance(step.get("pass", step.get("edit")), str):
         raise InspectError('it needs the name of a "pass" or of an "edit"')
     check_text(step)
+    if step.get("pass") == TARGET:
+        del step["pass"]
+        return ApplyPass(TARGET, target=Target.from_json(step))
     if "pass" in step:
         check_keys(step, {"pass": str, "node": str, "initializer": str, "readings": Readings}, ())
         return ApplyPass(step.pop("pass"), **step)

@@ -15,8 +15,8 @@ from onnx_inspect.runtime.staging import Staged
 from onnx_inspect.runtime.worker import RuntimeFailure
 from onnx_inspect.tensors.values import Value
 
-_UNKNOWN = re.compile(r"not a registered function/op|No Op registered|is deprecated")
-_UNIMPLEMENTED = re.compile(
+UNKNOWN = re.compile(r"not a registered function/op|No Op registered|is deprecated")
+UNIMPLEMENTED = re.compile(
     r"Could not find an implementation|Failed to find kernel|[Oo]pset \d+ is"
 )
 
@@ -34,9 +34,9 @@ def run_alone(node: Node, opsets: Mapping[str, int], inputs: Sequence[Value]) ->
             model = _staged(node, tuple(needed.items()), signature)
             values = _runtime().run(model, {name: feed[name] for name in types}, keep=True).values
     except RuntimeFailure as failure:
-        if _UNKNOWN.search(failure.detail):
+        if UNKNOWN.search(failure.detail):
             raise Unsupported("onnxruntime does not have it either") from None
-        if _UNIMPLEMENTED.search(failure.detail):
+        if UNIMPLEMENTED.search(failure.detail):
             raise Unsupported(f"{failure}") from None
         given = (Dim(position) for position, value in enumerate(inputs) if value is not None)
         raise KernelError(str(failure), *given) from None

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from onnx_inspect.api import rewriting
+from onnx_inspect.api.overview import info
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.save import note_on_leftovers
 from onnx_inspect.present.blocks import Line
+from onnx_inspect.present.info import describe_fit
 from onnx_inspect.present.rewrite import describe_step, describe_steps, size_change
 from onnx_inspect.public import Entry, Match
 from onnx_inspect.session import Session
@@ -44,7 +46,7 @@ async def _apply_all(workspace: Workspace, name: str) -> Entry:
         hint = f"At {question.node}, {question.text}."
         readings[question.key] = await workspace.pick(f"{name}: which is meant?", choices, hint)
     return await take_step(
-        workspace, lambda session: rewriting.apply_passes(session, name, readings=readings).end
+        workspace, lambda session: rewriting.apply_passes(session, [name], readings=readings).end
     )
 
 
@@ -56,6 +58,15 @@ async def apply_pass(workspace: Workspace, choice: PassChoice) -> None:
         )
     else:
         await _apply_all(workspace, choice.name)
+
+
+async def list_misfits(workspace: Workspace) -> None:
+    report = await workspace.ask(
+        "The target: cpu, or a JSON file",
+        lambda text: workspace.read(lambda session: info(session, target=text.strip())),
+        Field("cpu", is_suggestion=True),
+    )
+    workspace.show_results("Target", describe_fit(report, "the pass `target`"))
 
 
 async def apply_match(workspace: Workspace, match: Match) -> None:

@@ -4,22 +4,30 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from onnx_inspect.analysis.compare.node_run import NodeRun
 from onnx_inspect.analysis.compare.report import NodeComparison
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.traits import INTEGER_PRODUCTS
+from onnx_inspect.rewrite.fitting.fit import FIT_RUNTIME, can_avoid_kernel
 from onnx_inspect.runtime.worker import RuntimeFailure
 from onnx_inspect.tensors.values import describe
 from onnx_inspect.text import counted, listed
 
 _REDUCE = "`onnx-inspect reduce` cuts out a small model for a bug report"
+_NO_KERNEL = "Could not find an implementation|Failed to find kernel|Provider type for"
+_TOO_NEW = r"IR version|[Oo]pset \d+ is"
+_UNSIGNED_WEIGHTS = (
+    "this onnxruntime has ConvInteger only for uint8 weights; quantize again with "
+    "quantize_dynamic(..., weight_type=QuantType.QUInt8), or with quantize_static"
+)
 _ADVICE = {
     "IR version": "save the model with a lower ir_version, or use a newer onnxruntime",
     r"[Oo]pset \d+ is": "export the model with a lower opset, or use a newer onnxruntime",
-    "Could not find an implementation|Failed to find kernel|Provider type for": "onnxruntime has "
-    "no kernel for this operator with these types in this opset; cast its inputs to another "
-    "type, such as float32, or export with another opset",
+    _NO_KERNEL: "onnxruntime has no kernel for this operator with these types in this opset; "
+    "cast its inputs to another type, such as float32, or export with another opset",
     "not a registered function": "the operator needs its own library of custom operators",
     "no result after": "if it is only slow, allow more time with --timeout",
     "re-use buffer": "the shapes that the model declares are probably wrong",
@@ -32,6 +40,10 @@ def runtime_finding(
 ) -> Finding:
     advice = next((a for sign, a in _ADVICE.items() if re.search(sign, failure.detail)), _REDUCE)
     finding = Finding("runtime", str(failure), advice=advice, reason=failure.reason)
+    if re.search(_TOO_NEW, failure.detail):
+        finding = replace(finding, fix=FIT_RUNTIME)
+    if node and re.search(_NO_KERNEL, failure.detail):
+        finding = _with_remedy(finding, node, run)
     if node:
         finding = replace(finding, node=node.label, op=node.op, node_id=node.id)
     if not node or not run:
@@ -40,6 +52,17 @@ def runtime_finding(
     message = f"{failure}" + (f" (its inputs: {listed(inputs)})" if inputs else "")
     reason = replace(failure.reason, sizes=inputs)
     return replace(finding, message=message, path=run.frame.path, reason=reason)
+
+
+def _with_remedy(finding: Finding, node: Node, run: NodeRun | None) -> Finding:
+    """For a missing kernel. Where the types are known, a fix is offered only if it has a way."""
+    dtypes = [getattr(value, "dtype", None) for value in run.inputs] if run else []
+    if node.op == "ConvInteger" and (not run or dtypes[1] == np.int8):
+        return replace(finding, advice=_UNSIGNED_WEIGHTS)
+    if run and not can_avoid_kernel(node, run.frame.opsets, dtypes):
+        return finding
+    advice = "onnxruntime has no kernel for this operator with these types in this opset"
+    return replace(finding, advice=advice, fix=FIT_RUNTIME)
 
 
 def as_chance(finding: Finding) -> Finding:

@@ -129,6 +129,10 @@ class Body:
         self.opset, self._wanted = opset, wanted
         self.nodes: list[Node] = []
 
+    @property
+    def output_count(self) -> int:
+        return len(self._wanted)
+
     def wants(self, output: int) -> bool:
         return any(self._wanted[output : output + 1])
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnx_inspect.model.graph import Node
+from onnx_inspect.model.types import ValueType
 from onnx_inspect.rewrite.engine.context import Context, Operand
 from onnx_inspect.rewrite.engine.splice import Declined
 from onnx_inspect.shapes.operands import Unproved
@@ -25,6 +26,20 @@ def rank_of(at: Context, *names: str) -> int:
             if (shape := source(name).shape) is not None:
                 return len(shape)
     raise Declined(f"the rank of '{names[0]}' is not known")
+
+
+def known_type(at: Context, name: str) -> ValueType:
+    """The sizes that are proved, in a type and a rank that may be only likely."""
+    if not name:
+        return ValueType()
+    facts, others = at.facts(name), (at.type(name), at.declared(name))
+    if held := next((each for each in others if each.containers), None):
+        return ValueType(held.dtype, None, held.containers)
+    dtype = next((each.dtype for each in (facts, *others) if each.dtype is not None), None)
+    if facts.shape is not None:
+        return ValueType(dtype, facts.type.shape)
+    rank = next((len(each.shape) for each in others if each.shape is not None), None)
+    return ValueType(dtype, None if rank is None else (None,) * rank)
 
 
 def proved_size(at: Context, name: str, axis: int) -> Size | None:

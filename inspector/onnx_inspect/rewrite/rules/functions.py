@@ -22,6 +22,11 @@ def inline_function(node: Node, at: Context) -> Patch | None:
     if any(function.body in at.revision.graphs_under(inner) for inner in function.body.nodes):
         raise Declined(f"{node.op} calls itself")
     _require_same_operators(function, at)
+    return by_function(node, at, function)
+
+
+def by_function(node: Node, at: Context, function: Function) -> Patch:
+    """The patch that puts a function's body in a node's place."""
     body = _made_unique(function.called_by(node), at, node.name or node.op)
     missing = [""] * (len(body.inputs) - len(node.inputs))
     return at.replace(node, *at.inline(body, *node.inputs, *missing))

@@ -1,7 +1,6 @@
 """Writing the body of a fused operator in its place."""
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.call import KernelError, worded
 from onnx_inspect.ops.fused.body import OLDEST_OPSET
 from onnx_inspect.ops.fused.registry import MICROSOFT, Definition, definition_of
@@ -9,6 +8,7 @@ from onnx_inspect.rewrite.engine.context import Context
 from onnx_inspect.rewrite.engine.patch import Patch
 from onnx_inspect.rewrite.engine.rule import rule
 from onnx_inspect.rewrite.engine.splice import Declined
+from onnx_inspect.rewrite.rules.builders import known_type
 
 
 @rule(
@@ -32,7 +32,7 @@ def by_definition(node: Node, at: Context, definition: Definition) -> Patch:
     if at.opset < OLDEST_OPSET:
         raise Declined(f"its body needs opset {OLDEST_OPSET}; use convert-opset")
     try:
-        body = definition.body(node, at.opset, [_known(name, at) for name in node.inputs])
+        body = definition.body(node, at.opset, [known_type(at, name) for name in node.inputs])
     except KernelError as error:
         raise Declined(worded(error.message, node.inputs)) from None
     values = dict(zip(body.input_names, node.inputs, strict=True))
@@ -44,15 +44,3 @@ def by_definition(node: Node, at: Context, definition: Definition) -> Patch:
             made = at.ops(inner.op, len(inner.outputs), *operands, **inner.attributes)
         values.update(zip(inner.outputs, made, strict=True))
     return at.replace(node, *(values[name] for name in body.output_names))
-
-
-def _known(name: str, at: Context) -> ValueType:
-    """The sizes that are proved, in a type and a rank that may be only likely."""
-    if not name:
-        return ValueType()
-    facts, others = at.facts(name), (at.type(name), at.declared(name))
-    dtype = next((each.dtype for each in (facts, *others) if each.dtype is not None), None)
-    if facts.shape is not None:
-        return ValueType(dtype, facts.type.shape)
-    rank = next((len(each.shape) for each in others if each.shape is not None), None)
-    return ValueType(dtype, None if rank is None else (None,) * rank)

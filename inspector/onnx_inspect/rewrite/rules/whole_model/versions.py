@@ -1,32 +1,28 @@
 """Passes that change a model's opset and its IR version."""
 
-import re
 from dataclasses import replace
 
 import onnx
-from onnx import GraphProto, NodeProto, helper, version_converter
+from onnx import helper
 
 from onnx_inspect.errors import InspectError
-from onnx_inspect.model.build import Builder
 from onnx_inspect.model.editing import declaration
-from onnx_inspect.model.graph import Graph, Node
-from onnx_inspect.model.inference import skeleton
+from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import FREE_INITIALIZERS, Revision
-from onnx_inspect.model.weight import Weight
+from onnx_inspect.ops.fused.body import OLDEST_OPSET
 from onnx_inspect.ops.schema import differs_between
 from onnx_inspect.rewrite.engine.applier import apply_all
-from onnx_inspect.rewrite.engine.context import Context
-from onnx_inspect.rewrite.engine.patch import Patch
 from onnx_inspect.rewrite.engine.result import Applied, Rewritten
-from onnx_inspect.rewrite.engine.rule import rule
-from onnx_inspect.rewrite.rules.builders import rank_of
+from onnx_inspect.rewrite.fitting.converter import converted
+from onnx_inspect.rewrite.fitting.downgrade import downgrade
+from onnx_inspect.rewrite.fitting.limits import Limits
+from onnx_inspect.rewrite.fitting.search import refusal
+from onnx_inspect.rewrite.fitting.upgrade import upgrade
+from onnx_inspect.rewrite.rules.functions import inline_function
 from onnx_inspect.rewrite.rules.whole_model.structure import sort_nodes
 
 _OLDEST_IR = 3
 _FUNCTIONS_IR = 8
-# Before this opset a Softmax runs over all the axes from its own on, which the converter overlooks.
-_ONE_AXIS_SOFTMAX = 13
-_FOREIGN = "onnx_inspect.foreign"
 
 
 def set_ir_version(revision: Revision, version: int | None = None) -> Rewritten:
@@ -56,7 +52,6 @@ def set_ir_version(revision: Revision, version: int | None = None) -> Rewritten:
 
 
 def convert_opset(revision: Revision, version: int | None = None) -> Rewritten:
-    """onnx's converter supplies the nodes. It loses much else, so all else is the revision's."""
     newest, current = onnx.defs.onnx_opset_version(), revision.opsets.get("")
     if version is None or not 1 <= version <= newest:
         raise InspectError(
@@ -64,88 +59,58 @@ def convert_opset(revision: Revision, version: int | None = None) -> Rewritten:
         )
     if current is None or current == version:
         return Rewritten(revision)
-    if revision.functions:
-        raise InspectError("convert-opset cannot convert functions; apply inline-functions first")
-    revision = sort_nodes(revision).revision
-    if version < _ONE_AXIS_SOFTMAX <= current:
-        turned = apply_all(revision, [_softmax_last])
-        if miss := next(iter(turned.declined), None):
-            raise InspectError(f"cannot convert {miss.label} to opset {version}: {miss.reason}")
-        revision = turned.revision
-    model = skeleton(revision)
-    model.opset_import.add(domain=_FOREIGN, version=1)
-    _set_foreign_aside(model.graph)
-    try:
-        converted = version_converter.convert_version(model, version)
-    except Exception as error:  # Its C++ errors arrive as many Python types.
-        said = re.sub(r".*failed: ", "", " ".join(str(error).split()))
-        raise InspectError(f"cannot convert opset {current} to {version}: {said}") from None
-    graph = _merged(revision.graph, converted.graph, revision.ir_version < FREE_INITIALIZERS)
-    result = replace(revision, graph=graph, opsets={**revision.opsets, "": version})
-    if (needed := _ir_version_of_opsets(result)) > result.ir_version:
-        result = set_ir_version(result, needed).revision
-    # Each operator that the two opsets define differently is a match, which a check must run.
+    result = in_opset(revision, version, f"convert opset {current} to {version}")
+    return as_step("convert-opset", f"opset {current} to {version}", revision, result)
+
+
+def in_opset(
+    revision: Revision, version: int, goal: str, operators: frozenset[str] | None = None
+) -> Revision:
+    """With the IR version that goes with it. On the way down, only `operators` are left."""
+    current = revision.opsets[""]
+    revision = sort_nodes(without_functions(revision, goal)).revision
+    if version > current:
+        revision = upgrade(revision, version, goal)
+    else:
+        if current > OLDEST_OPSET:
+            revision = downgrade(revision, Limits(max(version, OLDEST_OPSET), operators), goal)
+        revision = converted(revision, version, goal)
+    needed = max(_ir_version_of_opsets(revision), min(revision.ir_version, FREE_INITIALIZERS))
+    if needed > revision.ir_version or version < current:
+        return set_ir_version(revision, needed).revision
+    return revision
+
+
+def without_functions(revision: Revision, goal: str) -> Revision:
+    """What a body needs depends on the types, constants and attributes of each call."""
+    if not revision.functions:
+        return revision
+    while revision.called_functions():
+        done = apply_all(revision, [inline_function])
+        if done.declined:
+            raise refusal(goal, done.declined)
+        revision = done.revision
+    return replace(revision, functions={})
+
+
+def as_step(name: str, summary: str, before: Revision, after: Revision) -> Rewritten:
+    """Each node that changed, or whose operator did, is a match, which a check must run."""
+    left = {node.id: node for node in after.graph.walk()}
+
+    def is_changed(node: Node) -> bool:
+        if not (now := left.get(node.id)) or now.made_by != node.made_by:
+            return True
+        opsets = (model.opsets.get("", 1) for model in (before, after))
+        return not node.domain and differs_between(node, *opsets)
+
     changed = (
-        Applied("convert-opset", node.label, node.op, node.id)
-        for node in revision.graph.walk()
-        if not node.domain and node.op != "Constant" and differs_between(node, current, version)
+        Applied(name, node.label, node.op, node.id)
+        for node in before.graph.walk()
+        if node.op != "Constant" and is_changed(node)
     )
-    return Rewritten(result, (Applied("convert-opset", f"opset {current} to {version}"), *changed))
-
-
-@rule("convert-opset", "Softmax", "LogSoftmax")
-def _softmax_last(node: Node, at: Context) -> Patch | None:
-    """Softmax<axis=1>(x)  ->  Transpose(Softmax<axis=-1>(Transpose(x))), alike in every opset"""
-    if (axis := at.attribute(node, "axis")) == -1:
-        return None
-    order = list(range(rank_of(at, node.inputs[0])))
-    order[axis], order[-1] = order[-1], order[axis]
-    if order == sorted(order):
-        return None
-    [result] = at.copy(node, at.op("Transpose", node.inputs[0], perm=order), axis=len(order) - 1)
-    return at.replace(node, at.op("Transpose", result, perm=order))
-
-
-def _set_foreign_aside(graph: GraphProto) -> None:
-    """The converter skips other domains, but stops at an operator that no opset has."""
-    for node in graph.node:
-        if not node.domain and not onnx.defs.has(node.op_type):
-            node.domain = _FOREIGN
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                _set_foreign_aside(attribute.g)
+    return Rewritten(after, (Applied(name, summary), *changed))
 
 
 def _ir_version_of_opsets(revision: Revision) -> int:
     imports = [helper.make_opsetid(domain, opset) for domain, opset in revision.opsets.items()]
     return helper.find_min_ir_version_for(imports, ignore_unknown=True)
-
-
-def _merged(graph: Graph, converted: GraphProto, is_old: bool) -> Graph:
-    weights = tuple(Weight(t.name, t) for t in converted.initializer if t.name not in graph.weights)
-    listed = (declaration(weight.name, weight.type) for weight in weights if is_old)
-    return replace(
-        graph,
-        nodes=tuple(_merged_node(graph, proto, is_old) for proto in converted.node),
-        inputs=(*graph.inputs, *listed),
-        initializers=(*graph.initializers, *weights),
-    )
-
-
-def _merged_node(graph: Graph, proto: NodeProto, is_old: bool) -> Node:
-    """The converted node, with the id, the doc string and the stored tensors of its original."""
-    old = graph.producers.get(next(filter(None, proto.output), ""))
-    if not old or old.op != proto.op_type:
-        return replace(Builder().node(proto), made_by="convert-opset")
-    own = NodeProto()
-    own.CopyFrom(old.proto)
-    del own.attribute[:]
-    kept = {a.name: a for a in old.proto.attribute if a.HasField("t") or a.HasField("g")}
-    given = {a.name: a for a in proto.attribute}
-    own.attribute.extend(kept.get(name, attribute) for name, attribute in given.items())
-    subgraphs = {
-        name: _merged(inner, given[name].g, is_old) for name, inner in old.subgraphs.items()
-    }
-    return replace(
-        old, proto=own, inputs=tuple(proto.input), outputs=tuple(proto.output), subgraphs=subgraphs
-    )
