@@ -60,7 +60,7 @@ def test_a_wrong_number_of_heads_is_named_as_the_cause(heads, cause, order):
     first, second = (plain_encoder(), fused_encoder(heads))[::order]
     feed = {"x0": dice.floats(2, 3, 8), "mask": np.int64([[1, 1, 1], [1, 1, 0]])}
     faults = oi.compare_models(oi.open(first, feed), second).faults
-    assert [fault.causes[0] for fault in faults] == ([cause] if cause else [])
+    assert [fault.causes for fault in faults] == ([(cause,)] if cause else [])
     assert all("num_heads = 4" in fault.explanation for fault in faults)
 
 

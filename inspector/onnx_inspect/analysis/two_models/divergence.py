@@ -144,7 +144,10 @@ class Divergence:
         texts = list(map(_change_text, changes))
         if fused := _fused_alone(seen):
             # Of the many nodes that went into it, none says more than it does itself.
-            altered = [change for change in changes if change.change == "changed"]
+            recast = {
+                s.place.step.node.id for s in self._pairs if s.place.step and self._is_recast(s)
+            }
+            altered = [c for c in changes if c.change == "changed" and c.other_id not in recast]
             causes = [fused.label, *(change.node for change in altered)]
             texts = [_fused_text(fused), *map(_change_text, altered)]
         details = {
