@@ -99,11 +99,11 @@ async def test_a_value_is_computed_on_demand_evaluated_and_saved(tmp_path):
 
 
 async def test_a_node_that_ran_in_onnxruntime_is_marked():
-    model = parse("g (float[2] x) => (float[2] y) { [gelu] y = com.microsoft.BiasGelu(x, x) }")
+    model = parse("g (float[2,2] x) => (float[2,2] y) { y = com.microsoft.Inverse(x) }")
     model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
-    async with opened(model, X) as terminal:
+    async with opened(model) as terminal:
         await terminal.press("c")
-        assert "≈!" in next(line for line in terminal.lines if "BiasGelu" in line[:40])
+        assert "≈!" in next(line for line in terminal.lines if "Inverse" in line[:40])
 
 
 async def test_an_output_is_carried_into_the_next_run():
