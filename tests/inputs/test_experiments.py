@@ -123,6 +123,13 @@ def test_chunks_show_a_state_that_forgets():
         experiments.check_chunks(session, 7)
 
 
+def test_chunks_name_the_first_node_that_leaves_the_whole():
+    later = "[ahead] c = CumSum<reverse=1>(r, one) t = Tanh(c) [total] y = Add(t, t)"
+    text = SUMS.replace("c = CumSum(x, one)  [total] y = Add(c, state)", f"r = Neg(x) {later}")
+    [fault] = experiments.check_chunks(open_model(parse(text)), 2).faults
+    assert (fault.node, fault.message[:3]) == ("ahead", "'y'")
+
+
 FRAMES = """g (float[batch,time] x, float[batch,1] state) => (score, stateN{more})
     <int64[1] one = {{1}}, int64[1] k = {{{least}}}> {{
     top, at = TopK(x, k) mean = ReduceMean(top, one) stateN = Add(state, mean) score = Neg(stateN)

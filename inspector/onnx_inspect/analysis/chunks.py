@@ -1,7 +1,8 @@
 """Whether a sequence that is run in chunks, with its state carried along, equals the whole."""
 
 import math
-from collections.abc import Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,12 +12,16 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report
 from onnx_inspect.inputs.dimensions import Dimensions, terms_of
 from onnx_inspect.inputs.streaming import Pairs, carried, pairs_of
+from onnx_inspect.model.graph import Node
 from onnx_inspect.model.locate import finding_at
 from onnx_inspect.numerics.judge import Agreement, judge
 from onnx_inspect.numerics.policy import CHUNKS
+from onnx_inspect.ops.traits import SHAPE_READERS
 from onnx_inspect.run.execute import NodeFailure, execute
 from onnx_inspect.run.job import Job
+from onnx_inspect.run.machine import run_job
 from onnx_inspect.run.noise import NoiseRuns
+from onnx_inspect.run.tape import Step
 from onnx_inspect.tensors.difference import Difference
 from onnx_inspect.tensors.values import Value
 from onnx_inspect.text import listed
@@ -58,12 +63,13 @@ def check_chunks(job: Job, size: int, dim: str | None, chosen: Pairs | None) -> 
     report = ChunkReport((), along, tuple(map(len, spans)), pairs, {})
     results = [name for name in job.revision.graph.output_names if name not in pairs]
     where, whole, state = "", dict[str, Value](), dict[str, Value]()
+    cuts = [_cut(dimensions, job, axes, span, total) for span in spans]
     pieces: dict[str, list[Value]] = {}
     try:
         whole |= execute(job)
-        for number, span in enumerate(spans, 1):
+        for number, cut in enumerate(cuts, 1):
             where = f", in chunk {number} of {len(spans)}"
-            outputs = execute(replace(job, inputs=_cut(dimensions, job, axes, span, total) | state))
+            outputs = execute(replace(job, inputs=cut | state))
             state |= carried(dimensions, pairs, outputs)
             for name, value in outputs.items():
                 if name in pairs:  # Only the last state counts, and a cache is large.
@@ -86,7 +92,9 @@ def check_chunks(job: Job, size: int, dim: str | None, chosen: Pairs | None) -> 
         if timeless == results:  # It takes a frame at a time, so its state differs by design too.
             return report
         judged = {name: each for name, each in judged.items() if name not in left_out}
-    findings = tuple(_mismatch(job, name, each) for name, each in judged.items() if each.differs)
+    differing = {name: each for name, each in judged.items() if each.differs}
+    inner = _InnerValues(job, dimensions, pairs, cuts) if differing else None
+    findings = tuple(inner.mismatches(differing)) if inner else ()
     differences = {name: each.difference for name, each in judged.items()}
     return replace(report, findings=findings, differences=differences)
 
@@ -157,9 +165,84 @@ def _shape(value: Value) -> tuple[int, ...]:
     return value.shape if isinstance(value, np.ndarray) else ()
 
 
-def _mismatch(job: Job, name: str, found: Agreement) -> Finding:
-    message = f"'{name}' differs between the chunks and the whole: {found}"
-    advice = "look for state that is not carried, or a layer that looks ahead"
-    if node := job.revision.graph.producers.get(name):
-        return finding_at(node, "mismatch", message, advice=advice)
-    return Finding("mismatch", message, advice=advice)
+class _InnerValues:
+    """The runs again, with all values of the main graph, to find where a difference begins."""
+
+    def __init__(
+        self, job: Job, dimensions: Dimensions, pairs: Pairs, cuts: Sequence[dict[str, Value]]
+    ) -> None:
+        self._graph, self._whole = job.revision.graph, _values_of(job)
+        self._chunks: list[dict[str, Value]] = []
+        state: dict[str, Value] = {}
+        for cut in cuts:
+            self._chunks.append(values := _values_of(replace(job, inputs=cut | state)))
+            state |= carried(dimensions, pairs, values)
+            for name in pairs:  # A cache is large, and has no part in what is joined.
+                del values[name]
+        self._noise = NoiseRuns(job, self._whole)
+        self._turns = {name: turn for turn, name in enumerate(self._whole)}
+
+    def mismatches(self, differing: Mapping[str, Agreement]) -> Iterator[Finding]:
+        advice = "look for state that is not carried, or a layer that looks ahead"
+        counts = [count for name in differing if (count := self._agreeing(name)) is not None]
+        sound = min(counts, default=len(self._chunks))
+        for name, found in differing.items():
+            message = f"'{name}' differs between the chunks and the whole: {found}"
+            first = self._first_to_differ(name, sound)
+            if not (node := self._graph.producers.get(first)):
+                yield Finding("mismatch", message, advice=advice)
+                continue
+            why = f"the chunks first leave the whole at this node's '{first}'"
+            yield finding_at(node, "mismatch", message, explanation=why, advice=advice)
+
+    def _first_to_differ(self, output: str, sound: int) -> str:
+        """Back to the values that agree, and through those that cannot be joined.
+
+        A value is meant to differ if it does before one that agrees, as positions do before their
+        offset, or already in the first `sound` chunks, in which the outputs still agree.
+        """
+        first, seen, left = output, {output}, [output]
+        while left:
+            node = self._graph.producers.get(left.pop())
+            for name in _sources(node) - seen if node else ():
+                seen.add(name)
+                if (agreeing := self._agreeing(name)) is None:
+                    left.append(name)
+                elif sound <= agreeing < len(self._chunks):
+                    first = min(first, name, key=self._turns.__getitem__)
+                    left.append(name)
+        return first
+
+    def _agreeing(self, name: str) -> int | None:
+        """For how many chunks a value agrees. None if they do not join up to the whole."""
+        if name not in self._graph.producers or name not in self._chunks[-1]:
+            return None
+        whole, pieces = self._whole[name], [chunk[name] for chunk in self._chunks]
+        joined = _joined(pieces, whole)
+        if joined is pieces[-1] or _shape(joined) != _shape(whole):
+            return None
+        axis = next(i for i, size in enumerate(_shape(pieces[-1])) if size != _shape(whole)[i])
+
+        def differs_within(count: int) -> bool:
+            start = (slice(None),) * axis + (slice(sum(_shape(p)[axis] for p in pieces[:count])),)
+            mixed = np.array(whole)
+            mixed[start] = np.asarray(joined)[start]
+            return judge(whole, mixed, CHUNKS, self._noise.of(name)).differs
+
+        return bisect_left(range(1, len(pieces) + 1), True, key=differs_within)
+
+
+def _sources(node: Node) -> set[str]:
+    return set() if node.op in SHAPE_READERS else set(node.reads)
+
+
+def _values_of(job: Job) -> dict[str, Value]:
+    """In running order."""
+    values = dict(job.inputs)
+
+    def keep(step: Step, name: str, value: Value) -> None:
+        if job.revision.graph.producers.get(name) is step.node:
+            values[name] = value
+
+    machine = run_job(job, "Finding where the chunks differ", on_result=keep)
+    return values | machine.read_all(job.revision.graph.output_names)
