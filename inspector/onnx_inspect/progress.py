@@ -31,7 +31,7 @@ def watching(watcher: Watcher | None) -> Iterator[None]:
 
 
 @contextmanager
-def shown_as(task: str, done: int, total: int) -> Iterator[None]:
+def shown_as(task: str, done: int, total: int | None) -> Iterator[None]:
     """Report the block's ticks as this one, so that a part does not hide the whole's progress."""
     outer = _watcher.get()
     with watching(outer and (lambda *_: outer(task, done, total))):

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from onnx import ModelProto
 
 from onnx_inspect.analysis.expected.check import check
+from onnx_inspect.analysis.expected.preprocessing import with_preprocessing
 from onnx_inspect.analysis.expected.report import ExpectedReport
 from onnx_inspect.analysis.expected.saved import read_saved
 from onnx_inspect.analysis.two_models.comparison import compare
@@ -36,7 +38,9 @@ def check_expected(
 ) -> ExpectedReport:
     """Find the earliest value that differs from those saved from the source framework."""
     saved = read_saved(expected, session.revision.graph)
-    return check(session.job, saved, Tolerance(rtol, atol), session.feed.generated)
+    job, feed = session.job, session.feed
+    checked = partial(check, saved=saved, tolerance=Tolerance(rtol, atol), generated=feed.generated)
+    return with_preprocessing(checked(job), job, feed, session.request, saved, checked)
 
 
 def compare_models(
