@@ -67,6 +67,14 @@ def test_a_size_of_zero_stays_zero(sizes):
     assert_same_results(parse(text), converted(parse(text), 11), feed)
 
 
+def test_axes_count_from_the_front_below_opset_11():
+    text = on_cube("a = ReduceSum<keepdims=0>(x, k) y = Unsqueeze(a, k)", "int64[1] k = {-1}")
+    result = converted(parse(text), 10)
+    axes = [a.ints for node in result.graph.node for a in node.attribute if a.name == "axes"]
+    assert axes == [[2], [2]]
+    assert_same_results(parse(text), result)
+
+
 def test_functions_and_branches_go_down_too():
     model = parse("""<ir_version: 10, opset_import: ["" : 20, "own" : 1]>
         g (float[n,4] x, bool c) => (float[n,4] y) { y = If(c) <

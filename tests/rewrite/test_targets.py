@@ -8,8 +8,11 @@ import pytest
 
 import onnx_inspect
 from onnx_inspect import InspectError
+from onnx_inspect.analysis.compare.messages import runtime_finding
 from onnx_inspect.cli import main
+from onnx_inspect.model.build import make_node
 from onnx_inspect.model.export import to_proto
+from onnx_inspect.runtime.worker import RuntimeFailure
 from oracle import assert_same, parse, run_onnxruntime
 from rewriting import assert_same_results
 
@@ -40,9 +43,10 @@ def fitted(model, target):
 @pytest.mark.parametrize("opset", [{}, {"opset": 11}, {"opset": 21}])
 @pytest.mark.parametrize("others", [["HardSigmoid", "Relu"], ["Clip"], ["Max", "Min"]])
 def test_only_listed_operators_remain(target, opset, others):
-    result = fitted(parse(BLOCK), target({"operators": NORM + others} | opset))
+    (model := parse(BLOCK)).opset_import.add(domain="ai.onnx.ml", version=3)
+    result = fitted(model, target({"operators": NORM + others} | opset))
     assert {node.op_type for node in result.graph.node} <= {*NORM, *others}
-    assert result.opset_import[0].version == opset.get("opset", 18)
+    assert [entry.version for entry in result.opset_import] == [opset.get("opset", 18)]
     assert_same_results(parse(BLOCK), result)
 
 
@@ -141,3 +145,10 @@ def test_the_fix_of_a_missing_kernel_mends_it():
     assert [f.node for f in onnx_inspect.info(session, target="cpu").faults] == ["pick"]
     onnx_inspect.apply_passes(session, faults[0].fix)
     assert not onnx_inspect.compare(session).findings
+
+
+def test_a_missing_integer_convolution_says_how_to_quantize():
+    failure = RuntimeFailure("refuses", "Could not find an implementation for ConvInteger(10) node")
+    finding = runtime_finding(failure, make_node("ConvInteger", ["x", "w"], ["y"]))
+    assert "weight_type=QuantType.QUInt8" in finding.advice
+    assert finding.fix is None

@@ -21,7 +21,7 @@ _NO_KERNEL = "Could not find an implementation|Failed to find kernel|Provider ty
 _TOO_NEW = r"IR version|[Oo]pset \d+ is"
 _UNSIGNED_WEIGHTS = (
     "this onnxruntime has ConvInteger only for uint8 weights; quantize again with "
-    "quantize_dynamic(..., weight_type=QuantType.QUInt8), or with quantize_static"
+    "quantize_dynamic(..., weight_type=QuantType.QUInt8)"
 )
 _ADVICE = {
     "IR version": "save the model with a lower ir_version, or use a newer onnxruntime",

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.rewrite.engine.applier import apply_all, find_matches
@@ -11,6 +13,7 @@ from onnx_inspect.rewrite.engine.rule import Rule
 from onnx_inspect.rewrite.fitting.limits import Limits
 from onnx_inspect.rewrite.fitting.search import lowered, refusal
 from onnx_inspect.rewrite.fitting.spelling import respelled
+from onnx_inspect.rewrite.rules.builders import rank_of
 
 _PASS = "convert-opset"
 
@@ -40,3 +43,22 @@ def downgrade(revision: Revision, limits: Limits, goal: str) -> Revision:
     if done.declined:
         raise refusal(goal, done.declined)
     return replace(done.revision, opsets={**revision.opsets, "": opset})
+
+
+def with_axes_from_front(revision: Revision, goal: str) -> Revision:
+    """Negative axes came in opset 11, which onnx's converter overlooks on its way down."""
+    done = apply_all(revision, [Rule(_PASS, _axes_from_front, (), "", "lowers")])
+    if done.declined:
+        raise refusal(goal, done.declined)
+    return done.revision
+
+
+def _axes_from_front(node: Node, at: Context) -> Patch | None:
+    name = "axes" if "axes" in node.attributes else "axis"
+    axes = np.array(node.attributes.get(name, 0))
+    if node.domain or not (axes < 0).any():
+        return None
+    # These two count the axes of their result.
+    added = axes.size if node.op in ("OneHot", "Unsqueeze") else 0
+    axes = np.where(axes < 0, axes + rank_of(at, node.inputs[0]) + added, axes)
+    return at.replace(node, *at.copy(node, *node.inputs, **{name: axes.tolist()}))

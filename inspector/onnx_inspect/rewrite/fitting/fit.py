@@ -76,7 +76,8 @@ def can_avoid_kernel(node: Node, opsets: Mapping[str, int], dtypes: Sequence[DTy
 def _fit_list(revision: Revision, target: Target) -> Revision:
     limits, opset = Limits(None, target.operators), revision.opsets.get("")
     if opset and target.opset and opset != target.opset:
-        revision = in_opset(revision, target.opset, _GOAL, target.operators)
+        revision = in_opset(_without_idle_imports(revision), target.opset, _GOAL, target.operators)
+        revision = _without_idle_imports(revision)
     if not misfits(revision, limits):
         return revision
     if opset and not target.opset and opset < OLDEST_OPSET:  # The lowerings need it.
@@ -123,9 +124,15 @@ def _lowered(revision: Revision, limits: Limits) -> Revision:
     result, stuck = lowered(without_functions(revision, _GOAL), limits, TARGET)
     if stuck:
         raise refusal(_GOAL, stuck)
-    # A runtime may refuse the import of a domain that it does not know.
-    gone = {node.domain for node in revision.nodes()} - {"", *(n.domain for n in result.nodes())}
-    return replace(result, opsets={d: v for d, v in result.opsets.items() if d not in gone})
+    return _without_idle_imports(result)
+
+
+def _without_idle_imports(revision: Revision) -> Revision:
+    """A runtime may refuse a domain or a version that it does not know, though no node has it."""
+    if revision.proto.training_info:
+        return revision
+    used = {"", *(node.domain for node in revision.nodes())}
+    return replace(revision, opsets={d: v for d, v in revision.opsets.items() if d in used})
 
 
 def _is_call(miss: Match, revision: Revision) -> bool:

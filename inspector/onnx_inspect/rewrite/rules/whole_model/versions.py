@@ -14,7 +14,7 @@ from onnx_inspect.ops.schema import differs_between
 from onnx_inspect.rewrite.engine.applier import apply_all
 from onnx_inspect.rewrite.engine.result import Applied, Rewritten
 from onnx_inspect.rewrite.fitting.converter import converted
-from onnx_inspect.rewrite.fitting.downgrade import downgrade
+from onnx_inspect.rewrite.fitting.downgrade import downgrade, with_axes_from_front
 from onnx_inspect.rewrite.fitting.limits import Limits
 from onnx_inspect.rewrite.fitting.search import refusal
 from onnx_inspect.rewrite.fitting.upgrade import upgrade
@@ -74,6 +74,8 @@ def in_opset(
     else:
         if current > OLDEST_OPSET:
             revision = downgrade(revision, Limits(max(version, OLDEST_OPSET), operators), goal)
+        if version < OLDEST_OPSET <= current:
+            revision = with_axes_from_front(revision, goal)
         revision = converted(revision, version, goal)
     needed = max(_ir_version_of_opsets(revision), min(revision.ir_version, FREE_INITIALIZERS))
     if needed > revision.ir_version or version < current:
