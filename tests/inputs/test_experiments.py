@@ -130,6 +130,13 @@ def test_chunks_name_the_first_node_that_leaves_the_whole():
     assert (fault.node, fault.message[:3]) == ("ahead", "'y'")
 
 
+def test_chunks_name_a_layer_without_a_cache_before_one_with_a_state():
+    text = SUMS.replace("c = CumSum(x, one)", "[bare] b = CumSum(x, one) c = Neg(b)")
+    text = text.replace("Add(s, state)", "Identity(state)")
+    [fault] = experiments.check_chunks(open_model(parse(text)), 2).faults
+    assert fault.node == "bare"
+
+
 FRAMES = """g (float[batch,time] x, float[batch,1] state) => (score, stateN{more})
     <int64[1] one = {{1}}, int64[1] k = {{{least}}}> {{
     top, at = TopK(x, k) mean = ReduceMean(top, one) stateN = Add(state, mean) score = Neg(stateN)
