@@ -128,6 +128,7 @@ def test_columns_go_by_name_and_strings_stay(encoding):
         (SAME, "0,1\n1,1\n", "may be a header or data"),
         (SAME, "a,b\n", "t.csv"),
         (SAME, "", "t.csv"),
+        (PEOPLE, "city,age_years,id\nOslo,1,2\nTotal,1,2\n", "line 3.* a row of sums"),
         (PEOPLE, "town,age_years,id\nOslo,1,2\n", "no column for 'city', only 'town'"),
         (PEOPLE, "city,age_years,id\nOslo,1,2.5\n", "'2.5' is not a whole number"),
     ],

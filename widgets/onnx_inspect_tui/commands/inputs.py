@@ -1,7 +1,7 @@
 """Changing what the model is fed."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -24,6 +24,7 @@ _IMAGE_FIELDS = {
     "Standard deviation": Field(example="1, or one for each channel"),
     "Channels, fit and filter": Field(example="rgb or bgr, crop=256 or letterbox=114, bicubic"),
 }
+_SOUND_FIELDS = {"For a sound: samples in a run": Field(example="all, or 512+64 with context")}
 
 
 async def change_inputs(workspace: Workspace) -> None:
@@ -70,35 +71,46 @@ async def _read_file(workspace: Workspace) -> None:
 async def _read_samples(workspace: Workspace) -> None:
     graph = workspace.state.snapshot.job.revision.graph
     fields = {"A folder, a CSV table or a stacked .npz": Field(example="photos")}
-    may_be_image = any(_may_be_image(graph.declared_type(name)) for name in graph.input_names)
+    fields |= _file_fields([graph.declared_type(info.name) for info in graph.required_inputs])
     hint = "The debugger shows the first. 'Run all samples' in the palette goes through them."
-    form = Form("Read many samples", fields | (_IMAGE_FIELDS if may_be_image else {}), hint)
+    form = Form("Read many samples", fields, hint)
 
     async def accept() -> None:
-        path, *image = form.answers
-        options = _image_options(*image) if any(image) else None
-        await _feed(workspace, data=as_path(path), image=options)
+        path, *others = form.answers
+        await _feed(workspace, data=as_path(path), **_file_options(others))
 
     await workspace.converse(form, accept)
 
 
-def _may_be_image(declared: ValueType) -> bool:
-    return len(declared.shape or ()) in (3, 4)
+def _file_fields(inputs: Sequence[ValueType]) -> dict[str, Field]:
+    """Those for an image or for a sound, if one of the inputs may take either."""
+    shapes = [declared.shape or () for declared in inputs]
+    is_float = [declared.dtype is not None and declared.dtype.kind == "f" for declared in inputs]
+    has_state = len(shapes) > 1 and all(len(shape) < 4 for shape in shapes)
+    if any(len(shape) in (3, 4) for shape in shapes) and not has_state:
+        return _IMAGE_FIELDS
+    return _SOUND_FIELDS if any(is_float) and any(shapes) else {}
+
+
+def _file_options(answers: Sequence[str]) -> dict[str, Any]:
+    if not any(answers):
+        return {}
+    if len(answers) == len(_SOUND_FIELDS):
+        return {"frame": parsing.parse_frame(answers[0])}
+    return {"image": _image_options(*answers)}
 
 
 async def _set_one(name: str, workspace: Workspace) -> None:
     declared = workspace.state.snapshot.job.revision.graph.declared_type(name)
-    may_be_image = _may_be_image(declared)
     label = "An .npy, .pb, image or WAV file, a literal like [1,2], or a shape to generate: 1x128"
-    form = Form(f"{name}: {declared}", {label: Field()} | (_IMAGE_FIELDS if may_be_image else {}))
+    form = Form(f"{name}: {declared}", {label: Field()} | _file_fields([declared]))
 
     async def accept() -> None:
-        text, *image = form.answers
+        text, *others = form.answers
         if _SHAPE.fullmatch(text):
             await _feed(workspace, shapes=parsing.parse_shapes([f"{name}:{text}"]))
         else:
-            options = _image_options(*image) if any(image) else None
-            await _feed(workspace, inputs={name: text}, image=options)
+            await _feed(workspace, inputs={name: text}, **_file_options(others))
 
     await workspace.converse(form, accept)
 

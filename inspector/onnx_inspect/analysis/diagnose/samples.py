@@ -1,5 +1,6 @@
 """A run of every sample, and of every frame of a sound, with what goes wrong in which."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -100,6 +101,7 @@ class _Runs:
                 progress = "Frames", index, len(feed.frames)
             with shown_as(*progress):
                 outputs, findings = self._run(replace(feed, values=inputs, findings=()))
+            gc.collect(1)  # The run's record is cyclic, and young enough for this quick pass.
             for finding in findings:
                 found.setdefault(_key(finding), (run, finding))
             if not is_faulty and (is_faulty := any(finding.is_fault for finding in findings)):
@@ -130,16 +132,11 @@ class _Runs:
     def _run(self, feed: Feed) -> tuple[Outputs | None, tuple[Finding, ...]]:
         """A run is recorded and explained only if none before it had its shapes and its signs."""
         job = replace(self._job, inputs=feed.values)
-        lent = dict(feed.values)
-        machine = run_job(replace(job, inputs=lent), "Running")
+        machine = run_job(job, "Running")
         noted = filter(None, (*machine.noted, machine.failure))
         signs = frozenset(_key(finding) for step in noted for finding in step.findings)
         names = job.revision.graph.output_names
         outputs = machine.read_all(names) if machine.finished else {}
-        # A machine is full of cycles, which would hold its tensors until the collector comes.
-        lent.clear()
-        for cell in machine.root.bindings.values():
-            cell.value = None
         shapes = tuple(map(describe, (*feed.values.values(), *outputs.values())))
         finite = tuple(map(all_finite, outputs.values()))
         if (course := hash((shapes, signs, finite))) not in self._explained:

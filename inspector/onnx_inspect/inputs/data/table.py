@@ -1,5 +1,6 @@
 """The rows of a CSV table as samples."""
 
+import re
 from collections.abc import Container, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,8 @@ from onnx_inspect.tensors.values import Tensor, is_float
 from onnx_inspect.text import listed
 
 SUFFIXES = (".csv", ".tsv", ".txt")
+
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum):?")
 
 
 class Table:
@@ -83,13 +86,17 @@ class Table:
         numeric = (name for name, declared in self._inputs.items() if declared.dtype != object)
         places = [place for name in numeric for place in self._columns.places[name]]
         seen: dict[tuple[Mark, ...], tuple[Row, int]] = {}  # By the marks that a cell allows.
-        count = 0
+        count, totals = 0, list[int]()
         for count, row in enumerate(self._rows(), 1):
             tick("Counting rows", count)
+            if _TOTAL.fullmatch(row.cells[0].strip()):
+                totals = [*totals[:1], count]
             for place in places:
                 if "." in (cell := row.cells[place]) or "," in cell:
                     marks = tuple(mark for mark in MARKS if number_in(cell, mark) is not None)
                     seen.setdefault(marks, (row, place))
+        if places and totals == [count] and count > 1:
+            raise self._refusal(row, 0, "looks like a row of sums, and not a sample; remove it")
         if (".",) in seen and (",",) in seen:
             point, place = seen[".",]
             other = f"'{point.cells[place]}' on line {point.line}"
