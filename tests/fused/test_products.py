@@ -11,6 +11,7 @@ from fused_nodes import assert_defined, fused_model
 from onnx_inspect.run.execute import execute
 from onnx_inspect.run.store import Store
 from oracle import parse
+from rewriting import assert_same_results, rewritten
 
 dice = Dice(0)
 
@@ -100,3 +101,17 @@ def test_a_body_does_not_spend_a_value_that_a_later_node_reads(monkeypatch):
 def test_the_weight_fixes_the_width_of_a_generated_input(op, inputs, attributes):
     model, _ = fused_model(op, inputs, stored=(1, 2), **attributes)
     assert oi.open(model).inputs["x0"].shape[-1] == 40
+
+
+def test_lowering_reaches_into_the_functions_that_hold_a_fused_node():
+    imports = 'opset_import: ["" : 17, "com.microsoft" : 1, "own" : 1]'
+    model = parse(f"""<ir_version: 10, {imports}>
+        g (float[n, 4] x) => (float[n, 4] y) {{ h = own.Outer(x)  y = own.Plain(h) }}
+        <domain: "own", {imports}> Outer (a) => (b) {{ b = own.Inner<k = 0.5>(a) }}
+        <domain: "own", {imports}>
+        Inner <k> (a) => (b) {{ b = com.microsoft.QuickGelu<alpha: float = @k>(a) }}
+        <domain: "own", opset_import: ["" : 17]> Plain (a) => (b) {{ b = Neg(a) }}""")
+    lowered = rewritten("lower-fused", model)
+    assert [node.op_type for node in lowered.graph.node if node.domain] == ["Plain"]
+    assert [function.name for function in lowered.functions] == ["Plain"]
+    assert_same_results(model, lowered, {"x": dice.floats(3, 4)})
