@@ -127,6 +127,49 @@ DOUBTS = {
         lambda x: x.mean(1)[..., None],
         None,
     ),
+    "a start that is counted from the end": (
+        "back = Constant<value_ints = [-6]>()  end = Constant<value_ints = [9223372036854775807]>()"
+        "  y = Slice(r, back, end, a1)",
+        "the start -6",
+        lambda x: x,
+        lambda x: x[:, -6:],
+    ),
+    "an index that is counted from the end": (
+        "back = Constant<value_ints = [-6]>()  y = Gather<axis = 1>(r, back)",
+        "the index -6",
+        lambda x: x[:, :1],
+        lambda x: x[:, -6:-5],
+    ),
+    "the step of a Slice": (
+        "end = Constant<value_ints = [9223372036854775807]>()  y = Slice(r, a0, end, a1, last)",
+        "the step 5",
+        lambda x: x[:, [0, -1]],
+        lambda x: x[:, ::5],
+    ),
+    "an exponent": (
+        "s = Sigmoid(r)  y = Pow(s, six)",
+        "the number 6",
+        lambda x: (1 + np.exp(-x)) ** -x.shape[1],
+        lambda x: (1 + np.exp(-x)) ** -6,
+    ),
+    "the value of a Pad": (
+        "pads = Constant<value_ints = [0, 0, 0, 0, 0, 1]>()  y = Pad(r, pads, six)",
+        "the number 6",
+        lambda x: np.pad(x, [(0, 0), (0, 0), (0, 1)], constant_values=x.shape[1]),
+        lambda x: np.pad(x, [(0, 0), (0, 0), (0, 1)], constant_values=6),
+    ),
+    "a smoothed mean": (
+        SUM + "seven = Constant<value_float = 7.0>()  y = Div(s, seven)",
+        "the number 7",
+        lambda x: x.sum(1, keepdims=True) / (x.shape[1] + 1),
+        lambda x: x.sum(1, keepdims=True) / 7,
+    ),
+    "the count of a sample's elements": (
+        "count = Constant<value_float = 24.0>()  y = Div(r, count)",
+        "the number 24",
+        lambda x: x / x[0].size,
+        lambda x: x / 24,
+    ),
     "a count of copies": (
         "to3 = Concat<axis = 0>(a1, a1, n)  y = Tile(r, to3)",
         "the 6 in entry 2",
@@ -170,6 +213,24 @@ def test_results_that_fit_both_readings_settle_nothing(name, length):
         repaired(traced(nodes), meant, length)
 
 
+def test_an_output_that_is_declared_with_the_number_does_not_settle_it():
+    model = traced(SUM + "copies = Concat<axis = 0>(a1, n, a1)  y = Tile(s, copies)")
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = TRACED
+    with pytest.raises(InspectError, match="the 6 in entry 1"):
+        onnx_inspect.apply_passes(onnx_inspect.open(model), PASS)
+
+    def meant(x):
+        return x.sum(1, keepdims=True).repeat(x.shape[1], 1)
+
+    assert_computes(repaired(model, meant), meant)
+
+
+def test_the_factor_of_a_gemm_is_in_doubt():
+    nodes = "s = ReduceSum<keepdims = 0>(r, a1)  y = Gemm<alpha = 0.16666667, transB = 1>(s, s)"
+    with pytest.raises(InspectError, match=r"the alpha 0\.166667"):
+        onnx_inspect.apply_passes(onnx_inspect.open(traced(nodes, rank=2)), PASS)
+
+
 def test_results_that_fit_no_reading_are_refused():
     with pytest.raises(InspectError, match="no reading of its sizes reproduces"):
         repaired(traced(DOUBTS["a divisor"][0]), lambda x: x.max(1, keepdims=True))
@@ -192,7 +253,6 @@ def test_an_adaptive_pool_is_never_kept_on_results_that_cannot_tell():
         SUM + "eight = Constant<value_float = 8.0>()  y = Div(s, eight)",
         "y = Gather<axis = 1>(r, a0)",
         "y = Slice(r, a1, a2, a2)",
-        "y = Pow(r, six)",
     ],
 )
 def test_other_numbers_raise_no_question(nodes):

@@ -91,6 +91,7 @@ def _of_slice(
     axes = _numbers(seen, step, 3) if any(step.node.inputs[3:4]) else {i: i for i in starts | ends}
     for position, axis in axes.items():
         if size := _axis(seen, step, data, axis):
+            yield from _of_stride(seen, step, size, position)
             for slot, noun, bounds in (1, "start", starts), (2, "end", ends):
                 number = bounds.get(position, 0)
                 if readings := _positions(seen, size, slot, position, number, noun):
@@ -100,6 +101,15 @@ def _of_slice(
             is_cut = abs(axis + 0.5) < len(data.shape) and ends[position] < data.shape[axis].first
             if is_cut:
                 yield from _of_size(seen, step, 2, position, ends[position], fits)
+
+
+def _of_stride(seen: Evidence, step: FlatNode, size: Product, position: int) -> Iterator[Doubt]:
+    """As in x[::n - 1], for the first and the last."""
+    stride, traced = _numbers(seen, step, 4).get(position, 1), seen.when_traced(size)
+    if stride > 2 and traced in (stride, stride + 1):
+        formula = Formula(size, shift=stride - traced)
+        override = Override("entry", 4, position, formula, equation(size, traced))
+        yield Doubt(step, f"the step {stride}", {formula.spelled(seen.names): override})
 
 
 def _of_old_slice(seen: Evidence, step: FlatNode, data: TensorPair) -> Iterator[Doubt]:
@@ -116,8 +126,9 @@ def _of_old_slice(seen: Evidence, step: FlatNode, data: TensorPair) -> Iterator[
 def _positions(
     seen: Evidence, size: Product, slot: int, position: int, number: int, noun: str
 ) -> dict[str, Override]:
-    """A place on an axis that varies may have been counted from the end, or be its middle."""
+    """A place on an axis that varies may be counted from the other end, or be its middle."""
     traced, name = seen.when_traced(size), Formula(size).spelled(seen.names)
+    backwards = Product(-size.coefficient, size.factors)
     if traced is not None:
         lengths = [traced]
     else:
@@ -132,6 +143,10 @@ def _positions(
             formulas[f"{name}-{back}"] = Formula(Product(-back))
         elif number == length // 2 > 2:
             formulas[f"{name}//2"] = Formula(size, over=2)
+        elif -number == length > 2:
+            formulas[f"-{name}"] = Formula(backwards)
+        elif -number == length // 2 > 3:  # The last two or three are mostly meant as they are.
+            formulas[f"-({name}//2)"] = Formula(backwards, over=2)
         for label, formula in formulas.items():
             readings[label] = Override("entry", slot, position, formula, equation(size, length))
     return readings
@@ -188,10 +203,11 @@ def _of_size(
 ) -> Iterator[Doubt]:
     least = 3 if role_of(step.node.op, slot) == "bound" else 2
     readings = {}
-    for factor in seen.walk.factors[step] if number >= least else ():
-        if seen.traced.get(factor) == number:
-            override = Override("entry", slot, position, Formula(Product(1, (factor,))))
+    for factor in seen.walk.factors[step] if abs(number) >= least else ():
+        if seen.traced.get(factor) == abs(number):
+            formula = Formula(Product(-1 if number < 0 else 1, (factor,)))
+            override = Override("entry", slot, position, formula)
             if fits(step, override):
-                readings[seen.names[factor]] = override
+                readings["-" * (number < 0) + seen.names[factor]] = override
     if readings:
         yield Doubt(step, f"the {number} in entry {position} of input {slot}", readings)

@@ -8,7 +8,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.ops.traits import BROADCASTING, ELEMENTWISE, MATMULS, SHAPE_READERS, TOTALS, VIEWS
+from onnx_inspect.ops.traits import (
+    BROADCASTING,
+    ELEMENTWISE,
+    MATMULS,
+    SHAPE_READERS,
+    TOTALS,
+    VIEWS,
+    role_of,
+)
 from onnx_inspect.rewrite.rules.repairs.baked.doubts import Doubt, Evidence, equation
 from onnx_inspect.rewrite.rules.repairs.baked.flat_graph import FlatNode, Key
 from onnx_inspect.rewrite.rules.repairs.baked.overrides import Formula, Override
@@ -17,7 +25,8 @@ from onnx_inspect.tensors.values import is_float
 
 _POWERS = (1, -1, 0.5, -0.5)
 _SCALING = frozenset({"Div", "Mul"})
-_TAKE_NUMBERS = BROADCASTING - {"Pow"} | {"Clip"}
+_TAKE_NUMBERS = BROADCASTING | {"Clip", "Pad"}
+_CUBE = 3  # Powers up to this one are those of norms, and of Gelu.
 _KEEP_NUMBERS = VIEWS | {"Cast", "Expand", "Identity", "Tile", "Transpose"}
 _SUMS = TOTALS - {"ReduceMean"}
 # How far a factor may stand from the sum, the product or the Gelu that it belongs to.
@@ -51,10 +60,14 @@ class _Finder:
             fill = node.attributes.get("value") if node.op == "ConstantOfShape" else None
             if isinstance(fill, Weight):
                 yield from self._of_number(step, Override("fill"), _fill(fill))
+            if node.op == "Gemm":
+                yield from self._of_scales(step)
             result = self.seen.walk.values.get(step.outputs[0])
             if self.constants.issuperset(step.outputs) or (result and result.entries):
                 continue  # It computes a constant, or a shape that later nodes have confirmed.
             for slot, key in enumerate(step.inputs):
+                if self._is_setting(step, slot):
+                    continue
                 if tie and tie.pattern and tie.input == slot:
                     number = None if tie.pattern.varied else _fill(self.seen.steps.stored[key])
                 else:
@@ -62,6 +75,20 @@ class _Finder:
                 yield from self._of_number(step, Override("value", slot), number)
                 if number is None and node.op in _TAKE_NUMBERS and not (tie and tie.input == slot):
                     yield from self._of_list(step, key)
+
+    def _is_setting(self, step: FlatNode, slot: int) -> bool:
+        """Whether an operand is no number that the node computes with, or a usual exponent."""
+        if step.node.op == "Pow":
+            return abs(self.numbers.get(step.inputs[slot]) or math.inf) <= _CUBE
+        return step.node.op == "Pad" and role_of("Pad", slot) != "data"
+
+    def _of_scales(self, step: FlatNode) -> Iterator[Doubt]:
+        """Gemm has its factors as attributes, which cannot follow a size."""
+        sizes = [size for size in self.seen.traced.values() if size > 2]
+        for name in "alpha", "beta":
+            number = step.node.attributes.get(name, 1.0)
+            if any(_is_near(abs(number), size**power) for size in sizes for power in _POWERS):
+                yield Doubt(step, f"the {name} {number:g}, an attribute,", {})
 
     def _of_list(self, step: FlatNode, key: Key) -> Iterator[Doubt]:
         """As the width and the height by which boxes are divided."""
@@ -135,6 +162,8 @@ class _Finder:
                 yield Formula(size, power=power, sign=sign), base
             if base > 2 and (is_summed or abs(power) == 1) and equation(size, base + 1):
                 yield Formula(size, shift=-1, power=power, sign=sign), base + 1
+            if base > 3 and is_summed and abs(power) == 1 and equation(size, base - 1):
+                yield Formula(size, shift=1, power=power, sign=sign), base - 1
 
     def _axes(self, step: FlatNode) -> list[Product]:
         result = self.seen.walk.values.get(step.outputs[0])
@@ -142,8 +171,11 @@ class _Finder:
         return [size for size in sizes if size]
 
     def _sizes(self, step: FlatNode) -> Iterator[Product]:
-        """The step's own axes, each size in sight, and each product of two, as an image's area."""
+        """The step's own axes and counts, each size in sight, and each product of two (an area)."""
         yield from self._axes(step)
+        if step.node.op in _SCALING and (result := self.seen.walk.values.get(step.outputs[0])):
+            counts = product(result.shape), product(result.shape[1:])  # In all, and in a sample.
+            yield from filter(None, (self.seen.product(step, count) for count in counts))
         known = [factor for factor in self.seen.walk.factors[step] if factor in self.seen.traced]
         yield from (Product(1, (factor,)) for factor in known)
         large = sorted(factor for factor in known if self.seen.traced[factor] > 1)

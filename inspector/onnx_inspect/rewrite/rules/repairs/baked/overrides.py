@@ -20,8 +20,9 @@ class Formula:
 
     @property
     def size(self) -> SizePair:
-        """Before the power and the sign."""
-        return SizePair(*(size // self.over + self.shift for size in self.product.size))
+        """Before the power and the sign. The division rounds toward 0, as Div does."""
+        parts = (abs(size) // self.over * (-1 if size < 0 else 1) for size in self.product.size)
+        return SizePair(*(part + self.shift for part in parts))
 
     def spelled(self, names: Mapping[SizePair, str]) -> str:
         factors = [names.get(factor, "?") for factor in self.product.factors]

@@ -206,7 +206,8 @@ class _Planner:
             if self.probes > _MOST_PROBES:
                 return True
             after = self.trial.walk(seen.ties, self.given.overriding(step, override)).hypothesis
-            return after.faults <= seen.walk.hypothesis.faults
+            # An output that is declared with this number settles nothing: tracing wrote both.
+            return len(after.conflicts) <= len(seen.walk.hypothesis.conflicts)
 
         self.probes = 0
         groups: defaultdict[tuple[object, ...], list[Doubt]] = defaultdict(list)
