@@ -57,6 +57,8 @@ Code = Literal[
     "thrown away",
     "frozen size",
     "needed multiple",
+    # What two models show.
+    "changed answers",
     # What onnxruntime does.
     "refuses",
     "fails",

@@ -6,6 +6,7 @@ from onnx_inspect.analysis.expected.report import ExpectedReport, SavedArray
 from onnx_inspect.analysis.float16 import Float16Risk, Float16Risks
 from onnx_inspect.analysis.overview import InfoReport
 from onnx_inspect.analysis.two_models.report import ModelsReport
+from onnx_inspect.api.answering import Answer, TopAnswers, answers, set_labels
 from onnx_inspect.api.comparing import compare, providers
 from onnx_inspect.api.dequantizing import dequantized
 from onnx_inspect.api.diagnosing import RunReport, Trial, diagnose, explain
@@ -64,6 +65,7 @@ from onnx_inspect.session import Session, open
 from onnx_inspect.tensors.difference import Difference
 
 __all__ = [
+    "Answer",
     "Breakpoint",
     "ChunkReport",
     "CompareReport",
@@ -90,8 +92,10 @@ __all__ = [
     "SavedArray",
     "Session",
     "Stop",
+    "TopAnswers",
     "Trial",
     "add_passes",
+    "answers",
     "apply_match",
     "apply_passes",
     "bypass_node",
@@ -134,6 +138,7 @@ __all__ = [
     "set_constant",
     "set_dimension",
     "set_inputs",
+    "set_labels",
     "undo",
     "undo_replacement",
 ]

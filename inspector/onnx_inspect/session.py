@@ -12,6 +12,8 @@ from onnx import ModelProto
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.gc_pause import gc_paused
+from onnx_inspect.inputs.answers.labels import Labels, read_labels
+from onnx_inspect.inputs.answers.reader import AnswerReader
 from onnx_inspect.inputs.data.dataset import Dataset, Record, dataset_of
 from onnx_inspect.inputs.feed import Feed, feed_of, make_feed
 from onnx_inspect.inputs.request import ImageOptions, InputRequest
@@ -45,6 +47,7 @@ class Session:
         self.options = options
         self.breakpoints: list[Breakpoint] = []
         self.skipped_steps: SkippedSteps = {}
+        self.labels: Labels | None = None
         self.request_inputs(request)
 
     @property
@@ -87,6 +90,10 @@ class Session:
     def tokenizer(self) -> Tokenizer | None:
         """Its `text_of(id)` is the text of a token."""
         return self.request.tokenizer
+
+    @property
+    def answer_reader(self) -> AnswerReader:
+        return AnswerReader(self.revision, self.labels, self.tokenizer)
 
     @property
     def job(self) -> Job:
@@ -195,18 +202,20 @@ def open(
     text: str | None = None,
     tokenizer: PathLike | None = None,
     frame: tuple[int, int] | None = None,
+    labels: PathLike | None = None,
 ) -> Session:
     """Open a model for inspection. Nothing runs yet, and inputs that are not given are generated.
 
     `memory` is the budget for recorded tensors, in bytes or as text such as "500MB". `kernels` are
     made by `onnx_inspect.kernel`, or are the paths of Python files that hold such. `text` becomes
     token inputs through `tokenizer`, the path of a tokenizer.json. `data` holds many samples, and
-    `frame` is how many samples of a sound go into a run, and how many before them.
+    `frame` is how many samples of a sound go into a run, and how many before them. `labels` is a
+    file of the classes' names.
     """
     request = request_of(inputs, dims, shapes, seed, image or ImageOptions())
     request = replace(request, data=Path(data) if data else None, frame=frame)
     request = replace(request, text=text, tokenizer=Tokenizer(tokenizer) if tokenizer else None)
-    return open_session(model, request, memory, max_iterations, kernels)
+    return open_session(model, request, memory, max_iterations, kernels, labels)
 
 
 def request_of(
@@ -238,6 +247,7 @@ def open_session(
     memory: int | str | None,
     max_iterations: int | None,
     kernels: Iterable[Kernel | PathLike],
+    labels: PathLike | None = None,
 ) -> Session:
     options = Options(
         seed=request.seed,
@@ -246,7 +256,9 @@ def open_session(
         kernels=load_plugins(kernels, Kernel),
         fallback=run_alone,
     )
-    return Session(load(model), request, options)
+    session = Session(load(model), request, options)
+    session.labels = read_labels(labels) if labels else None
+    return session
 
 
 def _byte_count(text: str) -> int:

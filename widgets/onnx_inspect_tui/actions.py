@@ -58,6 +58,8 @@ GROUPS = {
             Action(str(key), f"Show as {mode.lower()}", partial(values.show_as, mode))
             for key, mode in enumerate(MODES, 1)
         ),
+        Action("6", "Show an output's top answers or boxes", values.show_answers),
+        Action("", "Name the classes, from a file of labels", values.name_classes),
         Action("S", "Slice", values.slice_value, {"slice": _TENSOR}),
         Action("A", "Choose axes and position", values.choose_axes, {"axes": _TENSOR}),
         Action("{", "Previous plane", partial(values.turn, -1)),
@@ -92,6 +94,7 @@ GROUPS = {
         Action(
             "D", "Show theirs, the difference or ours", comparing.next_side, {"theirs": _COMPARE}
         ),
+        Action("O", "Open the worst sample of the comparison", comparing.open_worst_sample),
         Action("", "Reduce to the smallest reproduction", experiments.reduce),
     ],
     "Experiment": [

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from onnx_inspect.api.diagnosing import Record
 from onnx_inspect.findings import Finding, Nesting
 from onnx_inspect.present.blocks import Block
 from onnx_inspect.present.compare import describe_comparison
@@ -51,6 +52,7 @@ class Comparison:
     blocks: Sequence[Block]
     differences: Mapping[int, NodeDifference]
     theirs: Callable[[str, int], Value] | None = None
+    worst: Record | None = None  # Of many samples.
 
 
 def with_runtime(report: CompareReport) -> Comparison:
@@ -58,6 +60,9 @@ def with_runtime(report: CompareReport) -> Comparison:
     differences = {node_id: _node_difference(row) for node_id, row in report.nodes.items()}
     other = f"onnxruntime {report.runtime}"
     measure = "error that each node introduces"
+    if report.samples:  # onnxruntime's values may be of another sample than the debugger's.
+        worst = report.samples.worst
+        return Comparison(other, measure, report.findings, blocks, differences, worst=worst)
     return Comparison(other, measure, report.findings, blocks, differences, report.runtime_value)
 
 
@@ -103,4 +108,5 @@ def with_model(report: ModelsReport, name: str, graph_index: GraphIndex) -> Comp
         if loss or word:
             told = [(change.change, "; ".join(change.details))] if change else []
             differences[node.id] = NodeDifference(loss, node.id in faulty, word, told)
-    return Comparison(name, "error that each layer adds", report.findings, blocks, differences)
+    measure, worst = "error that each layer adds", report.samples.worst if report.samples else None
+    return Comparison(name, measure, report.findings, blocks, differences, worst=worst)

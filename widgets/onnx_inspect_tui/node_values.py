@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from onnx_inspect.api.answering import TopAnswers, recorded_answers
 from onnx_inspect.api.values import Dropped, FrameAddress, evaluate_recorded, recorded_values
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Node
@@ -24,6 +25,7 @@ class ShownValue:
     value: Value = None
     absent: str | None = None
     note: str = ""
+    answers: TopAnswers | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ def read_node_values(
         shown = ShownValue(name, absent="Dropped to stay within the memory budget.")
     else:
         note = "" if recorded.iteration is None else f"iteration {recorded.iteration}"
-        shown = ShownValue(name, value, note=note)
+        answers = None if scope.outer else recorded_answers(session, name)
+        shown = ShownValue(name, value, note=note, answers=answers)
     return NodeValues({name: value_text(value) for name, value in found.items()}, shown)
 
 

@@ -25,6 +25,13 @@ class Padding:
                 return np.where(where, value.astype(saved.dtype), saved)
         return None
 
+    def real_rows(self, places: tuple[int, ...]) -> Tensor | None:
+        """For rows of scores in this shape, which are no padding. None if all of them."""
+        for padded in self._masks:
+            if (where := _spread(padded, places)) is not None:
+                return ~np.broadcast_to(where, places).reshape(-1)
+        return None
+
 
 def _padded(job: Job) -> Iterator[Tensor]:
     """For each mask, [batch, positions] with true at the padding."""

@@ -8,10 +8,14 @@ import numpy as np
 
 from onnx_inspect.analysis.compare.comparison import compare_job
 from onnx_inspect.analysis.compare.report import CompareReport
+from onnx_inspect.analysis.compare.samples import compare_samples
 from onnx_inspect.api.matching import check_expected
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.findings import faults_first
+from onnx_inspect.inputs.data.dataset import Record
+from onnx_inspect.numerics.policy import MODEL, Tolerance
+from onnx_inspect.run.job import Job
 from onnx_inspect.runtime.client import Runtime, available_providers
 from onnx_inspect.session import Session
 from onnx_inspect.tensors.difference import gaps
@@ -36,15 +40,27 @@ def compare(
     and `atol` replace the tolerances of the types. A run of onnxruntime that takes over `timeout`
     seconds counts as a hang. A provider that is missing or takes no node raises InspectError.
     `provider_library` is the file of a plug-in provider, to use in place of the CPU.
+    With `data`, the outputs of all samples are compared, and the nodes of the first and the worst.
     """
     with Runtime(provider, provider_options, runtime_python, provider_library) as runtime:
         # First, so that a file that cannot be read is refused before the long work.
         saved = None
         if expected is not None:
             saved = check_expected(session, expected, rtol=rtol, atol=atol)
-        report = compare_job(
-            session.job, runtime, rtol=rtol, atol=atol, timeout=timeout, feed=session.feed
-        )
+
+        def job_of(record: Record) -> Job:
+            return replace(session.job, inputs=session.feed_of(record).values)
+
+        def inspect(record: Record) -> CompareReport:
+            feed = session.feed_of(record)
+            job = replace(session.job, inputs=feed.values)
+            return compare_job(job, runtime, rtol=rtol, atol=atol, timeout=timeout, feed=feed)
+
+        if session.request.data:
+            policy, reader = Tolerance(rtol, atol).instead_of(MODEL), session.answer_reader
+            report = compare_samples(session.data, job_of, inspect, runtime, reader, policy)
+        else:
+            report = inspect(next(session.data.read()))
     if saved is None:
         return report
     # The report has told of an operator that nothing executes.

@@ -1,18 +1,22 @@
 """Running a model to explain what goes wrong."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from onnx_inspect.analysis.diagnose import findings
 from onnx_inspect.analysis.diagnose import sweep as sweeping
 from onnx_inspect.analysis.diagnose.samples import Outputs, SampleRuns, run_samples
 from onnx_inspect.analysis.diagnose.sweep import Trial as Trial
+from onnx_inspect.analysis.top_answers import TopAnswers, top_answers, unused_labels
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report
 from onnx_inspect.inputs.data.dataset import Record as Record
 from onnx_inspect.model.graph import Node
+from onnx_inspect.run.job import Job
 from onnx_inspect.session import Session
+
+_MOST_ANSWERED = 100  # Samples whose answers a report keeps.
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class RunReport(Report):
     outputs: Mapping[str, str]
     trials: tuple[Trial, ...] = ()
     samples: SampleRuns | None = None
+    answers: Mapping[str, TopAnswers] = field(default_factory=dict)
+    sample_answers: tuple[tuple[str, Mapping[str, TopAnswers]], ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {
@@ -39,8 +45,17 @@ class RunReport(Report):
             "notes": dict(self.notes),
             "outputs": dict(self.outputs),
             "trials": [trial.to_json() for trial in self.trials],
+            "answers": {name: self._answers_json(name) for name in self.answers},
             **({"samples": self.samples.to_json()} if self.samples else {}),
         }
+
+    def _answers_json(self, name: str) -> dict[str, Any]:
+        by_sample = {
+            label: [answer.to_json() for answer in each[name].top]
+            for label, each in self.sample_answers
+            if name in each
+        }
+        return self.answers[name].to_json() | ({"by_sample": by_sample} if by_sample else {})
 
 
 def diagnose(
@@ -55,10 +70,18 @@ def diagnose(
         return _diagnose_one(session, sweep)
     if session.debugger.overrides:
         raise InspectError("a value is replaced in one run, and not in many samples or frames")
-    samples = run_samples(session.job, session.data, session.feed_of, on_outputs)
+    reader, answered = session.answer_reader, list[tuple[str, Mapping[str, TopAnswers]]]()
+
+    def on_run(label: str, job: Job, outputs: Outputs) -> None:
+        if len(answered) < _MOST_ANSWERED and (found := top_answers(reader, job, outputs)):
+            answered.append((label, {name: each.only_top() for name, each in found.items()}))
+
+    samples = run_samples(session.job, session.data, session.feed_of, on_outputs, on_run)
     first = _diagnose_one(session, sweep)
     found, finished = samples.with_findings(first.findings), first.finished and samples.finished
-    return replace(first, findings=found, finished=finished, samples=samples)
+    return replace(
+        first, findings=found, finished=finished, samples=samples, sample_answers=tuple(answered)
+    )
 
 
 def has_samples(session: Session) -> bool:
@@ -77,14 +100,17 @@ def _diagnose_one(session: Session, sweep: bool) -> RunReport:
         cells = {name: machine.lookup(machine.root, name) for name in names}
         return {name: cell.description for name, cell in cells.items() if cell}
 
+    reader, job = session.answer_reader, debugger.job
+    outputs = machine.read_all(graph.output_names) if finished else {}
     return RunReport(
-        swept.findings if swept else explain(session),
+        (*(swept.findings if swept else explain(session)), *unused_labels(reader, job, outputs)),
         steps=len(debugger.tape),
         finished=finished,
         inputs=described(tuple(feed.values)),
         notes=feed.notes,
         outputs=described(graph.output_names if finished else ()),
         trials=swept.trials if swept else (),
+        answers=top_answers(reader, job, outputs),
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from onnx_inspect.api.diagnosing import RunReport, diagnose
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Report, faults_first
-from onnx_inspect.inputs.conventions import is_logits
+from onnx_inspect.inputs.conventions import output_says
 from onnx_inspect.inputs.dimensions import Dimensions
 from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.inputs.streaming import Pairs, carried, pairs_of
@@ -176,7 +176,7 @@ class _Decoder:
 
     def _scores(self, report: RunReport) -> tuple[str, Tensor]:
         size = self._tokenizer.size
-        for name in sorted(report.outputs, key=lambda name: not is_logits(name)):
+        for name in sorted(report.outputs, key=lambda name: not output_says(name, "logits")):
             value = self._session.value(name)
             is_tensor = isinstance(value, np.ndarray) and 1 <= value.ndim <= 3 and value.size
             if is_tensor and is_float(value.dtype) and value.shape[-1] >= size:

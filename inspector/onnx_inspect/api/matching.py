@@ -14,9 +14,12 @@ from onnx_inspect.analysis.expected.saved import read_saved
 from onnx_inspect.analysis.two_models.comparison import compare
 from onnx_inspect.analysis.two_models.inputs_outputs import pair_inputs, renamed_feed
 from onnx_inspect.analysis.two_models.report import ModelsReport
+from onnx_inspect.analysis.two_models.samples import PairedData
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
+from onnx_inspect.inputs.data.dataset import Record
 from onnx_inspect.inputs.feed import Feed, make_feed
+from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.inputs.samples import CURRENT, Sample
 from onnx_inspect.model.load import load
 from onnx_inspect.model.revision import Revision
@@ -37,6 +40,11 @@ def check_expected(
     atol: float | None = None,
 ) -> ExpectedReport:
     """Find the earliest value that differs from those saved from the source framework."""
+    if session.request.data and (count := session.data.count) > 1:
+        raise InspectError(
+            f"saved values are those of one run, and {session.request.data} holds {count:,} "
+            "samples; with --expected, give that run's --inputs or --input in place of --data"
+        )
     saved = read_saved(expected, session.revision.graph)
     job, feed = session.job, session.feed
     checked = partial(check, saved=saved, tolerance=Tolerance(rtol, atol), generated=feed.generated)
@@ -50,12 +58,29 @@ def compare_models(
     rtol: float | None = None,
     atol: float | None = None,
 ) -> ModelsReport:
-    """Compare structure, weights and values. Both models run on the session's inputs."""
+    """Compare structure, weights and values. Both models run on the session's inputs.
+
+    With `data` they run on every sample, and the details are those of the worst.
+    """
     tolerance, revision = Tolerance(rtol, atol), load(other)
     inputs = pair_inputs(session.revision.graph, revision.graph)
-    feed, second = _shared_feeds(session, revision, inputs)
-    jobs = replace(session.job, inputs=feed.values), Job(revision, second.values, session.options)
-    report = compare(*jobs, inputs, tolerance, Sample(CURRENT, session.request, feed))
+
+    def feeds_of(record: Record) -> tuple[Feed, Feed]:
+        return _shared_feeds(session, session.feed_of(record), record.request, revision, inputs)
+
+    def jobs_of(first: Feed, second: Feed) -> tuple[Job, Job]:
+        return replace(session.job, inputs=first.values), Job(
+            revision, second.values, session.options
+        )
+
+    feed, second = feeds_of(Record(CURRENT, session.request))
+    data = (
+        PairedData(session.data, lambda r: jobs_of(*feeds_of(r))) if session.request.data else None
+    )
+    current = Sample(CURRENT, session.request, feed)
+    report = compare(
+        *jobs_of(feed, second), inputs, tolerance, current, session.answer_reader, data
+    )
     if feed.generated:
         note = f"the values of {listed(map(repr, feed.generated), 3)} were generated"
         if report.precision == "integers":
@@ -65,10 +90,9 @@ def compare_models(
 
 
 def _shared_feeds(
-    session: Session, other: Revision, inputs: Mapping[str, str]
+    session: Session, first: Feed, request: InputRequest, other: Revision, inputs: Mapping[str, str]
 ) -> tuple[Feed, Feed]:
     """Generated values follow the second model where it fixes a size that the first leaves free."""
-    first, request = session.feed, session.request
     second = make_feed(other, request, renamed_feed(first, inputs))
     misfits = [name for name in second.generated if inputs.get(name) in first.values]
     if not misfits:

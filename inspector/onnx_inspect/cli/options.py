@@ -47,6 +47,7 @@ _SESSION_OPTIONS = [
         metavar="SIZE[+CONTEXT]",
         help="Feed a sound so many samples at a time, each after CONTEXT earlier ones.",
     ),
+    click.option("--labels", type=PATH, help="Class names: one to a line, JSON, or a config.json."),
     click.option("--text", help="A sentence, for the token inputs. It needs --tokenizer."),
     click.option("--tokenizer", type=PATH, help="The model's tokenizer.json."),
     click.option(
@@ -119,6 +120,7 @@ class _Typed:
     values: tuple[str, ...]
     data: Path | None
     frame: str | None
+    labels: Path | None
     text: str | None
     tokenizer: Path | None
     dims: tuple[str, ...]
@@ -165,7 +167,9 @@ class _Typed:
             text=self.text,
             tokenizer=Tokenizer(self.tokenizer) if self.tokenizer else None,
         )
-        return open_session(self.model, request, self.memory, self.max_iterations, self.kernels)
+        return open_session(
+            self.model, request, self.memory, self.max_iterations, self.kernels, self.labels
+        )
 
 
 def bundled(

@@ -15,7 +15,16 @@ from rich.text import Text
 
 from onnx_inspect.files import is_same_file
 from onnx_inspect.findings import Report
-from onnx_inspect.present.blocks import Block, Blocks, Findings, Heading, Line, Style, Table
+from onnx_inspect.present.blocks import (
+    Block,
+    Blocks,
+    Findings,
+    Heading,
+    Line,
+    Picture,
+    Style,
+    Table,
+)
 from onnx_inspect.progress import watching
 from onnx_inspect.text import printable
 
@@ -65,6 +74,8 @@ def _print(report: R, describe: Callable[[R], Blocks], as_json: bool) -> None:
         console = Console(highlight=False, width=None if sys.stdout.isatty() else 120)
         with console.capture() as captured:
             for block in describe(report):
+                if isinstance(block, Picture) and (console.no_color or not console.color_system):
+                    continue
                 for part in _rendered(block):
                     console.print(part, soft_wrap=isinstance(part, Text))
         # Tables pad their cells, which wraps badly once pasted into a bug report.
@@ -80,6 +91,10 @@ def _rendered(block: Block) -> Iterator[RenderableType]:
         case Table():
             yield from [_grid(block)] if block.brief else []
             yield from _more(block.left_out, indent="  ")
+        case Picture():
+            from onnx_inspect_tui.tensor.answers import picture_lines
+
+            yield from (_text("  ") + line for line in picture_lines(block, 60, 16))
         case Findings(findings):
             for finding in findings[:_MOST_FINDINGS]:
                 yield from (

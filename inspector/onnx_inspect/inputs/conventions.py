@@ -62,6 +62,20 @@ _HINTS: dict[Hint, str] = {
     "padding": "padding",
     "training": "train",
 }
+# What the name of an output, or of the layer that computes it, may say.
+OutputHint = Literal[
+    "logits", "scores", "features", "classifier", "boxes", "confidence", "classes", "tensorflow"
+]
+_OUTPUT_HINTS: dict[OutputHint, str] = {
+    "logits": r"\blogits?\b",
+    "scores": r"\b(logits?|probs?|probas?|probabilit\w+|softmax|(class|prediction) scores)\b",
+    "features": r"\b(embed\w*|emb|hidden|features?|pool\w*|attentions?|attn|present|states?)\b",
+    "classifier": r"\b(classifier|classification|lm head)\b",
+    "boxes": r"\b(b?box(es)?|dets|detections)\b",
+    "confidence": r"\b(scores?|logits?|conf\w*|probs?)\b",
+    "classes": r"\b(labels?|class(es)?)\b",
+    "tensorflow": r"^detection boxes$",  # These are top, left, bottom and right.
+}
 # The words by which an output differs from the input that it is carried into.
 _CARRY_MARKERS = re.compile(
     r"\b(key values|past|present|prev|new|next|updated|init|initial|final|in|out|input|output|n)\b"
@@ -127,8 +141,8 @@ def is_by_feature(name: str) -> bool:
     return bool(re.search(r"\b(mean|std|scale|gamma|beta|weight|bias)\b", words_of(name)))
 
 
-def is_logits(output: str) -> bool:
-    return bool(re.search(r"\blogits?\b", words_of(output)))
+def output_says(name: str, hint: OutputHint) -> bool:
+    return bool(re.search(_OUTPUT_HINTS[hint], words_of(name)))
 
 
 def is_length(dimension: str) -> bool:

@@ -65,6 +65,13 @@ LOWER_PRECISION: Mapping[Precision, Policy] = {
     "bfloat16": Policy(_for_all_types(8 / 128), allows_floor=False),
 }
 
+# A top answer is confident if its probability leads that of its replacement by this much.
+CONFIDENT_LEAD = 0.2
+# A box counts from the first score, as detectors show them, and is confident from the second.
+FAINTEST_BOX, CONFIDENT_BOX = 0.25, 0.5
+SAME_BOX_OVERLAP = 0.5  # Intersection over union.
+BOX_DRIFT = 0.1  # How far the boxes of a list may move on average, in overlap and in score.
+
 
 @dataclass(frozen=True)
 class Tolerance:

@@ -55,6 +55,8 @@ NORMALIZATIONS |= ops("EmbedLayerNormalization")
 LOSSES = ops("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")
 
 MATMULS = ops("DynamicQuantizeMatMul MatMul MatMulInteger MatMulIntegerToFloat QLinearMatMul")
+LINEAR = MATMULS | ops("FusedGemm FusedMatMul Gemm MatMulNBits QGemm")
+CLASSIFIERS = ops("LinearClassifier SVMClassifier TreeEnsembleClassifier")
 CONVOLUTIONS = ops("Conv ConvInteger DeformConv FusedConv QLinearConv")
 POOLS = ops("AveragePool LpPool MaxPool QLinearAveragePool")
 RECURRENT = ops("GRU LSTM RNN")

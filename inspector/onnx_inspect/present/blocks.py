@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from onnx_inspect.findings import Finding, Report
+from onnx_inspect.tensors.values import Tensor
 from onnx_inspect.text import counted
 
 Style = Literal["", "bold", "muted", "good", "warning", "fault", "added", "removed"]
@@ -58,7 +59,15 @@ class Findings:
     findings: Sequence[Finding]
 
 
-Block = Line | Heading | Table | Findings
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """Height, width and channels, with boxes as left, top, right and bottom. It needs colours."""
+
+    image: Tensor
+    boxes: Sequence[Sequence[float]]
+
+
+Block = Line | Heading | Table | Findings | Picture
 Blocks = Iterable[Block]
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 
 from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison, OutputComparison
 from onnx_inspect.ops.traits import CONTROL_FLOW
+from onnx_inspect.present.answers import describe_changes, with_changes
 from onnx_inspect.present.blocks import (
     Blocks,
     Findings,
@@ -26,13 +27,18 @@ def describe_comparison(report: CompareReport) -> Blocks:
 
     checked = sum(row.introduced is not None for row in report.nodes.values())
     clean = f"onnxruntime {report.runtime} agrees with NumPy at {counted(checked, 'node')}"
-    source = "" if report.expected else "; the source framework was not checked (see --expected)"
+    source = (
+        ""
+        if report.expected or report.samples
+        else "; the source framework was not checked (see --expected)"
+    )
     if skipped := sum(row.status in ("random", "unchecked") for row in report.nodes.values()):
         clean += f", with {counted(skipped, 'node')} unchecked"
     if all(finding.kind != "optimizer" for finding in report.findings):
         clean += ", and no optimizer was found at fault"
-    yield verdict(report, clean + source)
+    yield with_changes(verdict(report, clean + source), report.answers, report.samples)
     yield Findings(report.findings)
+    yield from describe_changes(report.answers, report.samples)
     if report.expected:
         yield from describe_arrays(report.expected)
     yield from _errors(report)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from onnx_inspect.api.diagnosing import RunReport, Trial
+from onnx_inspect.present.answers import describe_answers, describe_samples
 from onnx_inspect.present.blocks import (
     Blocks,
     Findings,
@@ -45,6 +46,10 @@ def describe_run(report: RunReport) -> Blocks:
         if rows:
             yield Heading(title + " of the first run" * bool(report.samples))
             yield table(rows, most=_MOST_ROWS)
+    if len(report.sample_answers) > 1:
+        yield from describe_samples(report.sample_answers)
+    else:
+        yield from describe_answers(report.answers)
 
 
 def _extent(report: RunReport) -> str:

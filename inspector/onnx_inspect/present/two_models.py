@@ -3,7 +3,8 @@
 import json
 from collections import Counter
 
-from onnx_inspect.analysis.two_models.report import ModelsReport, NodeChange, OutputPair
+from onnx_inspect.analysis.two_models.report import LayerLoss, ModelsReport, NodeChange, OutputPair
+from onnx_inspect.present.answers import describe_changes, with_changes
 from onnx_inspect.present.blocks import (
     Blocks,
     Findings,
@@ -28,8 +29,10 @@ def describe_models(report: ModelsReport) -> Blocks:
         clean = "the outputs that both models have are equal"
     elif report.precision and "rounding" in statuses:
         clean = f"the outputs agree as far as rounding to {report.precision} allows"
-    yield verdict(report, clean)
+    answers = report.answers if report.precision or report.samples else {}
+    yield with_changes(verdict(report, clean), answers, report.samples)
     yield Findings(report.findings)
+    yield from describe_changes(answers, report.samples)
     if report.outputs:
         yield Heading("Outputs")
         outputs = sorted(report.outputs, key=lambda output: output.status != "differs")
@@ -79,13 +82,22 @@ def _summary(changes: list[NodeChange]) -> str:
 def _layers(report: ModelsReport) -> Blocks:
     if not report.layers:
         return
-    yield Heading(f"Layers that lose most in {report.precision}, each on exact inputs")
-    rows = (
-        Row((x.node, x.op, f"{x.error:.2%}", f"{x.decibels:.1f} dB"), subject=x.node)
-        for x in report.layers
-    )
-    yield table(rows, ("node", "op", "error", "signal to noise"), _ROWS)
+    header = ["node", "op", "error", "signal to noise"]
+    if has_effects := any(layer.samples for layer in report.layers):
+        yield Heading(f"Layers that move the answers most in {report.precision}, each alone")
+        has_boxes = any(change.is_boxes for change in report.answers.values())
+        header += ["moves boxes" if has_boxes else "KL", "samples"]
+    else:
+        yield Heading(f"Layers that lose most in {report.precision}, each on exact inputs")
+    yield table((_layer_row(layer, has_effects) for layer in report.layers), header, _ROWS)
     if report.keep_float32:
         argument = "nodes_to_exclude" if report.precision == "integers" else "node_block_list"
         yield Line("Keep in float32:", "bold")
         yield Line(f"{argument}={json.dumps(report.keep_float32, ensure_ascii=False)}", indent=2)
+
+
+def _layer_row(layer: LayerLoss, with_effect: bool) -> Row:
+    cells = [layer.node, layer.op, f"{layer.error:.2%}", f"{layer.decibels:.1f} dB"]
+    if with_effect:
+        cells += ["-" if layer.effect is None else f"{layer.effect:.2g}", str(layer.samples)]
+    return Row(cells, subject=layer.node)

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from onnx_inspect.errors import InspectError
+from onnx_inspect.tensors.scores import softmax, topk
+
+_FUNCTIONS = {"softmax": softmax, "topk": topk}
 
 
 class Expression:
@@ -36,6 +39,8 @@ class Expression:
         for word, name in self._names.items():
             if word in self._quoted or name in values:
                 scope[word] = read(name)
+            elif name in _FUNCTIONS:
+                scope[word] = _FUNCTIONS[name]
             elif name in np.__all__:
                 scope[word] = getattr(np, name)
         try:

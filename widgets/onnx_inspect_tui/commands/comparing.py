@@ -14,6 +14,7 @@ from onnx_inspect.inputs.parsing import parse_inputs, parse_number
 from onnx_inspect.session import Session
 from onnx_inspect.tensors.values import Value
 from onnx_inspect.text import listed
+from onnx_inspect_tui.commands.faults import run_trial
 from onnx_inspect_tui.commands.files import as_path
 from onnx_inspect_tui.commands.navigation import selected
 from onnx_inspect_tui.comparison import (
@@ -53,6 +54,8 @@ async def choose_other_side(workspace: Workspace) -> None:
 async def next_side(workspace: Workspace) -> None:
     """Theirs, the difference and ours in turn, of the chosen value or else the node's result."""
     state = workspace.state
+    if state.comparison and state.comparison.worst:
+        raise InspectError("that needs one sample: O opens the worst, and x then compares it")
     if not (comparison := state.comparison) or not (read_theirs := comparison.theirs):
         raise InspectError("x compares with onnxruntime first")
     if workspace.pane is workspace.compare and (chosen := state.locate(workspace.compare.subject)):
@@ -72,6 +75,14 @@ async def next_side(workspace: Workspace) -> None:
 
     state.asked = ShownValue(name, await workspace.read(read), note=side)
     workspace.focus_on(workspace.tensor)
+
+
+async def open_worst_sample(workspace: Workspace) -> None:
+    comparison = workspace.state.comparison
+    if not comparison or not comparison.worst:
+        raise InspectError("x or X compares many samples first; i reads them")
+    await run_trial(workspace, comparison.worst)
+    workspace.say(f"The inputs are now those of {comparison.worst.label}.")
 
 
 async def _with_runtime(workspace: Workspace, **choice: Any) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from onnx_inspect.api.answering import answers, set_labels
 from onnx_inspect.api.dequantizing import dequantized_at
 from onnx_inspect.api.values import evaluate_on_demand
 from onnx_inspect.errors import InspectError
@@ -9,9 +10,11 @@ from onnx_inspect.session import Session
 from onnx_inspect.tensors.statistics import Index, statistics
 from onnx_inspect.tensors.values import Value
 from onnx_inspect.text import shape_text
+from onnx_inspect_tui.commands.files import as_path
 from onnx_inspect_tui.commands.navigation import selected
 from onnx_inspect_tui.dialogs import Field, Form
 from onnx_inspect_tui.node_values import ShownValue
+from onnx_inspect_tui.panes.tensor import ANSWERS
 from onnx_inspect_tui.tensor.view import View, ViewSettings, subscripted
 from onnx_inspect_tui.workspace import Workspace
 
@@ -67,9 +70,42 @@ async def toggle_watch(workspace: Workspace) -> None:
 
 
 def show_as(mode: str, workspace: Workspace) -> None:
-    workspace.tensor.mode = mode
+    workspace.tensor.chosen_mode = mode
     if not workspace.tensor.is_on_screen or workspace.report:
         workspace.focus_on(workspace.tensor)
+
+
+async def show_answers(workspace: Workspace) -> None:
+    """Of the open value or, if that has none, of the first output that has."""
+    state = workspace.state
+    if not state.shown.answers:
+        await _ask_for_answers(workspace)
+    workspace.tensor.set_view(replace(workspace.tensor.settings, subscripts=()))
+    show_as(ANSWERS, workspace)
+
+
+async def name_classes(workspace: Workspace) -> None:
+    async def accept(path: str) -> None:
+        await workspace.work(lambda session: set_labels(session, as_path(path)))
+        await _ask_for_answers(workspace)
+        show_as(ANSWERS, workspace)
+
+    hint = "One name to a line, a JSON list or map, or a Hugging Face config.json."
+    await workspace.ask("Read the labels from", accept, Field(example="labels.txt"), hint)
+
+
+async def _ask_for_answers(workspace: Workspace) -> None:
+    def read(session: Session) -> ShownValue:
+        if not (found := answers(session)):
+            raise InspectError(
+                "no output is known to hold scores or boxes; 'Name the classes' in the palette "
+                "marks one that has a score for each label"
+            )
+        name = wanted if wanted in found else next(iter(found))
+        return ShownValue(name, session.value(name), note="on demand", answers=found[name])
+
+    wanted = workspace.state.shown.name
+    workspace.state.asked = await workspace.read(read)
 
 
 def turn(distance: int, workspace: Workspace) -> None:
@@ -152,7 +188,7 @@ def _jump(workspace: Workspace, index: Index | None, otherwise: str) -> None:
         raise InspectError(otherwise)
     pane = workspace.tensor
     pane.set_view(replace(pane.settings, index=index))
-    pane.mode = "Values"
+    pane.chosen_mode = "Values"
     workspace.focus_on(pane)
 
 

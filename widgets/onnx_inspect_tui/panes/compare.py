@@ -29,7 +29,9 @@ class ComparePane(Document):
         if not (comparison := self.state.comparison):
             self.name_it("Compare")
             return self.paragraph("The model or its values have changed. x compares again.")
-        self.name_it(f"Compared with {comparison.other}")
+        self.name_it(
+            f"Compared with {comparison.other}", "O opens the worst sample" * bool(comparison.worst)
+        )
         summary, long_tables = _split(comparison.blocks)
         return [
             *report_lines(self, summary, most_findings=_MOST_FINDINGS),

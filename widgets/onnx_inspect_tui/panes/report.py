@@ -10,6 +10,7 @@ from onnx_inspect_tui.key_advice import with_keys
 from onnx_inspect_tui.panes.findings import finding_lines
 from onnx_inspect_tui.panes.rows import Document, Line
 from onnx_inspect_tui.style import fit, styled, wrapped
+from onnx_inspect_tui.tensor.answers import picture_lines
 
 _GAP = "  "
 _LEAST_WIDTH = 20  # Of a column of names that are cut, or of words that are wrapped.
@@ -26,6 +27,8 @@ def report_lines(
             case blocks.Heading(text):
                 lines += [Line(styled())] if lines and lines[-1].text else []
                 lines += pane.paragraph((text, "heading"))
+            case blocks.Picture():
+                lines += map(Line, picture_lines(block, pane.line_width - 1, 16))
             case blocks.Findings(findings):
                 for finding in findings[:most_findings]:
                     lines += finding_lines(pane, finding, titled=True)

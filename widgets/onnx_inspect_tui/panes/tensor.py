@@ -12,6 +12,7 @@ from textual.content import Content
 from textual.style import Style
 
 from onnx_inspect.errors import InspectError
+from onnx_inspect.present.answers import in_short
 from onnx_inspect.progress import Cancelled
 from onnx_inspect.tensors.statistics import Statistics, is_numeric, statistics
 from onnx_inspect.tensors.values import describe
@@ -24,11 +25,13 @@ from onnx_inspect_tui.panes.canvas import Canvas
 from onnx_inspect_tui.state import State
 from onnx_inspect_tui.style import Part, fit, styled, wrapped
 from onnx_inspect_tui.task_thread import TaskThread
+from onnx_inspect_tui.tensor.answers import answer_lines
 from onnx_inspect_tui.tensor.grid import Grid
 from onnx_inspect_tui.tensor.pictures import PICTURES, channel_axis
 from onnx_inspect_tui.tensor.view import View, ViewSettings, subscripted
 
 MODES = ("Values", *PICTURES)
+ANSWERS = "Answers"  # A mode that only some outputs have. Other values show as in the first.
 _AT_ONCE = 1 << 16  # So few elements are summed up in the same frame, which spares a flicker.
 
 
@@ -38,7 +41,7 @@ class TensorPane(Canvas, can_focus=True):
     def __init__(self, state: State) -> None:
         super().__init__(id="tensor", classes="pane")
         self.state = state
-        self.mode = MODES[0]
+        self.chosen_mode = MODES[0]
         self.view = View(None, ViewSettings())
         self.summary: Statistics | None = None
         self.drawing: asyncio.Future[tuple[Statistics, list[Text]]] | None = None
@@ -50,6 +53,15 @@ class TensorPane(Canvas, can_focus=True):
         self._picture: list[Text] = []
         self._lines: list[Text] = []
         self._header_height = 0
+
+    @property
+    def modes(self) -> tuple[str, ...]:
+        has_answers = self.state.shown.answers and not self.settings.subscripts
+        return (*MODES, ANSWERS) if has_answers else MODES
+
+    @property
+    def mode(self) -> str:
+        return self.chosen_mode if self.chosen_mode in self.modes else MODES[0]
 
     @property
     def settings(self) -> ViewSettings:
@@ -85,8 +97,12 @@ class TensorPane(Canvas, can_focus=True):
         if shown.absent is not None:
             offer: list[Part] = [("enter", "key"), " computes it."] if shown.name else []
             self._lines = wrapped(styled((f"{shown.absent} ", "muted"), *offer), width)
+        elif self.mode == ANSWERS and shown.answers:
+            self._lines = answer_lines(shown.name, shown.answers, width, self.size.height)
         else:
             header = self._header(width)
+            if ANSWERS in self.modes and shown.answers:
+                header.append(styled(("6 ", "key"), fit(in_short(shown.answers), width - 2)))
             self._header_height = len(header)
             self._lines = header + self._body(width, max(self.size.height - len(header), 2))
 
@@ -109,10 +125,10 @@ class TensorPane(Canvas, can_focus=True):
         def tab(key: int, mode: str) -> Content:
             look = Style(bold=True, reverse=True) if mode == self.mode else Style()
             click = Style.from_meta({"@click": f"app.simulate_key('{key}')"})
-            is_named = self.size.width >= 54 or mode == self.mode
+            is_named = self.size.width >= 11 * len(self.modes) - 1 or mode == self.mode
             return Content.styled(f"{key} {mode}" if is_named else f"{key}", look + click)
 
-        return Content("  ").join(tab(key, mode) for key, mode in enumerate(MODES, 1))
+        return Content("  ").join(tab(key, mode) for key, mode in enumerate(self.modes, 1))
 
     def _header(self, width: int) -> list[Text]:
         view = self.view

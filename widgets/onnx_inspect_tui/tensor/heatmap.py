@@ -25,14 +25,14 @@ def heatmap(view: View, width: int, height: int) -> list[Text]:
     levels, low, high = _normalized(blocks)
     legend = styled(
         (f"{number(low, 3)} ", "muted"),
-        *_cells(_colours(np.tile(np.linspace(0, 1, 8), (2, 1)))),
+        *cells(_colours(np.tile(np.linspace(0, 1, 8), (2, 1)))),
         (f" {number(high, 3)}", "muted"),
         ("  ! not finite", "fault") if np.isnan(levels).any() else "",
         ("  extremes", "muted") if blocks.shape != view.plane.shape else "",
     )
     across = min(width // blocks.shape[1], _LARGEST_CELL)
     down = max(min(rows // len(blocks), across), 2 if len(blocks) == 1 else 1)
-    return [*_cells(_colours(levels.repeat(down, 0).repeat(across, 1))), legend]
+    return [*cells(_colours(levels.repeat(down, 0).repeat(across, 1))), legend]
 
 
 def _image(view: View) -> Tensor | None:
@@ -51,7 +51,7 @@ def _picture(image: Tensor, rows: int, width: int) -> list[Text]:
     ys, xs = (np.linspace(0, n - 1, max(int(n * scale), 1)).astype(int) for n in image.shape[:2])
     levels, low, high = _normalized(real(image[ys[:, None], xs]).astype(np.float64))
     legend = f"RGB, sampled: {number(low, 3)} to {number(high, 3)} · A for a heatmap"
-    return [*_cells(levels * 255), styled((legend, "muted"))]
+    return [*cells(levels * 255), styled((legend, "muted"))]
 
 
 @np.errstate(all="ignore")
@@ -67,7 +67,7 @@ def _colours(levels: Tensor) -> Tensor:
     return np.stack([np.interp(levels, places, channel) for channel in _STOPS.T], axis=-1)
 
 
-def _cells(pixels: Tensor) -> list[Text]:
+def cells(pixels: Tensor) -> list[Text]:
     lines = []
     for top in range(0, len(pixels), 2):
         line = styled()

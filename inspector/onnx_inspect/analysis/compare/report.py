@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from onnx_inspect.analysis.changed_answers import Changes
 from onnx_inspect.analysis.expected.report import ExpectedReport
+from onnx_inspect.analysis.worst_samples import ComparedSamples
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Nesting, Report
 from onnx_inspect.runtime.providers import CPU
@@ -79,6 +81,8 @@ class CompareReport(Report):
     outputs: tuple[OutputComparison, ...] = ()
     notes: tuple[str, ...] = ()  # What was allowed for, and what was not checked.
     expected: ExpectedReport | None = None
+    answers: Changes = field(default_factory=dict)
+    samples: ComparedSamples | None = None
 
     @property
     def ranked(self) -> list[NodeComparison]:
@@ -115,5 +119,7 @@ class CompareReport(Report):
             "outputs": [output.to_json() for output in self.outputs],
             "expected": self.expected and self.expected.to_json()["expected"],
             "notes": list(self.notes),
+            "answers": {name: change.to_json() for name, change in self.answers.items()},
+            "samples": self.samples and self.samples.to_json(),
             "nodes": [row.to_json() for row in self.nodes.values()],
         }

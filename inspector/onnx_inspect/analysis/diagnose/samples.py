@@ -24,6 +24,7 @@ from onnx_inspect.tensors.values import Value, describe
 from onnx_inspect.text import counted
 
 Outputs = Mapping[str, Value]
+RunWatcher = Callable[[str, Job, Outputs], None]  # Gets the label of each run that ends.
 
 _MOST_KEPT = 20
 
@@ -59,9 +60,10 @@ def run_samples(
     data: Dataset,
     feed_of: Callable[[Record], Feed],
     on_outputs: Callable[[Outputs], None] | None = None,
+    on_run: RunWatcher | None = None,
 ) -> SampleRuns:
     """`on_outputs` gets those of each sample or, of one sound alone, those of each frame."""
-    runs = _Runs(job, data.count)
+    runs = _Runs(job, data.count, on_run)
     for done, record in enumerate(data):
         feed = feed_of(record)
         results = runs.of(record, feed, done)
@@ -77,8 +79,8 @@ def run_samples(
 
 
 class _Runs:
-    def __init__(self, job: Job, count: int) -> None:
-        self._job, self._count = job, count
+    def __init__(self, job: Job, count: int, on_run: RunWatcher | None) -> None:
+        self._job, self._count, self._on_run = job, count, on_run
         self.frames, self.faulty, self.finished = 0, 0, True
         self.first_faulty: list[Record] = []
         self._first: dict[Hashable, tuple[str, Finding]] = {}
@@ -112,6 +114,8 @@ class _Runs:
             if outputs is None:
                 self.finished = False
                 break
+            if self._on_run:
+                self._on_run(run, replace(self._job, inputs=inputs), outputs)
             if feed.frames:
                 state = carried(self._dimensions, suggested_pairs(self._dimensions), outputs)
             yield outputs

@@ -9,9 +9,12 @@ from onnx_inspect.analysis.two_models import inputs_outputs
 from onnx_inspect.analysis.two_models.diff import ModelDiff
 from onnx_inspect.analysis.two_models.idle import IdleChanges
 from onnx_inspect.analysis.two_models.outputs import Runs
+from onnx_inspect.analysis.two_models.quantization import lower_precision
 from onnx_inspect.analysis.two_models.report import ModelsReport
+from onnx_inspect.analysis.two_models.samples import PairedData, over_samples
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import faults_first
+from onnx_inspect.inputs.answers.reader import AnswerReader
 from onnx_inspect.inputs.draws import at_thresholds, flipped, padded, redrawn
 from onnx_inspect.inputs.feed import Feed, make_feed
 from onnx_inspect.inputs.samples import OtherSamples, Sample
@@ -25,7 +28,13 @@ _FEWEST_DRAWS, _MOST_DRAWS = 3, 21
 
 
 def compare(
-    first: Job, second: Job, inputs: Mapping[str, str], tolerance: Tolerance, current: Sample
+    first: Job,
+    second: Job,
+    inputs: Mapping[str, str],
+    tolerance: Tolerance,
+    current: Sample,
+    reader: AnswerReader,
+    data: PairedData | None = None,
 ) -> ModelsReport:
     """`inputs` gives, for the second model's inputs, those of the first with the same values."""
     ours, theirs = first.revision.graph, second.revision.graph
@@ -45,7 +54,7 @@ def compare(
     notes = (*inputs_outputs.renamed("inputs", inputs), *inputs_outputs.renamed("outputs", outputs))
     if (before := first.revision.opsets.get("")) != (after := second.revision.opsets.get("")):
         notes += (f"the opset was {before}, and is {after}",)
-    report = _Trials(first, second, diff, inputs, outputs, tolerance, current).report()
+    report = _Trials(first, second, diff, inputs, outputs, tolerance, current, reader).report(data)
     if report.faults:
         notes += tuple(inputs_outputs.swapped(outputs, diff.twins))
     return replace(
@@ -68,19 +77,27 @@ class _Trials:
         outputs: Mapping[str, str],
         tolerance: Tolerance,
         current: Sample,
+        reader: AnswerReader,
     ) -> None:
         self._first, self._second, self._current = first, second, current
         self._diff, self._inputs = diff, inputs
-        self._runs = partial(Runs, diff=diff, inputs=inputs, outputs=outputs, tolerance=tolerance)
+        self._runs = partial(
+            Runs, diff=diff, inputs=inputs, outputs=outputs, tolerance=tolerance, reader=reader
+        )
 
-    def report(self) -> ModelsReport:
-        """That of the present inputs, unless other inputs show a fault."""
-        runs = self._runs(self._first, self._second)
-        report = runs.report()
+    def report(self, data: PairedData | None) -> ModelsReport:
+        """That of the data or the present inputs, unless other inputs show a fault."""
+        is_coarse = lower_precision(self._first.revision, self._second.revision)
+        idle = IdleChanges(self._diff, of_one_precision=not is_coarse)
+        if data:
+            report = over_samples(data, self._runs, idle)
+        else:
+            runs = self._runs(self._first, self._second)
+            report = runs.report()
         if report.faults or not report.outputs or not self._diff.changes:
             return report
-        idle = IdleChanges(self._diff, of_one_precision=not report.precision)
-        idle.see(runs.first, runs.second)
+        if not data:
+            idle.see(runs.first, runs.second)
         tried = 0
         for sample in self._samples(report, idle):
             if not (jobs := self._jobs(sample)):

@@ -37,9 +37,16 @@ _CLIPS = {"Relu", "Clip"}
 
 
 class LayerLosses:
-    """`diff` leads from the coarse model to the precise one."""
+    """`diff` leads from the coarse model to the precise one.
 
-    def __init__(self, precise: Recording, coarse: Recording, diff: ModelDiff) -> None:
+    With `keeps_results`, `results` has each layer's precise value, and what the coarse one gave.
+    """
+
+    def __init__(
+        self, precise: Recording, coarse: Recording, diff: ModelDiff, keeps_results: bool = False
+    ) -> None:
+        self.results: dict[str, tuple[RecordedValue, Tensor]] = {}
+        self._keeps_results = keeps_results
         self._precise, self._coarse, self._diff = precise, coarse, diff
         self._view = GraphView(Scope.of(coarse.job.revision))
         self._scales = scales_of(self._view)
@@ -48,6 +55,7 @@ class LayerLosses:
         self._errors: defaultdict[Node, float] = defaultdict(float)
         self._by_channel: Collection[int] = ()
 
+    @np.errstate(all="ignore")
     def ranked(self, by_channel: Collection[int] = ()) -> list[LayerLoss]:
         """Values of the sizes in `by_channel` count by their worst channel."""
         self._by_channel = by_channel
@@ -64,6 +72,7 @@ class LayerLosses:
             return self._scales[name].real(value)
         return value if is_float(value.dtype) and value.itemsize > 1 else None
 
+    @np.errstate(all="ignore")
     def _find_twins(self) -> dict[str, RecordedValue]:
         twins: dict[str, RecordedValue] = {}
         claims: dict[RecordedValue, tuple[float, str]] = {}  # Each twin's closest lookalike.
@@ -149,6 +158,8 @@ class LayerLosses:
             lost = lost_channel(reference, real, MODEL)
             error = max(error, lost.error if lost else 0.0)
         layer = self._layer(twin)
+        if self._keeps_results and error > self._errors[layer]:
+            self.results[layer.label] = twin, real.astype(reference.dtype, copy=False)
         self._errors[layer] = max(self._errors[layer], error)
         if place.step.node.op == "QuantizeLinear":
             return None
@@ -172,6 +183,7 @@ def worth_keeping(ranked: list[LayerLoss]) -> list[LayerLoss]:
     """The worst layers: all that overflow, or else those that make up most of the loss."""
     if overflowing := [layer for layer in ranked if math.isinf(layer.error)]:
         return overflowing
-    squares = np.cumsum([layer.error**2 for layer in ranked])
+    effects = [layer.effect or 0.0 for layer in ranked]  # A divergence grows as the square too.
+    squares = np.cumsum(effects if any(effects) else [layer.error**2 for layer in ranked])
     count = int(np.searchsorted(squares, _SHARE * squares[-1])) + 1 if ranked else 0
     return ranked[: min(count, _MOST_KEPT)]

@@ -2,31 +2,34 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
+from onnx_inspect.analysis.changed_answers import Changes, changed_answers
 from onnx_inspect.analysis.padding import Padding
 from onnx_inspect.analysis.recording import Recording
 from onnx_inspect.analysis.two_models.diff import ModelDiff
 from onnx_inspect.analysis.two_models.divergence import Divergence
 from onnx_inspect.analysis.two_models.layer_losses import LayerLosses, worth_keeping
+from onnx_inspect.analysis.two_models.near_ties import tipped
 from onnx_inspect.analysis.two_models.paired_run import PairedRun
-from onnx_inspect.analysis.two_models.quantization import precisions_of
+from onnx_inspect.analysis.two_models.quantization import lower_precision, precisions_of
 from onnx_inspect.analysis.two_models.report import LayerLoss, ModelsReport, OutputPair
 from onnx_inspect.errors import InspectError
-from onnx_inspect.findings import Finding, in_brief
+from onnx_inspect.findings import Finding, Reason, Severity, in_brief
+from onnx_inspect.inputs.answers.reader import AnswerReader
 from onnx_inspect.model.graph import Node
 from onnx_inspect.numerics.judge import judge
 from onnx_inspect.numerics.policy import (
     LOWER_PRECISION,
     MODEL,
-    Precision,
     Tolerance,
 )
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Step
 from onnx_inspect.tensors.difference import difference
-from onnx_inspect.tensors.values import is_numbers
+from onnx_inspect.tensors.values import Values, is_numbers
 from onnx_inspect.text import counted, listed
 
 
@@ -41,6 +44,7 @@ class Runs:
         inputs: Mapping[str, str],
         outputs: Mapping[str, str],
         tolerance: Tolerance,
+        reader: AnswerReader,
         without_padding: bool = False,
     ) -> None:
         self.padding = Padding(first) if without_padding else None
@@ -49,29 +53,60 @@ class Runs:
         self.first = Recording.of(first)
         self.paired = PairedRun(self.first, second, diff.partners)
         self.second = Recording(self.paired.machine)
-        ours, theirs = precisions_of(first.revision), precisions_of(second.revision)
-        self.precision: Precision | None = max(
-            ours ^ theirs, key=lambda each: LOWER_PRECISION[each].shares, default=None
-        )
-        self.is_first_coarse = self.precision in ours
+        self.precision = lower_precision(first.revision, second.revision)
+        self.is_first_coarse = self.precision in precisions_of(first.revision)
         self.policy = tolerance.instead_of(
             LOWER_PRECISION[self.precision] if self.precision else MODEL
         )
-        precise, names = (
-            (self.second, outputs) if self.is_first_coarse else (self.first, outputs.values())
+        self.precise, self.coarse = self.first, self.second
+        self._pairs = [(twin, name) for name, twin in outputs.items()]  # The precise name first.
+        if self.is_first_coarse:
+            self.precise, self.coarse, self._pairs = self.second, self.first, [*outputs.items()]
+        main = self.precise.main
+        self.noise = self.precise.noise(
+            (main[name] for name, _ in self._pairs if name in main), foreign=bool(self.precision)
         )
-        self.noise = precise.noise(
-            (precise.main[n] for n in names if n in precise.main), foreign=bool(self.precision)
-        )
+        self.reader = replace(reader, revision=self.precise.job.revision)
         self.blank: list[str] = []
 
-    def report(self) -> ModelsReport:
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.first.failure or self.second.failure)
+
+    @cached_property
+    def values(self) -> tuple[Values, Values]:
+        """The precise model's outputs and the other's, by the former's names."""
+        precise, coarse = self.precise, self.coarse
+        return (
+            {name: precise.read(precise.main[name]) for name, _ in self._pairs},
+            {name: coarse.read(coarse.main[twin]) for name, twin in self._pairs},
+        )
+
+    @cached_property
+    def answers(self) -> Changes:
+        """By the first model's names."""
+        drawn = {self.outputs[name] for name in self._random_outputs()}
+        changes = changed_answers(self.reader, self.precise.job, *self.values)
+        named = {self._first_name(name): change for name, change in changes.items()}
+        return {name: change for name, change in named.items() if name not in drawn}
+
+    @cached_property
+    def by_channel(self) -> set[int]:
+        """The sizes of the outputs that have lost a channel."""
+        return {pair.difference.size for pair in self._judged_outputs if pair.lost}
+
+    def layer_losses(self, keeps_results: bool = False) -> LayerLosses:
+        return LayerLosses(self.precise, self.coarse, self._from_coarse, keeps_results)
+
+    def report(
+        self, layers: list[LayerLoss] | None = None, answers: Changes | None = None
+    ) -> ModelsReport:
+        """`layers` and `answers` are those of many samples, in place of these runs' own."""
         if failure := self._failure():
             why = "no value was compared, since a model cannot run"
             return ModelsReport((failure,), unchecked=None if failure.is_fault else why)
-        random = self._random_outputs()
-        pairs = [self._judged(name, name in random) for name in self.outputs]
-        report = self._rank(pairs) if self.precision else self._locate(pairs)
+        pairs, answers = self._judged_outputs, answers or self.answers
+        report = self._rank(pairs, layers, answers) if self.precision else self._locate(pairs)
         drawn = [pair.name for pair in pairs if pair.status == "random"]
         unchecked = {
             "the models draw random numbers in different nodes": drawn,
@@ -84,7 +119,31 @@ class Runs:
         )
         if len({*drawn, *self.blank}) == len(pairs):
             report = replace(report, unchecked="no output could be compared")
-        return replace(report, findings=(*report.findings, *warnings))
+        return replace(report, findings=(*report.findings, *warnings), answers=answers)
+
+    def _first_name(self, precise_name: str) -> str:
+        return self.outputs[precise_name] if self.is_first_coarse else precise_name
+
+    @cached_property
+    def _from_coarse(self) -> ModelDiff:
+        if not self.is_first_coarse:
+            return self.diff
+        inputs = {first: second for second, first in self.inputs.items()}
+        return ModelDiff(self.precise.job.revision, self.coarse.job.revision, inputs)
+
+    @cached_property
+    def _judged_outputs(self) -> list[OutputPair]:
+        random = self._random_outputs()
+        pairs = [self._judged(name, name in random) for name in self.outputs]
+        if not self.precision or not (differing := _differing(pairs)):
+            return pairs
+        ties = set(map(self._first_name, tipped(self.answers, *self.values, self.policy)))
+        return [
+            replace(p, status="rounding", lost=None, small=None)
+            if p in differing and p.name in ties
+            else p
+            for p in pairs
+        ]
 
     def _failure(self) -> Finding | None:
         """A model that fails differs from one that runs. Other failures leave the values open."""
@@ -163,16 +222,12 @@ class Runs:
         found = divergence.finding(seen, consequence) if seen else Finding("mismatch", consequence)
         return ModelsReport((found,), outputs=tuple(pairs))
 
-    def _rank(self, pairs: list[OutputPair]) -> ModelsReport:
-        precise, coarse, diff = self.first, self.second, self.diff
-        if self.is_first_coarse:
-            precise, coarse = coarse, precise
-            inputs = {first: second for second, first in self.inputs.items()}
-            diff = ModelDiff(precise.job.revision, coarse.job.revision, inputs)
-        by_channel = {pair.difference.size for pair in pairs if pair.lost}
-        with np.errstate(all="ignore"):
-            layers = LayerLosses(precise, coarse, diff).ranked(by_channel)
-        nodes = {node.label: node for node in precise.job.revision.graph.nodes}
+    def _rank(
+        self, pairs: list[OutputPair], layers: list[LayerLoss] | None, answers: Changes
+    ) -> ModelsReport:
+        if layers is None:
+            layers = self.layer_losses().ranked(self.by_channel)
+        nodes = {node.label: node for node in self.precise.job.revision.graph.nodes}
         worst = [nodes[layer.node] for layer in worth_keeping(layers)]
         notes = []
         if nameless := sum(not node.name for node in worst):
@@ -180,9 +235,9 @@ class Runs:
                 f"{counted(nameless, 'node')} to keep in float32 cannot be listed without a name; "
                 "name the nodes before converting the model"
             )
-        differing = _differing(pairs)
+        losses = self._losses(_differing(pairs), answers)
         return ModelsReport(
-            (self._loss(differing, layers, nodes, diff),) if differing else (),
+            tuple(self._blamed(finding, layers, nodes) for finding in losses),
             outputs=tuple(pairs),
             precision=self.precision,
             layers=tuple(layers),
@@ -190,34 +245,42 @@ class Runs:
             notes=tuple(notes),
         )
 
-    def _loss(
-        self,
-        differing: list[OutputPair],
-        layers: list[LayerLoss],
-        nodes: Mapping[str, Node],
-        diff: ModelDiff,
+    def _losses(self, differing: list[OutputPair], answers: Changes) -> list[Finding]:
+        """Changed answers say more than the difference behind them, and so take its place."""
+        changed = [c.confident_text(name) for name, c in answers.items() if c.shift.confident]
+        said = f"rounding to {self.precision} changes {listed(changed, 2)}"
+        found = []
+        if changed:
+            severity: Severity = "warning" if self.tolerance.is_given else "fault"
+            found.append(Finding("mismatch", said, severity, reason=Reason("changed answers")))
+        if differing and (not changed or self.tolerance.is_given or differing[0].lost):
+            message = _consequence(differing)
+            if not differing[0].lost:
+                message += f": {differing[0].small or differing[0].difference}"
+            found.insert(0, Finding("mismatch", message))
+        return found
+
+    def _blamed(
+        self, finding: Finding, layers: list[LayerLoss], nodes: Mapping[str, Node]
     ) -> Finding:
-        message = _consequence(differing)
-        if not differing[0].lost:
-            message += f": {differing[0].small or differing[0].difference}"
         if not layers:
-            return Finding("mismatch", message)
+            return finding
         worst, node = layers[0], nodes[layers[0].node]
         amount = "it overflows" if np.isinf(worst.error) else f"{worst.error:.1%} of its value"
         advice = "keep the worst layers in float32, or accept the loss with --rtol"
-        if harmed := [w for w in diff.weights_of.get(node.id, ()) if not w.retyped]:
+        if harmed := [w for w in self._from_coarse.weights_of.get(node.id, ()) if not w.retyped]:
             amount += f"; '{harmed[0].name}' {harmed[0].message}"
             advice = (
                 "this weight is more than rounded; if it is too large for the type, fold or "
                 "rescale it before converting (onnx-inspect rewrite folds BatchNormalization)"
             )
-        return Finding(
-            "mismatch",
-            message,
+        does = "moves the answers most" if worst.effect else "loses most"
+        return replace(
+            finding,
             node=worst.node,
             op=worst.op,
             causes=tuple(layer.node for layer in layers[:3]),
-            explanation=f"this node loses most in {self.precision}: {amount}",
+            explanation=f"this node {does} in {self.precision}: {amount}",
             advice=advice,
             node_id=None if self.is_first_coarse else node.id,
         )

@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 from onnx_inspect.analysis.two_models.graph_view import GraphView
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.numerics.policy import Precision
+from onnx_inspect.numerics.policy import LOWER_PRECISION, Precision
 from onnx_inspect.ops.traits import COPYING, QUANTIZED, QUANTIZING
 from onnx_inspect.tensors.values import DType, Tensor, is_integer
 
@@ -25,6 +25,12 @@ def precisions_of(revision: Revision) -> set[Precision]:
     codes |= {info.type.tensor_type.elem_type for info in revision.graph.inputs}
     found = {name for code, name in _HALVES.items() if code in codes}
     return found | {"integers"} if any(node.op in QUANTIZED for node in nodes) else found
+
+
+def lower_precision(first: Revision, second: Revision) -> Precision | None:
+    """The coarsest that only one of the two computes in."""
+    apart = precisions_of(first) ^ precisions_of(second)
+    return max(apart, key=lambda each: LOWER_PRECISION[each].shares, default=None)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from onnx_inspect.analysis.changed_answers import Changes
+from onnx_inspect.analysis.worst_samples import ComparedSamples
 from onnx_inspect.findings import Report
 from onnx_inspect.numerics.channels import LostChannel
 from onnx_inspect.numerics.policy import Precision
@@ -61,6 +63,9 @@ class LayerLoss:
     node: str
     op: str
     error: float  # The root mean square of the error, as a share of that of the value.
+    # How far that error alone moves the answers, as a mean over so many samples.
+    effect: float | None = None
+    samples: int = 0
 
     @property
     def decibels(self) -> float:
@@ -84,6 +89,8 @@ class ModelsReport(Report):
     layers: tuple[LayerLoss, ...] = ()
     keep_float32: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    answers: Changes = field(default_factory=dict)
+    samples: ComparedSamples | None = None
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {
@@ -95,4 +102,6 @@ class ModelsReport(Report):
             "layers": [layer.to_json() for layer in self.layers],
             "keep_float32": list(self.keep_float32),
             "notes": list(self.notes),
+            "answers": {name: change.to_json() for name, change in self.answers.items()},
+            "samples": self.samples and self.samples.to_json(),
         }

@@ -1,0 +1,1 @@
+"""Which outputs hold answers, and what those are called."""
