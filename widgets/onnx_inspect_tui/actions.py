@@ -5,6 +5,7 @@ from functools import partial
 from onnx_inspect_tui.action import Action
 from onnx_inspect_tui.commands import (
     comparing,
+    cutting,
     editing,
     experiments,
     faults,
@@ -113,6 +114,8 @@ GROUPS = {
         Action("r", "Passes and history", general.toggle_rewrites, {"rewrite": _MAIN}),
         Action("g", "Go to the match in the graph", rewriting.go_to_match, only_in="rewrites"),
         Action("e", "Edit by hand", editing.edit, {"edit": _NODE}),
+        Action("space", "Mark this node for a cut, or unmark it", cutting.toggle_mark),
+        Action("ctrl+x", "Cut out the part between the marks", cutting.cut),
         Action("u", "Undo", rewriting.undo, {"undo": _REWRITES}),
         Action("U ctrl+r", "Redo", rewriting.redo, {"redo": _REWRITES}),
         Action("E", "Export the model", rewriting.export, {"export": _REWRITES}),

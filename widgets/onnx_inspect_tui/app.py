@@ -75,7 +75,7 @@ class Inspector(App[None], inherit_bindings=False):
 
     def _action_for(self, key: events.Key) -> Action | None:
         pane = self.workspace.pane.id
-        typed = key.character if key.is_printable else key.key
+        typed = key.character if key.is_printable and key.key != "space" else key.key
         offered = [a for a in self.workspace.actions if typed in a.keys and a.applies_in(pane)]
         return min(offered, key=lambda action: not action.only_in, default=None)
 

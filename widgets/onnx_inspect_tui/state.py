@@ -40,6 +40,7 @@ class State:
         self.later: list[Location] = []
         self.node_values = NodeValues({}, ShownValue(absent=""))
         self.asked: ShownValue | None = None  # A value on demand, shown until the location changes.
+        self.marked: frozenset[int] = frozenset()  # The ids of the nodes at which to cut.
         self.watches: dict[str, str] = {}
         self.types: Types = {}
         self._body_types: dict[Graph, Mapping[str, ValueType]] = {}
@@ -158,6 +159,7 @@ class State:
             return found and Location(found[0])
 
         self.types, self.earlier, self.later = {}, [], []
+        self.marked = frozenset()
         self.findings = replace(self.findings, invalid=())
         self.outline = Outline(graph_index, replace(self.outline.folds, only=None, reason=""))
         location, self.location = in_new_model(self.location), None

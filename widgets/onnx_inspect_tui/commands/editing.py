@@ -1,6 +1,5 @@
 """Edits by hand. Each is a form whose answers go to one function of the api."""
 
-import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +9,10 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs.parsing import parse_literal
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.public import Entry
+from onnx_inspect_tui.commands import cutting
 from onnx_inspect_tui.commands.navigation import selected
 from onnx_inspect_tui.commands.rewriting import take_step
-from onnx_inspect_tui.dialogs import Choice, Field, Form, words_of
+from onnx_inspect_tui.dialogs import Choice, Field, Form
 from onnx_inspect_tui.graph.index import is_input_or_output
 from onnx_inspect_tui.workspace import Workspace
 
@@ -38,7 +38,12 @@ class _Edit:
 async def edit(workspace: Workspace) -> None:
     kinds = (_constant_edits, _node_edits, _value_edits, _port_edits)
     options = [option for edits in kinds for option in edits(workspace)]
-    chosen = await workspace.pick("Edit", [Choice(option, option.title) for option in options])
+    choices: list[Choice[_Edit | None]] = [Choice(option, option.title) for option in options]
+    chosen = await workspace.pick("Edit", [*choices, Choice(None, cutting.TITLE)])
+    await (_fill_in(workspace, chosen) if chosen else cutting.cut(workspace))
+
+
+async def _fill_in(workspace: Workspace, chosen: _Edit) -> None:
     fields = {
         label: Field(blank.text, is_suggestion=True) for label, blank in chosen.blanks.items()
     }
@@ -94,11 +99,6 @@ def _value_edits(workspace: Workspace) -> Iterator[_Edit]:
         )
     for output in filter(None, node.outputs):
         yield _Edit(f"Mark {output} as an output", rewriting.mark_output, (output,), {})
-    blanks = {
-        "From these values; nothing keeps the inputs": _Blank("", words_of),
-        "To these; nothing keeps the outputs": _Blank(shlex.join(node.outputs), words_of),
-    }
-    yield _Edit("Cut out the part between values", rewriting.cut, (), blanks)
 
 
 def _port_edits(workspace: Workspace) -> Iterator[_Edit]:

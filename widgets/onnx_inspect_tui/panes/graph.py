@@ -23,6 +23,7 @@ MARKS = {
     "✗": "has a fault",
     "!": "has a warning",
     "◆": "has a breakpoint",
+    "*": "is marked for a cut",
     "+": "was made by a rewrite",
     "○": "an input or an output",
     "▸": "folded",
@@ -45,7 +46,8 @@ class GraphPane(Rows):
     @property
     def sources(self) -> tuple[object, ...]:
         state = self.state
-        return state.outline, state.snapshot, state.types, state.findings, state.comparison
+        marks = state.findings, state.comparison, state.marked
+        return state.outline, state.snapshot, state.types, *marks
 
     @property
     def current(self) -> GraphRow | None:
@@ -173,6 +175,8 @@ class GraphPane(Rows):
             progress = "▷", "current"
         if snapshot.upcoming and row_of.get(state.next_shown(snapshot.upcoming).id) == index:
             progress = "▶", "current"
+        if state.marked and any(node.id in state.marked for node in nodes):
+            return progress, ("*", "changed")
         if any(finding.is_fault for finding in found):
             return progress, ("✗", "fault")
         if snapshot.breakpoints and any(map(state.breakpoints_at, nodes)):
