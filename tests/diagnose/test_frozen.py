@@ -15,6 +15,7 @@ NUMBERS = """<int64 i0 = {0}, int64 i1 = {1}, int64 i4 = {4}, int64 last = {-1},
     int64[1] twenty = {20}, int64[2] rows = {2, -1}, float fifth = {0.2},
     int64[3] twice = {1, 1, 2}, float[2,2,1] w = {1, 2, 3, 4}>"""
 RESIZE = "s = Shape<end=2>(r) to = Concat<axis=0>(s, twenty) [up] u = Resize(r, , , to)"
+SORT = "n = Shape<start=2>(x) sorted, order = TopK(x, n)"
 POOL = "[pool] p = AveragePool<kernel_shape=[8], strides=[8]>(x)"
 
 
@@ -89,11 +90,22 @@ def test_sweep_finds_what_the_traced_size_hides(body, output, cause):
         f"r = Relu(x) {RESIZE} y = Conv(u, w)",
         f"r = Conv(x, w) {RESIZE} y = GlobalAveragePool(u)",
         "m = ReduceMax(x, two) y = Squeeze(m, two)",
+        f"{SORT} y = Slice(order, zero, four, two)",
+        f"{SORT} best = GatherElements<axis=2>(x, order) y = Slice(best, zero, four, two)",
     ],
 )
 def test_reading_a_part_or_giving_one_size_on_purpose_is_no_finding(body):
     assert not findings(model(body), 3, 2, 14)
     assert not [f for f in findings(model(body), sweep=True) if f.code == "frozen size"]
+
+
+@pytest.mark.parametrize(("rows", "warns"), [(64, False), (66, False), (128, True)])
+def test_a_cut_to_the_length_of_the_positions_is_on_purpose(rows, warns):
+    proto = model(f"""limit = Constant<value_ints=[64]>() cut = Slice(x, zero, limit, two)
+        table = Constant<value=float[{rows},1] {{{", ".join(["1"] * rows)}}}>()
+        s = Shape(cut) n = Gather(s, last) at = Range(i0, n, i1) picked = Gather(table, at)
+        y = MatMul(cut, picked)""")
+    assert bool(findings(proto, 3, 2, 80)) == warns
 
 
 def test_a_squeeze_without_axes_warns_only_where_it_drops_a_free_dimension():

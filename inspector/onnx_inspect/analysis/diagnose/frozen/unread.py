@@ -1,6 +1,6 @@
 """The end of a free dimension that nothing reads, since constants say where to stop."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +9,15 @@ from onnx_inspect.analysis.diagnose.backtrace.free_axes import FreeAxis, slice_b
 from onnx_inspect.analysis.diagnose.backtrace.quantity import Quantity, TracedStep
 from onnx_inspect.analysis.diagnose.frozen.record import Record
 from onnx_inspect.analysis.recording import ancestry
-from onnx_inspect.ops.traits import ATTENTION, SOFTMAXES
-from onnx_inspect.run.tape import Cell, Step
+from onnx_inspect.ops.traits import ATTENTION, SOFTMAXES, VIEWS, ops
+from onnx_inspect.run.tape import Cell, Step, upstream
 from onnx_inspect.shapes.size import OPEN_END
 
 # A class token and a distillation token are two, and no loop.
 _SHORTEST_LOOP = 3
+# RoBERTa and OPT keep two rows of their long tables of positions for padding.
+_SPARE_ROWS, _LONG_TABLE = 2, 32
+_KEEP_ORDER = VIEWS | ops("Cast Expand Gather GatherElements Identity Transpose")
 
 
 @dataclass(frozen=True)
@@ -117,15 +120,28 @@ def _indexed(traced: TracedStep) -> list[_Part]:
 
 
 def _is_on_purpose(record: Record, cell: Cell, parts: list[_Part], final: _Part) -> bool:
-    """As are the first token, a crop, a summary after attention, and a cut to a table's length."""
+    """As are the first token, a crop, the best few, a summary after attention, and a cut to the
+    length of a table."""
     starts = {part.start for part in parts}
     if final.stop - final.start == 1 and final.stop <= 2 and len(starts) == 1:
         return True
     if final.stop - final.start > 1 and 0 not in starts:
+        return True
+    if _is_ranking(cell):
         return True
     is_last_step = final.stop - final.start == 1 and final.stop >= _SHORTEST_LOOP
     if not is_last_step and record.comes_after(cell, SOFTMAXES | ATTENTION):
         return True
     tables = (traced.inputs[0] for traced in record.steps(("Gather", "Slice")))
     lengths = {size for t in tables if record.is_fixed(t) for size in (t.shape or ())[:-1]}
-    return final.stop - final.start > 1 and final.stop in lengths
+    spare = _SPARE_ROWS if final.stop >= _LONG_TABLE else 0
+    return final.stop - final.start > 1 and any(0 <= n - final.stop <= spare for n in lengths)
+
+
+def _is_ranking(cell: Cell) -> bool:
+    """Whether it was sorted, or picked in a sorted order, and has only been moved since."""
+
+    def moved_from(other: Cell) -> Sequence[Cell]:
+        return other.sources if other.step and other.step.node.op in _KEEP_ORDER else ()
+
+    return any(c.step and c.step.node.op == "TopK" for c in upstream([cell], moved_from))
