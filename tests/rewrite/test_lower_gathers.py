@@ -181,3 +181,9 @@ def test_near_misses(name, node, reason):
     inputs = "float[] x, int64[] at, float[3] known, bool[2,2] table"
     graph = f"g ({inputs}) => (float[] y) <int64 far = {{-4}}> {{ y = {node} }}"
     assert_declines(name, graph, reason)
+
+
+def test_narrow_indices_are_widened_beside_the_batch_positions():
+    text = """g (float[2,3,4] x, int32[2,1] at) => (float[2,4] y) {
+        y = GatherND<batch_dims = 1>(x, at) }"""
+    assert "Cast" in [n.op_type for n in rewritten("lower-gather-nd-batch", text, 29).graph.node]

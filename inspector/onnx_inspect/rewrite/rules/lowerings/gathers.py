@@ -115,7 +115,8 @@ def lower_gather_nd_batch(node: Node, at: Context) -> Patch | None:
     if not 0 < batch_dims < rank:
         raise Declined(f"batch_dims is {batch_dims}, and the indices have rank {rank}")
     batch = _positions(at, indices, rank - 1, range(batch_dims))
-    rows = concat(at, rank - 1, *batch.values(), indices)
+    wide = cast(at, indices, INT64) if at.type(indices).dtype == np.int32 else indices
+    rows = concat(at, rank - 1, *batch.values(), wide)
     return at.replace(node, *at.copy(node, data, rows, batch_dims=None))
 
 
