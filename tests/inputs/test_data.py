@@ -107,7 +107,13 @@ def test_a_table_as_one_matrix(text):
     assert outputs(SAME, table(text)) == {"y": [[1.5, 2], [3, 1234.25]]}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_guessed_encoding_serves_for_numbers_but_not_for_words():
+    assert outputs(SAME, table("Größe;Höhe\n1,5;2\n", "cp1252")) == {"y": [[1.5, 2]]}
+    with pytest.raises(oi.InspectError, match="save it as CSV UTF-8"):
+        outputs(PEOPLE, table("id;Age (years);city\n2;4;Zürich, Süd\n", "cp1252"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_columns_go_by_name_and_strings_stay(encoding):
     text = "People\nid;target;Age (years);city\n9007199254740993;1;1,5;007\n2;0;4;Zürich, Süd\n"
     assert outputs(PEOPLE, table(text, encoding)) == {

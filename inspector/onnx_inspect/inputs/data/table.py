@@ -126,6 +126,9 @@ class Table:
 
     def _item(self, row: Row, place: int, declared: ValueType) -> str | float | int:
         if declared.dtype == object:
+            # Any other encoding is a guess, and a wrong one would feed the model other words.
+            if not (self._sheet.encoding.startswith("utf") or row.cells[place].isascii()):
+                raise self._refusal(row, place, "is in an unsure encoding; save it as CSV UTF-8")
             return row.cells[place]
         if (number := number_in(row.cells[place], self._mark)) is None:
             raise self._refusal(row, place, "is not a number")
