@@ -64,6 +64,28 @@ def test_a_wrong_number_of_heads_is_named_as_the_cause(heads, cause, order):
     assert all("num_heads = 4" in fault.explanation for fault in faults)
 
 
+def in_float16(model):
+    for weight in model.graph.initializer:
+        array = onnx.numpy_helper.to_array(weight).astype(np.float16)
+        weight.CopyFrom(onnx.numpy_helper.from_array(array, weight.name))
+    for info in (model.graph.input[0], model.graph.output[0]):
+        info.type.tensor_type.elem_type = onnx.TensorProto.FLOAT16
+    return model
+
+
+@pytest.mark.parametrize(
+    ("reference", "words"),
+    [(plain_encoder(), "num_heads = 4"), (fused_encoder((2, 2)), "num_heads was 2, is 4")],
+    ids=["plain", "fused"],
+)
+def test_float16_does_not_take_the_blame_for_a_wrong_number_of_heads(reference, words):
+    feed = {"x0": dice.floats(2, 3, 8), "mask": np.int64([[1, 1, 1], [1, 1, 0]])}
+    other = in_float16(fused_encoder((2, 4)))
+    [fault] = oi.compare_models(oi.open(reference, feed), other).faults
+    assert fault.causes[0] == "layer2"
+    assert words in fault.explanation
+
+
 def fault_of(op, *inputs, **options):
     fault = oi.diagnose(oi.open(*fused_model(op, inputs, **options))).faults[0]
     assert (fault.op, fault.node, fault.path) == (op, "node", ())

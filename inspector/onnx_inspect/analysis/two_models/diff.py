@@ -29,6 +29,7 @@ class ModelDiff:
         self.changes: list[NodeChange] = []
         self.weights: dict[tuple[Constant, Constant], WeightChange] = {}
         self.weights_of: dict[int, list[WeightChange]] = {}  # By the first's node id.
+        self.attributes_of: dict[int, tuple[str, ...]] = {}  # Their changes, by that id too.
         self.partners: dict[int, Node] = {}  # By node id.
         self._compared: set[tuple[Graph, Graph]] = set()
         main = Alignment(GraphView(Scope.of(first)), GraphView(Scope.of(second)), inputs)
@@ -47,10 +48,10 @@ class ModelDiff:
                 continue
             self.partners[node.id] = partner
             inputs = zip_longest(partner.inputs, node.inputs, fillvalue="")
-            details = (
-                *_own_changes(alignment, partner, node),
-                *self._read_changes(alignment, partner, inputs, twinned),
-            )
+            own = tuple(_own_changes(alignment, partner, node))
+            if (partner.domain, partner.op) == (node.domain, node.op):
+                self.attributes_of[partner.id] = own
+            details = (*own, *self._read_changes(alignment, partner, inputs, twinned))
             if details:
                 names = partner.op, partner.label, node.label
                 self.changes.append(NodeChange("changed", *names, details, partner.id, node.id))

@@ -32,7 +32,7 @@ from onnx_inspect.tensors.values import Tensor, Value, is_numbers
 from onnx_inspect.text import listed
 
 # Beyond a few values that fell on the other side of a rounding boundary.
-_GROSS = 0.02
+GROSS = 0.02
 _LONGEST_SHAPE = 8
 
 
@@ -94,7 +94,7 @@ class Divergence:
             return ValuePair(place, twin, found)
         if not is_numbers(reference) or not is_numbers(value):
             return ValuePair(place, twin, found, is_gross=True)
-        is_gross = bool(found.difference.clash) or distance(reference, value) > _GROSS
+        is_gross = bool(found.difference.clash) or distance(reference, value) > GROSS
         return ValuePair(place, twin, found, is_gross, _may_be_one_shape(reference, value))
 
     def first(self, outputs: Mapping[str, str]) -> ValuePair | None:
@@ -142,14 +142,14 @@ class Divergence:
             changed = () if change.node_id is None else weights.get(change.node_id, ())
             causes += [*(weight.name for weight in changed), change.node or change.other]
         texts = list(map(_change_text, changes))
-        if fused := _fused_alone(seen):
+        if fused := fused_alone(seen.place, seen.twin):
             # Of the many nodes that went into it, none says more than it does itself.
             recast = {
                 s.place.step.node.id for s in self._pairs if s.place.step and self._is_recast(s)
             }
             altered = [c for c in changes if c.change == "changed" and c.other_id not in recast]
             causes = [fused.label, *(change.node for change in altered)]
-            texts = [_fused_text(fused), *map(_change_text, altered)]
+            texts = [fused_text(fused), *map(_change_text, altered)]
         details = {
             "causes": tuple(dict.fromkeys(causes))[:3],
             "explanation": listed(texts, 3) or None,
@@ -186,14 +186,14 @@ def _nodes(place: RecordedValue, agreed: set[Cell]) -> set[int]:
     return {step.node.id for step in steps if step}
 
 
-def _fused_alone(seen: ValuePair) -> Node | None:
+def fused_alone(place: RecordedValue, twin: RecordedValue) -> Node | None:
     """The fused node that gives the value in one model, where the other has no such node."""
-    steps = [step for step in (seen.place.step, seen.twin.step) if step]
+    steps = [step for step in (place.step, twin.step) if step]
     fused = [step.node for step in steps if step.is_return and step.frame.is_definition]
     return fused[0] if len(fused) == 1 and len(steps) == 2 else None
 
 
-def _fused_text(node: Node) -> str:
+def fused_text(node: Node) -> str:
     numbers = (
         f"{name} = {value:g}"
         for name, value in node.attributes.items()

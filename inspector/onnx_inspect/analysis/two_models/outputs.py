@@ -10,7 +10,7 @@ from onnx_inspect.analysis.changed_answers import Changes, changed_answers
 from onnx_inspect.analysis.padding import Padding
 from onnx_inspect.analysis.recording import Recording
 from onnx_inspect.analysis.two_models.diff import ModelDiff
-from onnx_inspect.analysis.two_models.divergence import Divergence
+from onnx_inspect.analysis.two_models.divergence import GROSS, Divergence, fused_alone, fused_text
 from onnx_inspect.analysis.two_models.layer_losses import LayerLosses, worth_keeping
 from onnx_inspect.analysis.two_models.near_ties import tipped
 from onnx_inspect.analysis.two_models.paired_run import PairedRun
@@ -26,6 +26,7 @@ from onnx_inspect.numerics.policy import (
     MODEL,
     Tolerance,
 )
+from onnx_inspect.ops.traits import CONVERSIONS
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Step
 from onnx_inspect.tensors.difference import difference
@@ -275,7 +276,7 @@ class Runs:
                 "rescale it before converting (onnx-inspect rewrite folds BatchNormalization)"
             )
         does = "moves the answers most" if worst.effect else "loses most"
-        return replace(
+        blamed = replace(
             finding,
             node=worst.node,
             op=worst.op,
@@ -284,6 +285,31 @@ class Runs:
             advice=advice,
             node_id=None if self.is_first_coarse else node.id,
         )
+        return self._with_other_change(blamed, node, worst.error)
+
+    def _with_other_change(self, finding: Finding, node: Node, error: float) -> Finding:
+        """A node may differ in more than its precision, and then float32 would not help."""
+        states_type = node.op in CONVERSIONS or node.op == "ConstantOfShape"
+        if states_type or not GROSS < error < np.inf:
+            return finding
+        if changes := self._from_coarse.attributes_of.get(node.id):
+            which = "first" if self.is_first_coarse else "second"
+            return replace(
+                finding,
+                explanation=f"in the {which} model this node is more than rounded: "
+                + "; ".join(changes),
+                advice="give the node the same attributes in both models, and compare again",
+            )
+        ours, theirs = (run.main.get(node.outputs[0]) for run in (self.precise, self.coarse))
+        fused = fused_alone(ours, theirs) if ours and theirs else None
+        if fused and self.precision == "float16":  # A quantized node may well lose this much.
+            return replace(
+                finding,
+                causes=tuple(dict.fromkeys((fused.label, *finding.causes)))[:3],
+                explanation=f"{finding.explanation}; {fused_text(fused)}",
+                advice=f"check the attributes of {fused.label}; if right, {finding.advice}",
+            )
+        return finding
 
 
 def _differing(pairs: list[OutputPair]) -> list[OutputPair]:
