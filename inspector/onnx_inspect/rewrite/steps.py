@@ -125,6 +125,8 @@ def take_steps(
     failures = tuple(standing_failures(history))
     found = faults_first((*failures, *remaining, *findings))
     unchecked = next(filter(None, map(_unchecked, steps)), None)
+    if not unchecked and not expected:
+        unchecked = next(filter(None, (_unconfirmed(step, passes) for step in steps)), None)
     return RewriteReport(found, start, tuple(steps), failures, unchecked=unchecked)
 
 
@@ -187,6 +189,17 @@ def _unchecked(step: Entry) -> str | None:
         return f"{step.title} was not checked"
     if check.unchecked:
         return f"{counted(len(check.unchecked), 'match', 'matches')} of {step.title} went unchecked"
+    return None
+
+
+def _unconfirmed(step: Entry, passes: Mapping[str, Pass]) -> str | None:
+    """Any constant may come from a traced size, as log n does. Only the framework can tell."""
+    action, trials = step.action, step.check.trials if step.check else ()
+    asks = isinstance(action, ApplyPass) and find_pass(passes, action.name)[0].asking
+    if asks and any(trial.verdict == "unchecked" for trial in trials):
+        return (
+            f"after {step.title} the model runs at other sizes; --expected checks its values there"
+        )
     return None
 
 
