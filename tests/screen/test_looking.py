@@ -119,7 +119,7 @@ async def test_the_mouse():
 
 async def test_the_wheel_scrolls_the_graph_and_the_grid():
     model = parse(GRAPH.replace("float[2]", "float[30,40]"))
-    async with opened(model, size=NARROW) as terminal:
+    async with opened(model, size=(80, 19)) as terminal:
         assert "input" in terminal.lines[2]
         await terminal.wheel_down(terminal.workspace.graph)
         assert "/a/Neg" in terminal.lines[2]

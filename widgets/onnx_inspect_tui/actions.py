@@ -85,7 +85,12 @@ GROUPS = {
         Action(
             "m", "Overview of the model and its run", general.toggle_overview, {"overview": _MAIN}
         ),
-        Action("x", "Compare with onnxruntime", comparing.toggle_comparison, {"compare": _MAIN}),
+        Action(
+            "x",
+            "Compare with onnxruntime, or the last side",
+            comparing.toggle_comparison,
+            {"compare": _MAIN},
+        ),
         Action(
             "X",
             "Compare with a provider, saved values or a model",

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from onnx_inspect.api.diagnosing import Record
+from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Nesting
 from onnx_inspect.present.blocks import Block
 from onnx_inspect.present.compare import describe_comparison
 from onnx_inspect.present.expected import describe_expected
 from onnx_inspect.present.two_models import describe_models
 from onnx_inspect.public import CompareReport, ExpectedReport, ModelsReport, NodeComparison
+from onnx_inspect.session import Session
 from onnx_inspect.tensors.values import Value
 from onnx_inspect_tui.formatting import duration
 from onnx_inspect_tui.graph.index import GraphIndex
@@ -44,15 +47,22 @@ class NodeDifference:
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """`differences` is by node id, in running order. `theirs` reads a name at a node."""
+    """`differences` is by node id, in running order. `theirs` reads a name at a node.
+
+    So does `ours`, where the comparison may have had other inputs than the debugger's run.
+    """
 
     other: str
     measure: str
     findings: tuple[Finding, ...]
     blocks: Sequence[Block]
     differences: Mapping[int, NodeDifference]
-    theirs: Callable[[str, int], Value] | None = None
+    theirs: Callable[[str, int], Value]
+    ours: Callable[[str, int], Value] | None = None
     worst: Record | None = None  # Of many samples.
+
+
+OtherSide = Callable[[Session, GraphIndex], Comparison]
 
 
 def with_runtime(report: CompareReport) -> Comparison:
@@ -60,10 +70,8 @@ def with_runtime(report: CompareReport) -> Comparison:
     differences = {node_id: _node_difference(row) for node_id, row in report.nodes.items()}
     other = f"onnxruntime {report.runtime}"
     measure = "error that each node introduces"
-    if report.samples:  # onnxruntime's values may be of another sample than the debugger's.
-        worst = report.samples.worst
-        return Comparison(other, measure, report.findings, blocks, differences, worst=worst)
-    return Comparison(other, measure, report.findings, blocks, differences, report.runtime_value)
+    theirs, worst = report.runtime_value, report.samples.worst if report.samples else None
+    return Comparison(other, measure, report.findings, blocks, differences, theirs, worst=worst)
 
 
 def _node_difference(row: NodeComparison) -> NodeDifference:
@@ -89,11 +97,20 @@ def with_expected(report: ExpectedReport, name: str) -> Comparison:
             facts=[
                 (f"against {array.name}, matched by {array.matched_by}:", str(array.difference))
             ],
+            path=array.path,
         )
         for array in report.arrays
         if array.node_id is not None and array.difference
     }
-    return Comparison(name, "error of each saved value", report.findings, blocks, differences)
+
+    def theirs(value: str, node_id: int) -> Value:
+        for array in reversed(report.arrays):
+            if array.value == value and array.node_id in (node_id, None):
+                return array.saved
+        raise InspectError(f"no array of {name} stands for '{value}'")
+
+    measure = "error of each saved value"
+    return Comparison(name, measure, report.findings, blocks, differences, theirs)
 
 
 def with_model(report: ModelsReport, name: str, graph_index: GraphIndex) -> Comparison:
@@ -108,5 +125,12 @@ def with_model(report: ModelsReport, name: str, graph_index: GraphIndex) -> Comp
         if loss or word:
             told = [(change.change, "; ".join(change.details))] if change else []
             differences[node.id] = NodeDifference(loss, node.id in faulty, word, told)
-    measure, worst = "error that each layer adds", report.samples.worst if report.samples else None
-    return Comparison(name, measure, report.findings, blocks, differences, worst=worst)
+
+    def read(side: int, value: str, node_id: int) -> Value:
+        if not report.values or graph_index.scope_of[node_id] is not graph_index.main:
+            raise InspectError("only the values of two models' main graphs are paired")
+        return report.values(value)[side]
+
+    measure, ours, theirs = "error that each layer adds", partial(read, 0), partial(read, 1)
+    worst = report.samples.worst if report.samples else None
+    return Comparison(name, measure, report.findings, blocks, differences, theirs, ours, worst)

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from rich.text import Text
@@ -11,6 +11,7 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.events import Key
 from textual.screen import ModalScreen
+from textual.suggester import Suggester
 from textual.widgets import Input, Label
 from textual.widgets.input import Selection
 
@@ -21,6 +22,7 @@ from onnx_inspect_tui.panes.rows import Rows
 from onnx_inspect_tui.style import fit, styled
 
 T = TypeVar("T", covariant=True)
+Answers = dict[tuple[str, str], str]  # By the title of a form and the label of its field.
 
 
 class Dismissed(Exception):
@@ -39,6 +41,7 @@ class Choice(Generic[T]):
 
 class Dialog(ModalScreen[None]):
     AUTO_FOCUS = "Input"
+    keys = "enter accepts · esc cancels"
 
     def __init__(self, title: str, hint: str = "") -> None:
         super().__init__()
@@ -51,13 +54,19 @@ class Dialog(ModalScreen[None]):
     def compose(self) -> ComposeResult:
         with Vertical() as box:
             box.border_title = Content(printable(self._title))
-            box.border_subtitle = "enter accepts · esc cancels"
+            box.border_subtitle = self.keys
             yield from self.fields()
             yield self.hint
             yield self.complaint
 
     def fields(self) -> ComposeResult:
         raise NotImplementedError
+
+    def recall(self, memory: Answers) -> None:
+        """Start from the last answers, before it is shown."""
+
+    def remember(self, memory: Answers) -> None:
+        """Its answers were accepted."""
 
     def move(self, distance: int) -> None:
         """Up or down its fields or choices."""
@@ -86,23 +95,42 @@ class Dialog(ModalScreen[None]):
             return
         if key.is_printable and key.character:
             field.replace(key.character, *field.selection)
+        elif key.key == "right" and field.suggester and _is_at_end(field):
+            # The suggestion that is drawn comes from a worker, which keys typed ahead outrun.
+            field.value = await field.suggester.get_suggestion(field.value) or field.value
+            field.action_end()
         elif (bound := self.active_bindings.get(key.key)) and bound.node is field:
             await field.run_action(bound.binding.action)
 
 
+def _is_at_end(field: Input) -> bool:
+    return field.cursor_at_end and field.selection.is_empty
+
+
 @dataclass(frozen=True)
 class Field:
-    """A suggestion starts out selected, so that typing replaces it."""
+    """A suggestion starts out selected, so that typing replaces it.
+
+    The last answer comes back as a suggestion, in place of a default or of no text at all. Any
+    other text tells how things stand now, and so stays.
+    """
 
     text: str = ""
     example: str = ""
     is_suggestion: bool = False
+    is_default: bool = False
+    completes: Suggester | None = None
+
+    def recalling(self, answer: str | None) -> "Field":
+        if answer and (self.is_default or not (self.text or self.is_suggestion)):
+            return replace(self, text=answer, is_suggestion=True)
+        return replace(self, is_suggestion=self.is_suggestion or self.is_default)
 
     def widget(self) -> Input:
         widget = Input(
             printable(self.text), printable(self.example), select_on_focus=False, compact=True
         )
-        widget.cursor_blink = False
+        widget.cursor_blink, widget.suggester = False, self.completes
         return widget
 
 
@@ -123,6 +151,19 @@ class Form(Dialog):
         super().__init__(title, hint)
         self._fields = fields
         self._inputs = {label: field.widget() for label, field in fields.items()}
+        if any(field.completes for field in fields.values()):
+            self.keys = f"→ completes · {self.keys}"
+
+    def recall(self, memory: Answers) -> None:
+        self._fields = {
+            label: field.recalling(memory.get((self._title, label)))
+            for label, field in self._fields.items()
+        }
+        self._inputs = {label: field.widget() for label, field in self._fields.items()}
+
+    def remember(self, memory: Answers) -> None:
+        for label, answer in zip(self._fields, self.answers, strict=True):
+            memory[self._title, label] = answer
 
     @property
     def answers(self) -> list[str]:

@@ -1,11 +1,12 @@
 """The values of the selected node and of the watches, as the panes show them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from onnx_inspect.api.answering import TopAnswers, recorded_answers
+from onnx_inspect.api.operands import holds_filters
 from onnx_inspect.api.values import Dropped, FrameAddress, evaluate_recorded, recorded_values
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Node
@@ -26,6 +27,7 @@ class ShownValue:
     absent: str | None = None
     note: str = ""
     answers: TopAnswers | None = None
+    is_filters: bool = False  # Whether it is open as the weight of a convolution.
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ def read_node_values(
         note = "" if recorded.iteration is None else f"iteration {recorded.iteration}"
         answers = None if scope.outer else recorded_answers(session, name)
         shown = ShownValue(name, value, note=note, answers=answers)
+    if holds_filters(node, name):
+        shown = replace(shown, is_filters=True)
     return NodeValues({name: value_text(value) for name, value in found.items()}, shown)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
 from onnx_inspect.api.snapshot import Snapshot, StepSummary
 from onnx_inspect.errors import InspectError
@@ -14,7 +13,7 @@ from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.present.blocks import ValueAt
 from onnx_inspect.public import Breakpoint
-from onnx_inspect_tui.comparison import Comparison
+from onnx_inspect_tui.comparison import Comparison, OtherSide
 from onnx_inspect_tui.findings_by_source import FindingsBySource
 from onnx_inspect_tui.formatting import short_type, weight_text
 from onnx_inspect_tui.graph.index import GraphIndex
@@ -47,7 +46,7 @@ class State:
         self.findings = FindingsBySource(fed=snapshot.feed.findings)
         self.comparison: Comparison | None = None
         self.at_cause: tuple[Finding, int] | None = None  # Which one, until the location changes.
-        self.runtime_choice: dict[str, Any] = {}
+        self.other_side: OtherSide | None = None  # That of the last comparison.
         self.follow()
 
     @property

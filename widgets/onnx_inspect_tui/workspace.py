@@ -19,7 +19,7 @@ from onnx_inspect.progress import Cancelled, watching
 from onnx_inspect.session import Session
 from onnx_inspect.text import printable
 from onnx_inspect_tui.action import Action
-from onnx_inspect_tui.dialogs import Choice, Dialog, Field, Form, Picker
+from onnx_inspect_tui.dialogs import Answers, Choice, Dialog, Field, Form, Picker
 from onnx_inspect_tui.graph.index import GraphIndex
 from onnx_inspect_tui.graph.latest_run import frame_of
 from onnx_inspect_tui.key_advice import with_keys
@@ -83,6 +83,7 @@ class Workspace(Screen[None], inherit_bindings=False):
         self._details = Container(self.node, self.tensor, id="details")
         self._message = Label(id="message")
         self._values_read_for: tuple[object, ...] = ()
+        self._answers: Answers = {}
         self._watched: tuple[object, ...] = ()
 
     def compose(self) -> ComposeResult:
@@ -185,14 +186,18 @@ class Workspace(Screen[None], inherit_bindings=False):
 
     async def converse(self, dialog: Dialog, accept: Callable[[], Awaitable[T]]) -> T:
         """Show a dialog until `accept` takes its answer. It stays open on a complaint."""
+        dialog.recall(self._answers)
         await self.app.push_screen(dialog)
         try:
             while True:
                 await dialog.converse(self.keyboard)
                 try:
-                    return await accept()
+                    result = await accept()
                 except InspectError as error:
                     dialog.complain(with_keys(str(error)))
+                else:
+                    dialog.remember(self._answers)
+                    return result
         finally:
             if self.app.is_running:
                 await self.app.pop_screen()
@@ -270,3 +275,6 @@ class Workspace(Screen[None], inherit_bindings=False):
         for report in self.reports:
             report.display = report is self.report and not (alone and is_left)
         self.set_class(alone, "zoomed")
+        state = self.state
+        has_findings = bool(state.location and state.findings.at(state.location.node))
+        self._details.set_class(is_left and not has_findings, "aside")

@@ -40,7 +40,12 @@ def _steps(report: RewriteReport) -> Blocks:
 
 
 def size_change(start: Entry, end: Entry) -> str:
-    return f"{start.nodes:,} to {counted(end.nodes, 'node')}"
+    """A Constant that becomes a weight saves no work, so the count without them stands beside."""
+    before, after = start.revision.node_count, end.revision.node_count
+    change = f"{before:,} to {counted(after, 'node')}"
+    if (before, after) == (start.nodes, end.nodes):
+        return change
+    return f"{change} ({start.nodes:,} to {end.nodes:,} without Constants)"
 
 
 def style_of(step: Entry) -> Style:

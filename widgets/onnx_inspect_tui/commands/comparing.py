@@ -20,11 +20,14 @@ from onnx_inspect_tui.commands.navigation import selected
 from onnx_inspect_tui.comparison import (
     Comparison,
     NodeDifference,
+    OtherSide,
     with_expected,
     with_model,
     with_runtime,
 )
+from onnx_inspect_tui.completion import PATHS
 from onnx_inspect_tui.dialogs import Choice, Field, Form, words_of
+from onnx_inspect_tui.graph.index import GraphIndex
 from onnx_inspect_tui.node_values import ShownValue
 from onnx_inspect_tui.workspace import Workspace
 
@@ -33,11 +36,13 @@ _TOLERANCE = Field(example="what rounding explains")
 
 
 async def toggle_comparison(workspace: Workspace) -> None:
-    """The comparison at hand or, without one, a new one with the runtime that was last chosen."""
+    """The comparison at hand or, without one, a new one with the side that was last chosen."""
     if workspace.state.comparison:
         workspace.toggle(workspace.compare)
+    elif side := workspace.state.other_side:
+        await _show(workspace, side)
     else:
-        await _with_runtime(workspace, **workspace.state.runtime_choice)
+        await _with_runtime(workspace)
 
 
 async def choose_other_side(workspace: Workspace) -> None:
@@ -54,10 +59,10 @@ async def choose_other_side(workspace: Workspace) -> None:
 async def next_side(workspace: Workspace) -> None:
     """Theirs, the difference and ours in turn, of the chosen value or else the node's result."""
     state = workspace.state
-    if state.comparison and state.comparison.worst:
+    if not (comparison := state.comparison):
+        raise InspectError("there is no comparison yet; x makes one")
+    if comparison.worst:  # Their values may be of another sample than the debugger's.
         raise InspectError("that needs one sample: O opens the worst, and x then compares it")
-    if not (comparison := state.comparison) or not (read_theirs := comparison.theirs):
-        raise InspectError("x compares with onnxruntime first")
     if workspace.pane is workspace.compare and (chosen := state.locate(workspace.compare.subject)):
         state.visit(chosen)
     location, note = selected(workspace), state.shown.note
@@ -69,9 +74,14 @@ async def next_side(workspace: Workspace) -> None:
 
     def read(session: Session) -> Value:
         if side == "theirs":
-            return read_theirs(name, node.id)
-        ours = value_in_iteration(session, node, name, difference.path)
-        return ours if side == "ours" else absolute_difference(ours, read_theirs(name, node.id))
+            return comparison.theirs(name, node.id)
+        if comparison.ours:
+            ours = comparison.ours(name, node.id)
+        else:
+            ours = value_in_iteration(session, node, name, difference.path)
+        if side == "ours":
+            return ours
+        return absolute_difference(ours, comparison.theirs(name, node.id))
 
     state.asked = ShownValue(name, await workspace.read(read), note=side)
     workspace.focus_on(workspace.tensor)
@@ -86,18 +96,17 @@ async def open_worst_sample(workspace: Workspace) -> None:
 
 
 async def _with_runtime(workspace: Workspace, **choice: Any) -> None:
-    await _show(workspace, lambda session: with_runtime(compare(session, **choice)))
-    workspace.state.runtime_choice = choice
+    await _show(workspace, lambda session, index: with_runtime(compare(session, **choice)))
 
 
 async def _with_options(workspace: Workspace) -> None:
     fields = {
-        "Provider": Field("cpu", is_suggestion=True),
+        "Provider": Field("cpu", is_default=True),
         "Its options": Field(example="use_tf32=0"),
-        "The Python that has this onnxruntime": Field(example="this one"),
+        "The Python that has this onnxruntime": Field(example="this one", completes=PATHS),
         "Relative tolerance": _TOLERANCE,
         "Absolute tolerance": _TOLERANCE,
-        "The library of a plug-in provider": Field(example="none"),
+        "The library of a plug-in provider": Field(example="none", completes=PATHS),
     }
     form = Form("Compare with onnxruntime", fields)
 
@@ -117,17 +126,15 @@ async def _with_options(workspace: Workspace) -> None:
 
 
 async def _with_expected(workspace: Workspace) -> None:
-    def against(session: Session, path: Path, rtol: float | None) -> Comparison:
+    def against(session: Session, index: GraphIndex, path: Path, rtol: float | None) -> Comparison:
         return with_expected(check_expected(session, path, rtol=rtol), path.name)
 
     await _with_file(workspace, "Compare with saved values", "expected.npz", against)
 
 
 async def _with_model(workspace: Workspace) -> None:
-    graph_index = workspace.state.graph_index
-
-    def against(session: Session, path: Path, rtol: float | None) -> Comparison:
-        return with_model(compare_models(session, path, rtol=rtol), path.name, graph_index)
+    def against(session: Session, index: GraphIndex, path: Path, rtol: float | None) -> Comparison:
+        return with_model(compare_models(session, path, rtol=rtol), path.name, index)
 
     await _with_file(workspace, "Compare with another model", "model_int8.onnx", against)
 
@@ -136,25 +143,29 @@ async def _with_file(
     workspace: Workspace,
     title: str,
     example: str,
-    against: Callable[[Session, Path, float | None], Comparison],
+    against: Callable[[Session, GraphIndex, Path, float | None], Comparison],
 ) -> None:
-    form = Form(title, {"File": Field(example=example), "Relative tolerance": _TOLERANCE})
+    form = Form(
+        title, {"File": Field(example=example, completes=PATHS), "Relative tolerance": _TOLERANCE}
+    )
 
     async def accept() -> None:
         path, text = form.answers
         if not path:
             raise InspectError("name a file, or press esc")
         rtol = parse_number(text) if text else None
-        await _show(workspace, lambda session: against(session, as_path(path), rtol))
+        await _show(workspace, lambda session, index: against(session, index, as_path(path), rtol))
 
     await workspace.converse(form, accept)
 
 
-async def _show(workspace: Workspace, make: Callable[[Session], Comparison]) -> None:
+async def _show(workspace: Workspace, side: OtherSide) -> None:
     state = workspace.state
     if replaced := state.snapshot.replaced:
         raise InspectError(f"a comparison cannot use the replaced {listed(replaced)}; V undoes it")
-    comparison = await workspace.work(make)
+    index = state.graph_index
+    comparison = await workspace.work(lambda session: side(session, index))
+    state.other_side = side
     state.comparison, state.findings = (
         comparison,
         replace(state.findings, compared=comparison.findings),

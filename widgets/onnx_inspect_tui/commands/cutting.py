@@ -8,6 +8,7 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Node
 from onnx_inspect_tui.commands.navigation import selected
 from onnx_inspect_tui.commands.rewriting import take_step
+from onnx_inspect_tui.completion import Names
 from onnx_inspect_tui.dialogs import Field, Form, words_of
 from onnx_inspect_tui.graph.index import GraphIndex
 from onnx_inspect_tui.workspace import Workspace
@@ -32,9 +33,10 @@ async def cut(workspace: Workspace) -> None:
     """Without marks, the part ends at the selected node."""
     state = workspace.state
     starts, ends = _ends_of(state.graph_index, state.marked or {selected(workspace).node.id})
+    known = Names(state.graph_index.revision.graph.defined)
     fields = {
-        "From these values; nothing keeps the inputs": _names(starts),
-        "To these; nothing keeps the outputs": _names(ends),
+        "From these values; nothing keeps the inputs": _field(starts, known),
+        "To these; nothing keeps the outputs": _field(ends, known),
     }
     form = Form(TITLE, fields, "In the graph, space marks the ends.")
 
@@ -45,8 +47,10 @@ async def cut(workspace: Workspace) -> None:
     await workspace.converse(form, accept)
 
 
-def _names(names: Iterable[str]) -> Field:
-    return Field(shlex.join(dict.fromkeys(filter(None, names))), is_suggestion=True)
+def _field(names: Iterable[str], known: Names) -> Field:
+    return Field(
+        shlex.join(dict.fromkeys(filter(None, names))), is_suggestion=True, completes=known
+    )
 
 
 def _ends_of(index: GraphIndex, marked: Set[int]) -> tuple[list[str], list[str]]:

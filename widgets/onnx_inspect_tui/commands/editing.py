@@ -12,6 +12,7 @@ from onnx_inspect.public import Entry
 from onnx_inspect_tui.commands import cutting
 from onnx_inspect_tui.commands.navigation import selected
 from onnx_inspect_tui.commands.rewriting import take_step
+from onnx_inspect_tui.completion import Names, value_names
 from onnx_inspect_tui.dialogs import Choice, Field, Form
 from onnx_inspect_tui.graph.index import is_input_or_output
 from onnx_inspect_tui.workspace import Workspace
@@ -23,6 +24,7 @@ _LONGEST_LITERAL = 200
 class _Blank:
     text: str = ""
     parse: Callable[[str], Any] = str
+    completes: Names | None = None
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ async def edit(workspace: Workspace) -> None:
 
 async def _fill_in(workspace: Workspace, chosen: _Edit) -> None:
     fields = {
-        label: Field(blank.text, is_suggestion=True) for label, blank in chosen.blanks.items()
+        label: Field(blank.text, is_suggestion=True, completes=blank.completes)
+        for label, blank in chosen.blanks.items()
     }
     form = Form(chosen.title, fields)
 
@@ -74,7 +77,11 @@ def _node_edits(workspace: Workspace) -> Iterator[_Edit]:
     if node.inputs:
         read = node.inputs[slot]
         yield _Edit(f"Bypass the node with {read}", rewriting.bypass_node, (node, slot), {})
-        blanks = {"Input, from 0": _Blank(str(slot), _whole), "Value to read": _Blank(read)}
+        values = value_names(workspace.state.graph_index.revision)
+        blanks = {
+            "Input, from 0": _Blank(str(slot), _whole),
+            "Value to read": _Blank(read, completes=values),
+        }
         yield _Edit("Reconnect an input", rewriting.reconnect, (node,), blanks)
     yield _Edit("Delete the node and all that depends on it", rewriting.delete_node, (node,), {})
 
@@ -108,7 +115,9 @@ def _port_edits(workspace: Workspace) -> Iterator[_Edit]:
         yield _Edit(f"Fix the dimension {name}", rewriting.fix_dimension, (name,), blanks)
     inputs = state.graph_index.main.inputs
     blanks = {
-        "Input": _Blank(node.name if node.name in inputs else next(iter(inputs), "")),
+        "Input": _Blank(
+            node.name if node.name in inputs else next(iter(inputs), ""), completes=Names(inputs)
+        ),
         "Axis": _Blank("0", _whole),
         "A number fixes it, a name frees it": _Blank("", lambda t: int(t) if t.isdecimal() else t),
     }

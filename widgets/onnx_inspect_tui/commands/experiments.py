@@ -15,6 +15,7 @@ from onnx_inspect.present.reduce import describe_reduction
 from onnx_inspect.text import counted, listed
 from onnx_inspect_tui.commands.files import ask_target, beside_model
 from onnx_inspect_tui.commands.values import EXPRESSION_HINT, open_value
+from onnx_inspect_tui.completion import Names, value_names
 from onnx_inspect_tui.dialogs import Field, Form, words_of
 from onnx_inspect_tui.workspace import Workspace
 
@@ -26,7 +27,7 @@ async def replace_value(workspace: Workspace) -> None:
     await workspace.ask(
         f"Replace {name}",
         lambda text: workspace.work(lambda s: experiments.replace_value(s, name, text)),
-        Field(example="nan_to_num(_)"),
+        Field(example="nan_to_num(_)", completes=value_names(workspace.state.graph_index.revision)),
         f"An .npy or .pb file, or an expression where _ is the present value.\n{EXPRESSION_HINT}",
     )
     workspace.state.asked = None
@@ -39,7 +40,11 @@ async def undo_replacement(workspace: Workspace) -> None:
 
 
 async def carry(workspace: Workspace) -> None:
-    fields = {_PAIRS: Field(example="hn=h0"), "New inputs": Field(example="input_ids=[[42]]")}
+    ports = _ports(workspace)
+    fields = {
+        _PAIRS: Field(example="hn=h0", completes=ports),
+        "New inputs": Field(example="input_ids=[[42]]", completes=ports),
+    }
     form = Form("Carry outputs into the next run", fields)
 
     async def accept() -> dict[str, str]:
@@ -53,9 +58,11 @@ async def carry(workspace: Workspace) -> None:
 
 async def check_chunks(workspace: Workspace) -> None:
     fields = {
-        "Length of a chunk": Field("1", is_suggestion=True),
-        "Dimension to cut along": Field(example="the main input's length"),
-        _PAIRS: Field(example="hn=h0"),
+        "Length of a chunk": Field("1", is_default=True),
+        "Dimension to cut along": Field(
+            example="the main input's length", completes=Names(workspace.state.snapshot.feed.dims)
+        ),
+        _PAIRS: Field(example="hn=h0", completes=_ports(workspace)),
     }
     form = Form("Check that chunks equal the whole", fields)
 
@@ -130,6 +137,11 @@ def _open_name(workspace: Workspace) -> str:
     if not (name := workspace.state.node_values.shown.name):
         raise InspectError("no value is open")
     return name
+
+
+def _ports(workspace: Workspace) -> Names:
+    graph = workspace.state.graph_index.revision.graph
+    return Names((*graph.input_names, *graph.output_names))
 
 
 def _pairs(text: str) -> dict[str, str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from onnx_inspect.text import listed
+from onnx_inspect_tui.completion import PATHS
 from onnx_inspect_tui.dialogs import Choice, Dismissed, Field
 from onnx_inspect_tui.workspace import Workspace
 
@@ -49,4 +50,4 @@ async def ask_target(
             await confirm(workspace, f"{names} {verb}. Replace {them}?", f"replace {them}")
         return await write(path, bool(files))
 
-    return await workspace.ask(title, accept, Field(suggestion, is_suggestion=True))
+    return await workspace.ask(title, accept, Field(suggestion, is_default=True, completes=PATHS))

@@ -12,6 +12,7 @@ from onnx_inspect.model.types import ValueType
 from onnx_inspect.public import ImageOptions
 from onnx_inspect_tui.commands.files import as_path
 from onnx_inspect_tui.commands.text import feed_text
+from onnx_inspect_tui.completion import PATHS
 from onnx_inspect_tui.dialogs import Choice, Field, Form, words_of
 from onnx_inspect_tui.formatting import brief
 from onnx_inspect_tui.workspace import Workspace
@@ -63,14 +64,14 @@ async def _read_file(workspace: Workspace) -> None:
     await workspace.ask(
         "Read the inputs from",
         lambda text: _feed(workspace, inputs=as_path(text)),
-        Field(example="inputs.npz"),
+        Field(example="inputs.npz", completes=PATHS),
         "An .npz, a test_data_set_N folder, or JSON.",
     )
 
 
 async def _read_samples(workspace: Workspace) -> None:
     graph = workspace.state.snapshot.job.revision.graph
-    fields = {"A folder, a CSV table or a stacked .npz": Field(example="photos")}
+    fields = {"A folder, a CSV table or a stacked .npz": Field(example="photos", completes=PATHS)}
     fields |= _file_fields([graph.declared_type(info.name) for info in graph.required_inputs])
     hint = "The debugger shows the first. 'Run all samples' in the palette goes through them."
     form = Form("Read many samples", fields, hint)
@@ -103,7 +104,7 @@ def _file_options(answers: Sequence[str]) -> dict[str, Any]:
 async def _set_one(name: str, workspace: Workspace) -> None:
     declared = workspace.state.snapshot.job.revision.graph.declared_type(name)
     label = "An .npy, .pb, image or WAV file, a literal like [1,2], or a shape to generate: 1x128"
-    form = Form(f"{name}: {declared}", {label: Field()} | _file_fields([declared]))
+    form = Form(f"{name}: {declared}", {label: Field(completes=PATHS)} | _file_fields([declared]))
 
     async def accept() -> None:
         text, *others = form.answers

@@ -15,6 +15,7 @@ from onnx_inspect.session import Session
 from onnx_inspect.text import counted, listed
 from onnx_inspect_tui.commands import faults, navigation, stepping
 from onnx_inspect_tui.commands.files import as_path, ask_target, beside_model, confirm
+from onnx_inspect_tui.completion import PATHS
 from onnx_inspect_tui.dialogs import Choice, Field
 from onnx_inspect_tui.panes.rewrites import PassChoice
 from onnx_inspect_tui.state import Location
@@ -30,8 +31,7 @@ async def take_step(workspace: Workspace, step: Callable[[Session], Entry]) -> E
         reason = next((f": {miss.reason}" for miss in entry.declined), "")
         raise InspectError(f"{entry.title} matches nothing{reason}")
     lines = [block.text for block in describe_step(entry) if isinstance(block, Line)]
-    has_constants = entry.nodes != workspace.state.graph_index.node_count
-    lines.append(size_change(before, entry) + ", besides Constants" * has_constants)
+    lines.append(size_change(before, entry))
     if check.failure:
         lines.append(f"{check.failure.message}. u undoes it.")
     workspace.say("\n".join(lines), is_error=bool(check.failure))
@@ -64,7 +64,7 @@ async def list_misfits(workspace: Workspace) -> None:
     report = await workspace.ask(
         "The target: cpu, or a JSON file",
         lambda text: workspace.read(lambda session: info(session, target=text.strip())),
-        Field("cpu", is_suggestion=True),
+        Field("cpu", is_default=True, completes=PATHS),
     )
     workspace.show_results("Target", describe_fit(report, "the pass `target`"))
 
@@ -135,7 +135,7 @@ async def replay_recipe(workspace: Workspace) -> None:
     report = await workspace.ask(
         "Replay the recipe",
         lambda text: workspace.work(lambda s: rewriting.replay_recipe(s, as_path(text))),
-        Field(beside_model(workspace, ".recipe.json"), is_suggestion=True),
+        Field(beside_model(workspace, ".recipe.json"), is_default=True, completes=PATHS),
     )
     workspace.show_results("Recipe", describe_steps(report))
 
@@ -149,7 +149,7 @@ async def load_passes(workspace: Workspace) -> None:
     await workspace.ask(
         "Add the passes of a Python file",
         lambda text: workspace.read(lambda session: rewriting.add_passes(session, as_path(text))),
-        Field(example="my_passes.py"),
+        Field(example="my_passes.py", completes=PATHS),
     )
     workspace.rewrites.forget()
     workspace.focus_on(workspace.rewrites)
@@ -158,4 +158,6 @@ async def load_passes(workspace: Workspace) -> None:
 async def _travel(workspace: Workspace, move: Callable[[Session], Entry]) -> None:
     entry = await workspace.work(move)
     position = workspace.state.snapshot.position
-    workspace.say(f"At revision {position}, {entry.title}: {counted(entry.nodes, 'node')}")
+    workspace.say(
+        f"At revision {position}, {entry.title}: {counted(entry.revision.node_count, 'node')}"
+    )

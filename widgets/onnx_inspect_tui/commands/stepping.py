@@ -9,6 +9,7 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Node
 from onnx_inspect.public import Breakpoint
 from onnx_inspect.session import Session
+from onnx_inspect_tui.completion import Names
 from onnx_inspect_tui.dialogs import Choice, Field, Form
 from onnx_inspect_tui.graph.index import is_input_or_output
 from onnx_inspect_tui.workspace import Workspace
@@ -121,14 +122,18 @@ def selected_operator(workspace: Workspace) -> Node:
 
 
 async def _ask_for_breakpoint(workspace: Workspace, node: Node | None) -> None:
+    nodes = workspace.state.graph_index.nodes.values()
+    operators = [each for each in nodes if not is_input_or_output(each)]
+    labels, ops = Names(n.label for n in operators), Names(n.op for n in operators)
     fields = {
-        "Node name or pattern": Field(example=node.label if node else "/encoder/*"),
-        "Op type": Field(example="MatMul"),
+        "Node name or pattern": Field(
+            example=node.label if node else "/encoder/*", completes=labels
+        ),
+        "Op type": Field(example="MatMul", completes=ops),
         "Iteration": Field(example="3"),
         "Condition on the outputs, where y is the first": Field(example="abs(y) > 1e4"),
     }
     form = Form("Break where all of these hold", fields, "tab moves on. Empty fields do not count.")
-    nodes = workspace.state.graph_index.nodes.values()
 
     async def accept() -> None:
         name, op, iteration, condition = form.answers

@@ -9,6 +9,7 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.present.generation import describe_generation
 from onnx_inspect.text import printable
 from onnx_inspect_tui.commands.files import as_path
+from onnx_inspect_tui.completion import PATHS
 from onnx_inspect_tui.dialogs import Field, Form
 from onnx_inspect_tui.workspace import Workspace
 
@@ -19,7 +20,7 @@ async def feed_text(workspace: Workspace) -> None:
 
 
 async def generate_text(workspace: Workspace) -> None:
-    fields = {"Tokens to generate": Field("10", is_suggestion=True)}
+    fields = {"Tokens to generate": Field("10", is_default=True)}
     form, feed = await _text_form(workspace, "Generate text", fields)
 
     async def accept() -> GenerationReport:
@@ -48,7 +49,9 @@ async def _text_form(
     fields = {
         "Text": Field(present, "The capital of France is", is_suggestion=True),
         "Tokenizer": Field(
-            str(request.tokenizer.path) if request.tokenizer else "", "tokenizer.json"
+            str(request.tokenizer.path) if request.tokenizer else "",
+            "tokenizer.json",
+            completes=PATHS,
         ),
     }
     form = Form(title, fields | others)

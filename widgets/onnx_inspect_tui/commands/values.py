@@ -12,6 +12,7 @@ from onnx_inspect.tensors.values import Value
 from onnx_inspect.text import shape_text
 from onnx_inspect_tui.commands.files import as_path
 from onnx_inspect_tui.commands.navigation import selected
+from onnx_inspect_tui.completion import PATHS, value_names
 from onnx_inspect_tui.dialogs import Field, Form
 from onnx_inspect_tui.node_values import ShownValue
 from onnx_inspect_tui.panes.tensor import ANSWERS
@@ -46,7 +47,10 @@ async def evaluate_expression(workspace: Workspace) -> None:
 
     shown = workspace.state.shown
     hint = f"{EXPRESSION_HINT}\n_ is the open value. What has not run yet is computed."
-    await workspace.ask("Evaluate", accept, Field(example="abs(_).max(axis=-1)"), hint)
+    names = value_names(workspace.state.graph_index.revision)
+    await workspace.ask(
+        "Evaluate", accept, Field(example="abs(_).max(axis=-1)", completes=names), hint
+    )
 
 
 async def toggle_numbers(workspace: Workspace) -> None:
@@ -71,7 +75,7 @@ async def toggle_watch(workspace: Workspace) -> None:
 
 def show_as(mode: str, workspace: Workspace) -> None:
     workspace.tensor.chosen_mode = mode
-    if not workspace.tensor.is_on_screen or workspace.report:
+    if not workspace.tensor.is_on_screen or workspace.report or workspace.has_class("-narrow"):
         workspace.focus_on(workspace.tensor)
 
 
@@ -91,7 +95,9 @@ async def name_classes(workspace: Workspace) -> None:
         show_as(ANSWERS, workspace)
 
     hint = "One name to a line, a JSON list or map, or a Hugging Face config.json."
-    await workspace.ask("Read the labels from", accept, Field(example="labels.txt"), hint)
+    await workspace.ask(
+        "Read the labels from", accept, Field(example="labels.txt", completes=PATHS), hint
+    )
 
 
 async def _ask_for_answers(workspace: Workspace) -> None:

@@ -46,7 +46,7 @@ class GraphIndex:
         self._functions: dict[Graph, IndexedScope] = {}
         self._negative_ids = itertools.count(-1, -1)
         self.main = self._add(IndexedScope(revision, revision.graph))
-        self.node_count = sum(not is_input_or_output(node) for node in self.nodes.values())
+        self.node_count = revision.node_count
 
     def callers(self, node: Node) -> list[Node]:
         """The nodes whose bodies lie around this one, innermost first."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from onnx_inspect.api.operands import operand_name
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.text import as_text, counted
@@ -61,24 +62,34 @@ class NodePane(Document):
         self.name_it(f"{node.op} {name}", keys or self._how_it_ran(node))
         lines = [line for f in state.findings.at(node) for line in finding_lines(self, f)]
         captured = [name for name in dict.fromkeys(node.reads) if name not in node.inputs]
-        for label, names in (("in", node.inputs), ("uses", captured), ("out", node.outputs)):
-            lines += [self._port(node, label * (not i), name) for i, name in enumerate(names)]
+        ports = [(self._role(node, slot), name) for slot, name in enumerate(node.inputs)]
+        ports += [*(("uses", name) for name in captured), *(("out", name) for name in node.outputs)]
+        longest = max((len(label) for label, _ in ports), default=0)
+        width = min(longest, max(self.line_width // 4, len("weight")))
+        lines += [self._port(node, f"{fit(label, width)} ", name) for label, name in ports]
         for name, value in node.attributes.items():
             subject = Attribute(name, value) if isinstance(value, Weight) else None
             lines += self.paragraph((f"{name} ", "muted"), _text(value), subject=subject)
         facts = ((label, words[:_LONGEST_TEXT]) for label, words in self._facts(node))
         return lines + self.facts(facts)
 
+    def _role(self, node: Node, slot: int) -> str:
+        index = self.state.graph_index
+        scope, name = index.scope_of[node.id], node.inputs[slot]
+        source = scope.source(name)
+        is_constant = source.id in index.constants if source else bool(scope.constant(name))
+        return operand_name(node, slot, index.revision.opsets, is_constant) or "in"
+
     def _port(self, node: Node, label: str, name: str) -> Line:
         state = self.state
         if not name:
-            return Line(styled((f"{label:5}omitted", "muted")))
+            return Line(styled((f"{label}omitted", "muted")))
         held = state.node_values.ports.get(name)
         words = held or state.expected(state.graph_index.scope_of[node.id], name)
-        room = self.line_width - 7
+        room = self.line_width - len(label) - 2
         width = min(len(words), max(room * 2 // 3, room - len(name)))
         text = styled(
-            (f"{label:5}", "muted"),
+            (label, "muted"),
             fit(name, room - width, keep_end=True),
             " ",
             (fit(squeezed(words, width), width), "type" if held else "muted"),

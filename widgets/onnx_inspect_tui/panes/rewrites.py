@@ -82,7 +82,7 @@ class RewritesPane(Fetching[PassList]):
         text = styled(
             ("▶ " if index == position else "  ", "current"),
             (fit(f"{index} {entry.title}", self.line_width - 33), "muted" * (index > position)),
-            (f" {counted(entry.nodes, 'node'):>12}  ", "muted"),
+            (f" {counted(entry.revision.node_count, 'node'):>12}  ", "muted"),
             verdict,
         )
         lines = [Line(text, HistoryPosition(index))]

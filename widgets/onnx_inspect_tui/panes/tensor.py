@@ -26,6 +26,7 @@ from onnx_inspect_tui.state import State
 from onnx_inspect_tui.style import Part, fit, styled, wrapped
 from onnx_inspect_tui.task_thread import TaskThread
 from onnx_inspect_tui.tensor.answers import answer_lines
+from onnx_inspect_tui.tensor.filters import fits_tiles
 from onnx_inspect_tui.tensor.grid import Grid
 from onnx_inspect_tui.tensor.pictures import PICTURES, channel_axis
 from onnx_inspect_tui.tensor.view import View, ViewSettings, subscripted
@@ -90,6 +91,9 @@ class TensorPane(Canvas, can_focus=True):
     def prepare(self) -> None:
         shown, width = self.state.shown, max(self.size.width - 2, 8)
         self._focus_on(shown)
+        is_filters = shown.is_filters and self.mode == "Heatmap" and fits_tiles(self.view)
+        if is_filters != self.view.is_filters:
+            self.view, self._request = replace(self.view, is_filters=is_filters), ()
         name = shown.name + "".join(f"[{part}]" for part in self.settings.subscripts)
         note = f" · {shown.note}" if shown.note else ""
         title = fit(name or "Value", width - len(note) - 2, keep_end=True).rstrip()
@@ -166,7 +170,10 @@ class TensorPane(Canvas, can_focus=True):
             place = f"{shape_text(index)} " if index else ""
             return f"{place}= {exact(view.tensor[view.index])}"
         axes = {"Heatmap": view.axes, "Line": view.axes[-1:]}.get(self.mode)
-        picks = (":" if axes is None or a in axes else str(i) for a, i in enumerate(view.index))
+        picks = (
+            ":" if axes is None or view.is_filters or a in axes else str(i)
+            for a, i in enumerate(view.index)
+        )
         return shape_text(picks)
 
     def _body(self, width: int, height: int) -> list[Text]:

@@ -22,17 +22,17 @@ def heatmap(view: View, width: int, height: int) -> list[Text]:
     if (image := _image(view)) is not None:
         return _picture(image, rows, width)
     blocks = shrink(view.plane, rows, width)
-    levels, low, high = _normalized(blocks)
+    levels, low, high = normalized(blocks)
     legend = styled(
         (f"{number(low, 3)} ", "muted"),
-        *cells(_colours(np.tile(np.linspace(0, 1, 8), (2, 1)))),
+        *cells(colours(np.tile(np.linspace(0, 1, 8), (2, 1)))),
         (f" {number(high, 3)}", "muted"),
         ("  ! not finite", "fault") if np.isnan(levels).any() else "",
         ("  extremes", "muted") if blocks.shape != view.plane.shape else "",
     )
     across = min(width // blocks.shape[1], _LARGEST_CELL)
     down = max(min(rows // len(blocks), across), 2 if len(blocks) == 1 else 1)
-    return [*cells(_colours(levels.repeat(down, 0).repeat(across, 1))), legend]
+    return [*cells(colours(levels.repeat(down, 0).repeat(across, 1))), legend]
 
 
 def _image(view: View) -> Tensor | None:
@@ -49,20 +49,20 @@ def _image(view: View) -> Tensor | None:
 def _picture(image: Tensor, rows: int, width: int) -> list[Text]:
     scale = min(rows / image.shape[0], width / image.shape[1])
     ys, xs = (np.linspace(0, n - 1, max(int(n * scale), 1)).astype(int) for n in image.shape[:2])
-    levels, low, high = _normalized(real(image[ys[:, None], xs]).astype(np.float64))
+    levels, low, high = normalized(real(image[ys[:, None], xs]).astype(np.float64))
     legend = f"RGB, sampled: {number(low, 3)} to {number(high, 3)} · A for a heatmap"
     return [*cells(levels * 255), styled((legend, "muted"))]
 
 
 @np.errstate(all="ignore")
-def _normalized(values: Tensor) -> tuple[Tensor, float, float]:
+def normalized(values: Tensor) -> tuple[Tensor, float, float]:
     """From 0 to 1, with NaN for what is not finite; and the range."""
     finite = np.isfinite(values)
     low, high = (values[finite].min(), values[finite].max()) if finite.any() else (np.nan, np.nan)
     return np.where(finite, (values / 2 - low / 2) / (high / 2 - low / 2 or 1), np.nan), low, high
 
 
-def _colours(levels: Tensor) -> Tensor:
+def colours(levels: Tensor) -> Tensor:
     places = np.linspace(0, 1, len(_STOPS))
     return np.stack([np.interp(levels, places, channel) for channel in _STOPS.T], axis=-1)
 

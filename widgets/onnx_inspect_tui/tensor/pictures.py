@@ -12,10 +12,15 @@ from onnx_inspect.text import counted
 from onnx_inspect_tui import plots
 from onnx_inspect_tui.formatting import number
 from onnx_inspect_tui.style import styled
+from onnx_inspect_tui.tensor.filters import filters
 from onnx_inspect_tui.tensor.heatmap import heatmap
 from onnx_inspect_tui.tensor.view import View
 
 Picture = Callable[[View, Statistics, int, int], list[Text]]
+
+
+def _heatmap(view: View, summary: Statistics, width: int, height: int) -> list[Text]:
+    return (filters if view.is_filters else heatmap)(view, width, height)
 
 
 def _histogram(view: View, summary: Statistics, width: int, height: int) -> list[Text]:
@@ -71,7 +76,7 @@ def _channels(view: View, summary: Statistics, width: int, height: int) -> list[
 
 
 PICTURES: dict[str, Picture] = {
-    "Heatmap": lambda view, summary, width, height: heatmap(view, width, height),
+    "Heatmap": _heatmap,
     "Histogram": _histogram,
     "Line": _line,
     "Channels": _channels,

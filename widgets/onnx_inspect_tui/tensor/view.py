@@ -31,6 +31,7 @@ class View:
 
     value: Value
     settings: ViewSettings
+    is_filters: bool = False  # Whether to draw each kernel of a convolution's weight as a tile.
 
     @cached_property
     def tensor(self) -> Tensor:
@@ -56,6 +57,8 @@ class View:
     def axes(self) -> tuple[int, ...]:
         """Of the rows and the columns: by default, the last two that are longer than 1."""
         shape, chosen = self.tensor.shape, self.settings.axes
+        if self.is_filters:
+            return 0, 1
         if chosen and max(chosen) < len(shape):
             return chosen
         return tuple(axis for axis, size in enumerate(shape) if size > 1)[-2:]

@@ -238,6 +238,8 @@ class _Matching:
                     self.remarks.get(name),
                     pair.without_padding,
                     node.id if node else None,
+                    pair.whole,
+                    pair.place.step.scope.path if pair.place.step else (),
                 )
             )
         unmatched = (name for name in self.saved if name not in self.pairs)

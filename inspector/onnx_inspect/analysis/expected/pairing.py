@@ -38,6 +38,7 @@ class Pair:
     distance: float
     rounding: float
     without_padding: bool = False
+    whole: Value = None  # As `saved`, but with its own numbers at padded positions.
 
     @property
     def difference(self) -> Difference:
@@ -127,7 +128,7 @@ class Pairing:
     def _pair(self, place: RecordedValue, how: MatchedBy, saved: Value, layout: str | None) -> Pair:
         value = self._run.read(place)
         agreement = self.judge(place, saved)
-        real = None
+        whole, real = saved, None
         if agreement.differs and is_numbers(saved) and is_numbers(value) and place.step:
             real = self._padding.left_out(saved, value, place.cell)
         if real is not None:
@@ -137,7 +138,7 @@ class Pairing:
         if apart and not found.clash and is_numbers(saved) and is_numbers(value):
             apart = distance(saved, value)
         rounding = rounding_of(value, saved)
-        return Pair(place, how, saved, layout, agreement, apart, rounding, real is not None)
+        return Pair(place, how, saved, layout, agreement, apart, rounding, real is not None, whole)
 
 
 def squeezed(tensor: Tensor) -> tuple[int, ...]:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from onnx_inspect.findings import Report
+from onnx_inspect.findings import Nesting, Report
 from onnx_inspect.tensors.difference import Difference
+from onnx_inspect.tensors.values import Value
 
 ArrayStatus = Literal["agrees", "differs", "random", "unmatched"]
 # From the surest to the least sure.
@@ -25,9 +26,12 @@ class SavedArray:
     remark: str | None = None
     without_padding: bool = False  # Whether the positions that a mask marks were left out.
     node_id: int | None = field(default=None, compare=False, repr=False)
+    saved: Value = field(default=None, compare=False, repr=False)  # In the value's layout.
+    path: tuple[Nesting, ...] = field(default=(), compare=False, repr=False)  # In a body.
 
     def to_json(self) -> dict[str, Any]:
-        plain = {key: value for key, value in vars(self).items() if key != "node_id"}
+        hidden = ("node_id", "saved", "path")
+        plain = {key: value for key, value in vars(self).items() if key not in hidden}
         return plain | {"difference": self.difference and self.difference.to_json()}
 
 

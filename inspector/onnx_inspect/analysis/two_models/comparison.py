@@ -9,6 +9,7 @@ from onnx_inspect.analysis.two_models import inputs_outputs
 from onnx_inspect.analysis.two_models.diff import ModelDiff
 from onnx_inspect.analysis.two_models.idle import IdleChanges
 from onnx_inspect.analysis.two_models.outputs import Runs
+from onnx_inspect.analysis.two_models.paired_values import PairedValues
 from onnx_inspect.analysis.two_models.quantization import lower_precision
 from onnx_inspect.analysis.two_models.report import ModelsReport
 from onnx_inspect.analysis.two_models.samples import PairedData, over_samples
@@ -84,6 +85,7 @@ class _Trials:
         self._runs = partial(
             Runs, diff=diff, inputs=inputs, outputs=outputs, tolerance=tolerance, reader=reader
         )
+        self._values = partial(PairedValues, diff=diff, outputs=outputs)
 
     def report(self, data: PairedData | None) -> ModelsReport:
         """That of the data or the present inputs, unless other inputs show a fault."""
@@ -93,7 +95,7 @@ class _Trials:
             report = over_samples(data, self._runs, idle)
         else:
             runs = self._runs(self._first, self._second)
-            report = runs.report()
+            report = replace(runs.report(), values=self._values(self._first, self._second))
         if report.faults or not report.outputs or not self._diff.changes:
             return report
         if not data:
@@ -105,7 +107,7 @@ class _Trials:
             runs = self._runs(*jobs, without_padding=True)
             trial = runs.report()
             if trial.faults:
-                return _found_with(trial, sample.label)
+                return _found_with(replace(trial, values=self._values(*jobs)), sample.label)
             if trial.outputs and not trial.unchecked:
                 idle.see(runs.first, runs.second)
                 report, tried = replace(report, unchecked=None), tried + 1

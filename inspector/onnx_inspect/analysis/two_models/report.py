@@ -1,6 +1,7 @@
 """What a comparison of two models finds. In every pair, the first model comes first."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ from onnx_inspect.findings import Report
 from onnx_inspect.numerics.channels import LostChannel
 from onnx_inspect.numerics.policy import Precision
 from onnx_inspect.tensors.difference import Difference, json_element
+from onnx_inspect.tensors.values import Value
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,10 @@ class ModelsReport(Report):
     notes: tuple[str, ...] = ()
     answers: Changes = field(default_factory=dict)
     samples: ComparedSamples | None = None
+    # Both models' values, by a name in the first's main graph, on the inputs that the report is of.
+    values: Callable[[str], tuple[Value, Value]] | None = field(
+        default=None, compare=False, repr=False
+    )
 
     def to_json(self) -> dict[str, Any]:
         return super().to_json() | {
