@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
+
+from onnx_inspect.shell import command
 
 Kind = Literal[
     "invalid",
@@ -59,6 +62,7 @@ Code = Literal[
     "needed multiple",
     # What two models show.
     "changed answers",
+    "lost precision",
     # What onnxruntime does.
     "refuses",
     "fails",
@@ -173,6 +177,8 @@ def in_brief(finding: Finding) -> str:
 
 
 def _option(fix: str) -> str:
-    """A fix is a pass. The one that fits a target has an option of its own."""
+    """A fix is a pass. A target and a reference have options of their own."""
     name, _, argument = fix.partition("=")
+    if name == "restore-precision":
+        return command("--passes", name, "--reference", Path(argument or "FLOAT.onnx"))
     return f"--target {argument}" if name == "target" else f"--passes {fix}"

@@ -1,6 +1,7 @@
 """The coarse models come from onnxruntime's own tools, which then judge the advice."""
 
 import json
+import shlex
 import warnings
 
 import numpy as np
@@ -182,13 +183,19 @@ def test_a_weight_that_the_converter_clipped_is_named():
     assert "fold or rescale" in fault.advice
 
 
-def test_the_command_prints_what_to_keep(quantized, tmp_path, capsys):
+def test_the_command_that_the_advice_gives_mends_the_model(quantized, tmp_path, capsys):
     quantized(network(outlier=60), "QDQ")
     np.savez(tmp_path / "inputs.npz", **FEED)
     paths = [str(tmp_path / name) for name in ("float.onnx", "int8.onnx", "inputs.npz")]
     command = ["compare", *paths[:2], "--inputs", paths[2]]
     capsys.readouterr()
     assert main(command) == 1
-    assert 'nodes_to_exclude=["middle"]' in capsys.readouterr().out
+    assert "--passes restore-precision" in " ".join(capsys.readouterr().out.split())
+    main([*command, "--json"])
+    advice = json.loads(capsys.readouterr().out)["findings"][0]["advice"]
+    repair, mended = shlex.split(advice.partition(" OUT")[0])[2:], str(tmp_path / "mended.onnx")
+    assert main([*repair, mended, *command[3:]]) == 0
+    assert main(["compare", paths[0], mended, *command[3:]]) == 0
+    capsys.readouterr()
     assert main([*command, "--rtol", "1", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["layers"][0]["node"] == "middle"

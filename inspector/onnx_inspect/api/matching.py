@@ -15,6 +15,7 @@ from onnx_inspect.analysis.two_models.comparison import compare
 from onnx_inspect.analysis.two_models.inputs_outputs import pair_inputs, renamed_feed
 from onnx_inspect.analysis.two_models.report import ModelsReport
 from onnx_inspect.analysis.two_models.samples import PairedData
+from onnx_inspect.api.precision import with_repairs
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.inputs.data.dataset import Record
@@ -86,7 +87,7 @@ def compare_models(
         if report.precision == "integers":
             note += "; give real inputs, since a quantizer's ranges fit only those"
         report = replace(report, notes=(*report.notes, note))
-    return report
+    return with_repairs(report, session.revision, revision)
 
 
 def _shared_feeds(

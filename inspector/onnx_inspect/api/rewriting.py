@@ -14,6 +14,7 @@ import numpy as np
 
 from onnx_inspect.analysis.expected.results import outputs_by_array
 from onnx_inspect.analysis.expected.saved import read_saved
+from onnx_inspect.api.precision import aimed, evidence_of
 from onnx_inspect.api.targets import MODEL, RECIPE, check_target
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike, is_same_file
@@ -68,18 +69,23 @@ def apply_passes(
     check: bool = True,
     expected: Saved | None = None,
     readings: Readings | None = None,
+    reference: PathLike | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
 ) -> RewriteReport:
     """Apply all matches of each pass in turn: "simplify", or "sort-nodes,convert-opset=17".
 
     "target=cpu" and "target=FILE.json" fit the model to a target.
     Without `check`, results are not compared. A repair must reproduce the `expected` results of
     the framework, which also answer its questions. So do `readings`, by the key of each.
+    "to-float16" and "restore-precision" keep the outputs within `rtol` and `atol` on all of the
+    session's data. The latter takes its parts from `reference`, the path of the float original.
     """
     known, actions = all_passes(session.history.rules), []
     for name in _names(passes):
         own = readings if find_pass(known, name)[0].asking else None
         actions.append(replace(ApplyPass.named(name), readings=dict(own or {})))
-    return _take(session, actions, check, expected=expected)
+    return _take(session, aimed(actions, reference, rtol, atol), check, expected=expected)
 
 
 def open_question(session: Session, name: str, readings: Readings | None = None) -> Question | None:
@@ -178,13 +184,20 @@ def save_recipe(session: Session, path: PathLike, *, overwrite: bool = False) ->
 
 
 def replay_recipe(
-    session: Session, path: PathLike, *, check: bool = True, expected: Saved | None = None
+    session: Session,
+    path: PathLike,
+    *,
+    check: bool = True,
+    expected: Saved | None = None,
+    reference: PathLike | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
 ) -> RewriteReport:
     """Take a recipe's steps. One that no longer matches is skipped, with a warning.
 
-    If one cannot be done, none is taken.
+    If one cannot be done, none is taken. `reference`, `rtol` and `atol` replace the recipe's own.
     """
-    actions = read_recipe(Path(path))
+    actions = aimed(read_recipe(Path(path)), reference, rtol, atol)
     before = copy(session.history), dict(session.skipped_steps)
     try:
         return _replay(session, actions, Path(path).resolve(), check, expected)
@@ -323,9 +336,8 @@ def _results(session: Session, expected: Saved) -> Expected:
 
 def _checker(session: Session, runs: bool = True) -> Checker:
     session.check_files()
-    return Checker(
-        Sample(CURRENT, session.request, session.feed) if runs else None, session.options
-    )
+    current = Sample(CURRENT, session.request, session.feed) if runs else None
+    return Checker(current, session.options, lambda: evidence_of(session))
 
 
 def _edit(session: Session, edit: str, /, **arguments: Any) -> Entry:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -36,6 +36,13 @@ if TYPE_CHECKING:
     type=PATH,
     help="The framework's results for the given inputs. A repair must give them.",
 )
+@click.option("--reference", type=PATH, help="The float original, for restore-precision.")
+@click.option(
+    "--rtol",
+    type=float,
+    help="For to-float16 and restore-precision: the error allowed, as a share of the scale.",
+)
+@click.option("--atol", type=float, help="The same, as an absolute amount.")
 @click.option("--rules", type=PATH, multiple=True, help="A Python file with your own passes.")
 @click.option(
     "--list", "only_list", is_flag=True, help="List the passes or, with --passes, their matches."
@@ -53,6 +60,9 @@ def command(
     recipe: Path | None,
     save_recipe: Path | None,
     expected: Path | None,
+    reference: Path | None,
+    rtol: float | None,
+    atol: float | None,
     rules: tuple[Path, ...],
     only_list: bool,
     no_check: bool,
@@ -75,6 +85,8 @@ def command(
         raise click.UsageError(f"{fit_to} is the target, and cannot be written to.")
     if target and any(is_same_file(target, file) for file in (recipe, save_recipe) if file):
         raise click.UsageError(f"{target} cannot be both the recipe and the new model.")
+    if reference and any(is_same_file(reference, file) for file in (target, save_recipe) if file):
+        raise click.UsageError(f"{reference} is the reference, and cannot be written to.")
     from onnx_inspect.api import rewriting, targets
     from onnx_inspect.present.rewrite import describe_export, describe_matches, describe_passes
 
@@ -94,14 +106,14 @@ def command(
         rewriting.check_export(session, target, overwrite=may_replace)
         if save_recipe:
             targets.check_target(session, save_recipe, targets.RECIPE, overwrite)
+        options: dict[str, Any] = {"check": not no_check, "expected": expected}
+        options |= {"reference": reference, "rtol": rtol, "atol": atol}
         if recipe:
-            report = rewriting.replay_recipe(session, recipe, check=not no_check, expected=expected)
+            report = rewriting.replay_recipe(session, recipe, **options)
         else:
             chosen = [] if names is None else names.split(",")
             chosen += [] if fit_to is None else [f"target={fit_to}"]
-            report = rewriting.apply_passes(
-                session, chosen or "simplify", check=not no_check, expected=expected
-            )
+            report = rewriting.apply_passes(session, chosen or "simplify", **options)
         if save_recipe:
             rewriting.save_recipe(session, save_recipe, overwrite=overwrite)
         if report.failures and not force:

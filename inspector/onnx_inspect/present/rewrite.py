@@ -2,6 +2,7 @@
 
 from onnx_inspect.model.save import note_on_leftovers
 from onnx_inspect.present.blocks import Blocks, Findings, Line, Style, notes, table, verdict
+from onnx_inspect.present.precision import describe_tradeoff
 from onnx_inspect.rewrite.history import Entry
 from onnx_inspect.rewrite.pass_list import PassList
 from onnx_inspect.rewrite.steps import RewriteReport
@@ -73,6 +74,8 @@ def describe_step(step: Entry) -> Blocks:
         yield Line(listed(counts, 12), "muted", indent=2)
     for number, reading in step.readings.items():
         yield Line(f"{number} → {reading}", "muted", indent=2)
+    if step.check.tradeoff:
+        yield from describe_tradeoff(step.check.tradeoff)
     if step.check.unchecked:
         yield Line(f"unchecked: {listed(map(str, step.check.unchecked), 3)}", "warning", indent=2)
 

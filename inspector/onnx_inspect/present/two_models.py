@@ -1,6 +1,5 @@
 """The comparison of two models."""
 
-import json
 from collections import Counter
 
 from onnx_inspect.analysis.two_models.report import LayerLoss, ModelsReport, NodeChange, OutputPair
@@ -90,10 +89,6 @@ def _layers(report: ModelsReport) -> Blocks:
     else:
         yield Heading(f"Layers that lose most in {report.precision}, each on exact inputs")
     yield table((_layer_row(layer, has_effects) for layer in report.layers), header, _ROWS)
-    if report.keep_float32:
-        argument = "nodes_to_exclude" if report.precision == "integers" else "node_block_list"
-        yield Line("Keep in float32:", "bold")
-        yield Line(f"{argument}={json.dumps(report.keep_float32, ensure_ascii=False)}", indent=2)
 
 
 def _layer_row(layer: LayerLoss, with_effect: bool) -> Row:

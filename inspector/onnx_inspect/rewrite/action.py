@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from onnx_inspect.errors import InspectError
@@ -17,6 +18,7 @@ from onnx_inspect.rewrite.engine.result import Match, Rewritten
 from onnx_inspect.rewrite.fitting.fit import TARGET, fit
 from onnx_inspect.rewrite.fitting.target import Target, read_target
 from onnx_inspect.rewrite.passes import Pass, find_pass
+from onnx_inspect.rewrite.precision.aim import MEASURED, TO_FLOAT16, Aim
 from onnx_inspect.text import listed
 
 EDITS: Mapping[str, Callable[..., Rewritten]] = {
@@ -35,6 +37,7 @@ EDITS: Mapping[str, Callable[..., Rewritten]] = {
 _IS_OF_TYPE: dict[Any, Callable[[Any], bool]] = {
     str: lambda value: isinstance(value, str),
     int: lambda value: type(value) is int,
+    float: lambda value: type(value) in (int, float),
     int | str: lambda value: type(value) in (int, str),
     Readings: lambda value: isinstance(value, dict) and all(type(v) is str for v in value.values()),
     Sequence[str]: lambda value: isinstance(value, list) and all(isinstance(v, str) for v in value),
@@ -54,10 +57,15 @@ class ApplyPass:
     initializer: str | None = None
     readings: Readings = field(default_factory=dict, hash=False)
     target: Target | None = None
+    aim: Aim | None = None  # Of a repair of precision, and of no other pass.
 
     @classmethod
     def named(cls, text: str) -> "ApplyPass":
         name, _, argument = (part.strip() for part in text.partition("="))
+        if name == TO_FLOAT16 and argument:
+            raise InspectError(f"the pass {name} takes no argument")
+        if name in MEASURED:
+            return cls(name, aim=Aim(reference=Path(argument).expanduser() if argument else None))
         return cls(text, target=read_target(argument) if name == TARGET and argument else None)
 
     def __str__(self) -> str:

@@ -12,6 +12,7 @@ from onnx_inspect.rewrite.engine.applier import find_matches, find_matches_soon
 from onnx_inspect.rewrite.engine.result import Match
 from onnx_inspect.rewrite.engine.rule import Effect
 from onnx_inspect.rewrite.passes import Pass
+from onnx_inspect.rewrite.precision.aim import MEASURED
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def pass_list_of(revision: Revision, passes: Iterable[Pass]) -> PassList:
         misses = tuple(match for match in own if not match.patch)
         count = len(one.apply(revision).applied if one.whole and not one.argument else matches)
         is_part = any(rule.simplify and rule.name == one.name for rule in one.rules)
-        known = None if one.argument or one.name in uncounted else count
+        known = None if one.argument or one.name in (*uncounted, *MEASURED) else count
         return PassInfo(
             one.name, one.summary, one.effect, is_part, one.argument, known, matches, misses
         )

@@ -13,6 +13,7 @@ from onnx_inspect.rewrite.engine.result import Rewritten
 from onnx_inspect.rewrite.engine.rule import Effect, Rule
 from onnx_inspect.rewrite.fitting.fit import TARGET, fit
 from onnx_inspect.rewrite.fitting.target import read_target
+from onnx_inspect.rewrite.precision.aim import RESTORE, TO_FLOAT16
 from onnx_inspect.rewrite.rules import built_in_rules
 from onnx_inspect.rewrite.rules.repairs import baked_dims
 from onnx_inspect.rewrite.rules.whole_model.structure import (
@@ -78,6 +79,12 @@ _WHOLE = (
         "Lower all that does not fit onnxruntime, or a file's opset and operators.",
         "lowers",
         argument="CPU|FILE",
+    ),
+    Pass(TO_FLOAT16, "Convert to float16 all that the outputs can bear."),
+    Pass(
+        RESTORE,
+        "Put back the parts of the float original that a float16 or quantized model needs.",
+        argument="REFERENCE",
     ),
 )
 

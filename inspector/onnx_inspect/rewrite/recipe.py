@@ -13,6 +13,7 @@ from onnx_inspect.rewrite.action import Action, ApplyPass, Edit, check_keys
 from onnx_inspect.rewrite.engine.question import Readings
 from onnx_inspect.rewrite.fitting.fit import TARGET
 from onnx_inspect.rewrite.fitting.target import Target
+from onnx_inspect.rewrite.precision.aim import MEASURED, RESTORE, Aim
 from onnx_inspect.text import printable
 
 RECIPE_FORMAT = 1
@@ -20,7 +21,7 @@ RECIPE_FORMAT = 1
 
 def write_recipe(path: Path, actions: Iterable[Action]) -> None:
     """One step to a line, so that it reads and diffs well."""
-    steps = ",\n".join(f"    {json.dumps(_to_json(a), ensure_ascii=False)}" for a in actions)
+    steps = ",\n".join(f"    {json.dumps(_to_json(a, path), ensure_ascii=False)}" for a in actions)
     with replacing(path) as file:
         file.write(f'{{\n  "format": {RECIPE_FORMAT},\n  "steps": [\n{steps}\n  ]\n}}\n'.encode())
 
@@ -37,7 +38,7 @@ def read_recipe(path: Path) -> list[Action]:
     actions = []
     for number, step in enumerate(recipe["steps"], 1):
         try:
-            actions.append(_from_json(step))
+            actions.append(_from_json(step, path))
         except InspectError as error:
             raise InspectError(f"step {number} of {path}: {error}") from None
     return actions
@@ -59,22 +60,30 @@ def check_text(step: Mapping[str, Any]) -> None:
         raise InspectError(f"{half} is a lone surrogate, and no character; remove it") from None
 
 
-def _to_json(action: Action) -> dict[str, Any]:
+def _to_json(action: Action, recipe: Path) -> dict[str, Any]:
     if isinstance(action, Edit):
         return {"edit": action.name, **action.arguments}
+    if action.aim:
+        return {"pass": action.name} | action.aim.to_json(recipe.resolve().parent)
     if action.target and not action.target.is_runtime:
         return {"pass": TARGET} | action.target.to_json()
     details = {"node": action.node, "initializer": action.initializer, "readings": action.readings}
     return {"pass": action.name} | {key: detail for key, detail in details.items() if detail}
 
 
-def _from_json(step: Any) -> Action:
+def _from_json(step: Any, recipe: Path) -> Action:
     if not isinstance(step, dict) or not isinstance(step.get("pass", step.get("edit")), str):
         raise InspectError('it needs the name of a "pass" or of an "edit"')
     check_text(step)
     if step.get("pass") == TARGET:
         del step["pass"]
         return ApplyPass(TARGET, target=Target.from_json(step))
+    if (name := step.get("pass", "").partition("=")[0].strip()) in MEASURED:
+        own = {"reference": str} if name == RESTORE else {}
+        check_keys(step, {"pass": str, "rtol": float, "atol": float} | own, ())
+        if name != step["pass"]:
+            raise InspectError(f'"pass" must be just "{name}"')
+        return ApplyPass(name, aim=Aim.from_json(step, recipe.resolve().parent))
     if "pass" in step:
         check_keys(step, {"pass": str, "node": str, "initializer": str, "readings": Readings}, ())
         return ApplyPass(step.pop("pass"), **step)

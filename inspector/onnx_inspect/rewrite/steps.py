@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from onnx_inspect.rewrite.check.verdict import Check, SampleVerdict
 from onnx_inspect.rewrite.edits.address import NoMatch
 from onnx_inspect.rewrite.history import Entry, History
 from onnx_inspect.rewrite.passes import SIMPLIFY, Pass, all_passes, find_pass
+from onnx_inspect.rewrite.precision.repair import repair
 from onnx_inspect.rewrite.settle import settled
 from onnx_inspect.text import counted
 
@@ -61,12 +63,15 @@ def take_step(
 ) -> Entry:
     """A step that matches nothing gives an entry without a check, which is not added."""
     before, passes = history.current, all_passes(history.rules)
-    if isinstance(action, ApplyPass):
+    check: Check | None
+    if isinstance(action, ApplyPass) and action.aim:
+        assert checker.evidence
+        done, check = repair(action.name, before, action.aim, checker.evidence())
+    elif isinstance(action, ApplyPass):
         done = action.perform(before, passes)
         effect = find_pass(passes, action.name)[0].effect
-        check = done.applied and checker.check(
-            before, done, effect, lambda limit: action.perform(before, passes, limit)
-        )
+        redo = partial(action.perform, before, passes)
+        check = checker.check(before, done, effect, redo) if done.applied else None
     else:
         done = action.perform(before)
         check = checker.check(before, done, "edits", lambda limit: done)
@@ -74,8 +79,8 @@ def take_step(
         summary = f"{check.summary}; {counted(len(done.doubts), 'guess', 'guesses')}"
         check = replace(check, summary=summary, doubts=done.doubts)
     if expected:
-        check = _held_to(expected, action, done.revision, check or None) or ()
-    entry = Entry(done.revision, action, done.applied, done.declined, check or None)
+        check = _held_to(expected, action, done.revision, check)
+    entry = Entry(done.revision, action, done.applied, done.declined, check)
     if check:
         history.add(entry)
     return entry
@@ -99,7 +104,7 @@ def take_steps(
     start, steps, findings = history.entries[history.position], [], []
     for number, action in enumerate(actions, 1):
         try:
-            if expected and isinstance(action, ApplyPass):
+            if expected and isinstance(action, ApplyPass) and not action.aim:
                 later = [actions[n - 1] for n in repairs if n > number]
                 action = _settled(action, later, history.current, passes, expected)
             steps.append(take_step(history, action, checker, expected if number == held else None))

@@ -25,7 +25,8 @@ _BY_KIND = {
     "overflow": "compute it in a wider type, with a Cast before this node",
 }
 _BY_CODE: dict[Code | None, str] = {
-    "past float16": "keep this node, and those that bring its result back into range, in float32",
+    "past float16": "keep this node, and those that bring its result back into range, in float32; "
+    "the pass restore-precision does so, given the original",
     "masked row": "leave one position of each row unmasked, or mask with a finite number",
     "stale declaration": "if this shape is as meant, the declaration is stale: correct it or "
     "remove it",

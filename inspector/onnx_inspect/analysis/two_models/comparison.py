@@ -10,7 +10,6 @@ from onnx_inspect.analysis.two_models.diff import ModelDiff
 from onnx_inspect.analysis.two_models.idle import IdleChanges
 from onnx_inspect.analysis.two_models.outputs import Runs
 from onnx_inspect.analysis.two_models.paired_values import PairedValues
-from onnx_inspect.analysis.two_models.quantization import lower_precision
 from onnx_inspect.analysis.two_models.report import ModelsReport
 from onnx_inspect.analysis.two_models.samples import PairedData, over_samples
 from onnx_inspect.errors import InspectError
@@ -20,6 +19,7 @@ from onnx_inspect.inputs.draws import at_thresholds, flipped, padded, redrawn
 from onnx_inspect.inputs.feed import Feed, make_feed
 from onnx_inspect.inputs.samples import OtherSamples, Sample
 from onnx_inspect.numerics.policy import Tolerance
+from onnx_inspect.ops.precision import lower_precision
 from onnx_inspect.run.job import Job
 from onnx_inspect.tensors.values import describe
 from onnx_inspect.text import counted, listed

@@ -14,7 +14,6 @@ from onnx_inspect.analysis.two_models.divergence import GROSS, Divergence, fused
 from onnx_inspect.analysis.two_models.layer_losses import LayerLosses, worth_keeping
 from onnx_inspect.analysis.two_models.near_ties import tipped
 from onnx_inspect.analysis.two_models.paired_run import PairedRun
-from onnx_inspect.analysis.two_models.quantization import lower_precision, precisions_of
 from onnx_inspect.analysis.two_models.report import LayerLoss, ModelsReport, OutputPair
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, Reason, Severity, in_brief
@@ -26,12 +25,13 @@ from onnx_inspect.numerics.policy import (
     MODEL,
     Tolerance,
 )
+from onnx_inspect.ops.precision import lower_precision, precisions_of
 from onnx_inspect.ops.traits import CONVERSIONS
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Step
 from onnx_inspect.tensors.difference import difference
 from onnx_inspect.tensors.values import Values, is_numbers
-from onnx_inspect.text import counted, listed
+from onnx_inspect.text import listed
 
 
 class Runs:
@@ -230,12 +230,6 @@ class Runs:
             layers = self.layer_losses().ranked(self.by_channel)
         nodes = {node.label: node for node in self.precise.job.revision.graph.nodes}
         worst = [nodes[layer.node] for layer in worth_keeping(layers)]
-        notes = []
-        if nameless := sum(not node.name for node in worst):
-            notes.append(
-                f"{counted(nameless, 'node')} to keep in float32 cannot be listed without a name; "
-                "name the nodes before converting the model"
-            )
         losses = self._losses(_differing(pairs), answers)
         return ModelsReport(
             tuple(self._blamed(finding, layers, nodes) for finding in losses),
@@ -243,7 +237,6 @@ class Runs:
             precision=self.precision,
             layers=tuple(layers),
             keep_float32=tuple(node.name for node in worst if node.name),
-            notes=tuple(notes),
         )
 
     def _losses(self, differing: list[OutputPair], answers: Changes) -> list[Finding]:
@@ -258,7 +251,7 @@ class Runs:
             message = _consequence(differing)
             if not differing[0].lost:
                 message += f": {differing[0].small or differing[0].difference}"
-            found.insert(0, Finding("mismatch", message))
+            found.insert(0, Finding("mismatch", message, reason=Reason("lost precision")))
         return found
 
     def _blamed(
@@ -268,7 +261,7 @@ class Runs:
             return finding
         worst, node = layers[0], nodes[layers[0].node]
         amount = "it overflows" if np.isinf(worst.error) else f"{worst.error:.1%} of its value"
-        advice = "keep the worst layers in float32, or accept the loss with --rtol"
+        advice = None
         if harmed := [w for w in self._from_coarse.weights_of.get(node.id, ()) if not w.retyped]:
             amount += f"; '{harmed[0].name}' {harmed[0].message}"
             advice = (

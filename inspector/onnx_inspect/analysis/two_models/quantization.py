@@ -1,36 +1,17 @@
-"""Telling a quantized or half-precision model, and reading its integers as what they stand for."""
+"""Reading a quantized model's integers as what they stand for."""
 
 from dataclasses import dataclass
 
 import ml_dtypes
 import numpy as np
-from onnx import TensorProto
 
 from onnx_inspect.analysis.two_models.graph_view import GraphView
-from onnx_inspect.model.revision import Revision
-from onnx_inspect.numerics.policy import LOWER_PRECISION, Precision
-from onnx_inspect.ops.traits import COPYING, QUANTIZED, QUANTIZING
+from onnx_inspect.ops.traits import COPYING, QUANTIZING
 from onnx_inspect.tensors.values import DType, Tensor, is_integer
 
 # These take each quantized input with its scale and zero point after it.
 _TAKES_SCALES = QUANTIZING - {"QuantizeLinear", "DynamicQuantizeLinear"} | {"DequantizeLinear"}
 _KEEPS_SCALE = COPYING | {"MaxPool", "Resize"}
-_HALVES: dict[int, Precision] = {TensorProto.FLOAT16: "float16", TensorProto.BFLOAT16: "bfloat16"}
-
-
-def precisions_of(revision: Revision) -> set[Precision]:
-    nodes = list(revision.nodes())
-    codes = {weight.type_code for weight in revision.weights()}
-    codes |= {node.attributes.get("to", 0) for node in nodes if node.op == "Cast"}
-    codes |= {info.type.tensor_type.elem_type for info in revision.graph.inputs}
-    found = {name for code, name in _HALVES.items() if code in codes}
-    return found | {"integers"} if any(node.op in QUANTIZED for node in nodes) else found
-
-
-def lower_precision(first: Revision, second: Revision) -> Precision | None:
-    """The coarsest that only one of the two computes in."""
-    apart = precisions_of(first) ^ precisions_of(second)
-    return max(apart, key=lambda each: LOWER_PRECISION[each].shares, default=None)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from onnx_inspect.rewrite.check.runs import Run, run
 from onnx_inspect.rewrite.check.verdict import Check, SampleVerdict, Verdict
 from onnx_inspect.rewrite.engine.result import Applied, Rewritten
 from onnx_inspect.rewrite.engine.rule import Effect
+from onnx_inspect.rewrite.precision.aim import Evidence
 from onnx_inspect.run.job import Job, Options
 from onnx_inspect.tensors.difference import difference
 from onnx_inspect.tensors.values import Value
@@ -40,9 +41,16 @@ class Checker:
     """Checks a sequence of rewrites, and runs each revision once on each sample.
 
     Without a `current` sample it runs nothing, and checks only validity, inputs and outputs.
+    A repair of precision measures on the `evidence` instead.
     """
 
-    def __init__(self, current: Sample | None, options: Options) -> None:
+    def __init__(
+        self,
+        current: Sample | None,
+        options: Options,
+        evidence: Callable[[], Evidence] | None = None,
+    ) -> None:
+        self.evidence = evidence
         self._current, self._options = current, options
         self._runs: dict[tuple[Revision, str], Run] = {}
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from onnx_inspect.findings import Finding
 from onnx_inspect.rewrite.engine.result import Applied
+from onnx_inspect.rewrite.precision.tradeoff import Tradeoff
 
 Verdict = Literal["equal", "within rounding", "different", "unchecked"]
 
@@ -38,6 +39,7 @@ class Check:
     guilty: Applied | None = None
     remaining: tuple[Finding, ...] = ()
     doubts: tuple[str, ...] = ()
+    tradeoff: Tradeoff | None = None  # Of a repair of precision.
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -49,4 +51,4 @@ class Check:
             ],
             "unchecked": [{"pass": match.rule, "node": match.label} for match in self.unchecked],
             "doubts": list(self.doubts),
-        }
+        } | ({"precision": self.tradeoff.to_json()} if self.tradeoff else {})
