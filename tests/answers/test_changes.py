@@ -114,3 +114,15 @@ def test_every_sample_runs_in_onnxruntime(tmp_path):
     assert fault.message.endswith(list(session.data)[-1].label)
     with pytest.raises(oi.InspectError, match="saved values are those of one run"):
         oi.compare(session, expected={"logits": np.float32(rows[0])})
+
+
+def test_sorted_boxes_may_change_places():
+    def detector(rows, body):
+        text = f"g (float[1,3,32,32] image) => (float[1,2,6] y) {{ {body} }}"
+        return with_weights(text, table=[rows])
+
+    rows = [[4, 4, 16, 16, 0.9, 1], [20, 20, 30, 30, 0.9, 0]]
+    session = oi.open(detector(rows, "y = Identity(table)"), {"image": PICTURE})
+    assert not oi.compare_models(session, detector(rows[::-1], HALVED.format("table", "y"))).faults
+    rows[0][2] = 22  # Still a match, but more than rounding.
+    assert oi.compare_models(session, detector(rows, HALVED.format("table", "y"))).faults

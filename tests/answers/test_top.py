@@ -107,3 +107,16 @@ def test_softmax_and_topk_in_expressions():
     values, indices = oi.evaluate(session, "topk(softmax(y), 2)")
     assert indices.tolist() == [[2, 0]]
     assert values == pytest.approx(softmax(LOGITS, -1)[:, [2, 0]])
+
+
+def test_the_classes_of_boxes_may_be_an_output_of_their_own():
+    model = parse("""g (float[1,3,32,32] image) => (float[1,1,5] dets, int64[1,1] labels) {
+        dets = Constant<value = float[1,1,5] {4,4,16,16,0.9}>()
+        labels = Constant<value = int64[1,1] {7}>() }""")
+    (box,) = answers(model, {"image": PICTURE})["dets"]["boxes"]
+    assert (box["index"], box["box"]) == (7, (4, 4, 16, 16))
+
+
+def test_a_softmax_over_the_batch_gives_no_answers():
+    model = parse("g (float[2,3] x) => (float[2,3] y) { y = Softmax<axis = 0>(x) }")
+    assert answers(model, {"x": np.float32([[1, 2, 3], [0, 0, 0]])}) == {}

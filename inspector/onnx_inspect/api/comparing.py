@@ -9,7 +9,7 @@ import numpy as np
 from onnx_inspect.analysis.compare.comparison import compare_job
 from onnx_inspect.analysis.compare.report import CompareReport
 from onnx_inspect.analysis.compare.samples import compare_samples
-from onnx_inspect.api.matching import check_expected
+from onnx_inspect.api.matching import check_expected, first_frame_only
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.findings import faults_first
@@ -61,6 +61,7 @@ def compare(
             report = compare_samples(session.data, job_of, inspect, runtime, reader, policy)
         else:
             report = inspect(next(session.data.read()))
+    report = replace(report, notes=(*report.notes, *first_frame_only(session)))
     if saved is None:
         return report
     # The report has told of an operator that nothing executes.

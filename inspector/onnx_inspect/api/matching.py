@@ -82,12 +82,18 @@ def compare_models(
     report = compare(
         *jobs_of(feed, second), inputs, tolerance, current, session.answer_reader, data
     )
+    report = replace(report, notes=(*report.notes, *first_frame_only(session)))
     if feed.generated:
         note = f"the values of {listed(map(repr, feed.generated), 3)} were generated"
         if report.precision == "integers":
             note += "; give real inputs, since a quantizer's ranges fit only those"
         report = replace(report, notes=(*report.notes, note))
     return with_repairs(report, session.revision, revision)
+
+
+def first_frame_only(session: Session) -> list[str]:
+    """A note for a comparison, where a sound is cut into frames."""
+    return ["only the first frame of a sound was compared"] if session.feed.frames else []
 
 
 def _shared_feeds(

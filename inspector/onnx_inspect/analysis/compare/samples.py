@@ -54,7 +54,9 @@ def compare_samples(
     inspected = [shown.label]
     for record in worst.records[: max(suspects, 1)]:
         if record.label not in inspected and not report.faults:
-            report, shown = inspect(record), record
+            closer = inspect(record)
+            if closer.faults or record is worst.records[0]:
+                report, shown = closer, record
             inspected.append(record.label)
     findings = (
         replace(f, message=f"{f.message}; in {shown.label}") if f.is_fault else f
@@ -66,7 +68,7 @@ def compare_samples(
         report,
         findings=faults_first((*findings, *_confident(answers), *data.findings)),
         answers=answers,
-        samples=ComparedSamples(data.count, shown if report.faults else worst.records[0]),
+        samples=ComparedSamples(data.count, shown),
         notes=(*report.notes, note),
     )
 

@@ -107,6 +107,8 @@ class _Trials:
             runs = self._runs(*jobs, without_padding=True)
             trial = runs.report()
             if trial.faults:
+                if data:
+                    trial = replace(trial, answers=report.answers, samples=report.samples)
                 return _found_with(replace(trial, values=self._values(*jobs)), sample.label)
             if trial.outputs and not trial.unchecked:
                 idle.see(runs.first, runs.second)

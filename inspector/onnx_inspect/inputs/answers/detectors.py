@@ -84,13 +84,14 @@ def _apart(outputs: Values, size: tuple[int, int]) -> BoxForm | None:
     def named(hint: OutputHint) -> list[str]:
         return [name for name in outputs if output_says(name, hint)]
 
-    boxes = [n for n in named("boxes") if np.shape(_tensor(outputs, n))[-1:] == (4,)]
-    scores = [name for name in named("confidence") if name not in boxes]
-    if not boxes or not scores:
+    boxes = [n for n in named("boxes") if _tensor(outputs, n).shape[-1:] in ((4,), (5,))]
+    if not boxes:
         return None
+    has_scores = _tensor(outputs, boxes[0]).shape[-1] == 5  # As MMDetection's have.
+    scores = [name for name in named("confidence") if name not in boxes and not has_scores]
     classes = [name for name in named("classes") if name not in (*boxes, *scores)]
-    names = (boxes[0], scores[0], *classes[:1])
-    if (table := _table(outputs, names)) is None:
+    names = (boxes[0], *scores[:1], *classes[:1])
+    if not (classes if has_scores else scores) or (table := _table(outputs, names)) is None:
         return None
     rest = table[..., 4:]
     scoring: Scoring = "best" if classes else "classes"
@@ -107,7 +108,12 @@ def _apart(outputs: Values, size: tuple[int, int]) -> BoxForm | None:
 def _joined(outputs: Values, name: str, flip: bool, labels: Labels | None) -> BoxForm | None:
     """As YOLO gives them: pixels, and then scores from 0 to 1."""
     table = _table(outputs, (name,), flip)
-    if table is None or not table.size or output_says(name, "features"):
+    if (
+        table is None
+        or not table.size
+        or output_says(name, "features")
+        or output_says(name, "scores")
+    ):
         return None
     place, rest = table[..., :4], table[..., 4:]
     if (place.max(axis=(0, 1)) < _LARGEST_SHARE).any() or (place[..., 2:] < 0).mean() > 0.1:
@@ -115,7 +121,9 @@ def _joined(outputs: Values, name: str, flip: bool, labels: Labels | None) -> Bo
     coordinates, columns = _coordinates(table), rest.shape[-1]
     if columns == 2 and _are_chances(rest[..., 0]) and not (rest[..., 1] % 1).any():
         return BoxForm((name,), coordinates, "best", flip)
-    if not _are_chances(rest):
+    if not _are_chances(rest) or (
+        _tensor(outputs, name).ndim == 2 and not output_says(name, "boxes")
+    ):
         return None
     has_objectness = not flip and columns > 1
     if labels and labels.count in (columns, columns - 1):

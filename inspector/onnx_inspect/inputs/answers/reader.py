@@ -104,14 +104,17 @@ class AnswerReader:
 
     def _class_axis(self, name: str, tensor: Tensor, op: str) -> int | None:
         """The last or, for the pixels of an image, the second. None for weights of attention."""
-        axes = [a for a in ((1, -1) if tensor.ndim == 4 else (-1,)) if tensor.shape[a] > 1]
+        usual = {3: (-1, 1), 4: (1, -1)}.get(tensor.ndim, (-1,))
+        if tensor.shape[usual[0]] == 1 and op not in SOFTMAXES:  # One score, or a mask.
+            return None
+        axes = [axis for axis in usual if tensor.shape[axis] > 1]
         if op in SOFTMAXES and tensor.ndim > 2:
             chances = np.exp(tensor.astype(np.float32)) if op == "LogSoftmax" else tensor
             axes = [a for a in (-1, 1) if tensor.shape[a] > 1 and _adds_to_one(chances, a)]
             is_square = axes[:1] == [-1] and tensor.shape[-1] == tensor.shape[-2]
             if is_square and not output_says(name, "scores"):
                 axes = [a for a in axes if self._labels_of(tensor.shape[a])]
-        elif tensor.ndim == 4 and tensor.shape[1] == 1:  # A mask, which has no classes.
+        elif op == "Softmax" and _adds_to_one(tensor, 0) and not _adds_to_one(tensor, -1):
             return None
         labelled = (axis for axis in axes if self._labels_of(tensor.shape[axis]))
         return next(labelled, axes[0] if axes else None)
