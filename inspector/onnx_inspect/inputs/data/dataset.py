@@ -1,5 +1,6 @@
 """The samples of `--data`, each as the request that feeds it."""
 
+import gc
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +16,8 @@ from onnx_inspect.model.graph import Graph
 from onnx_inspect.progress import tick
 from onnx_inspect.tensors.files import reading
 from onnx_inspect.text import counted, listed
+
+_PER_COLLECTION = 50  # Samples.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,8 @@ class Dataset:
         for done, record in enumerate(self.read()):
             tick("Samples", done, self.count)
             yield record
+            if done % _PER_COLLECTION == _PER_COLLECTION - 1:
+                gc.collect()  # A run's record is cyclic, and Python is slow to free old ones.
 
 
 def dataset_of(graph: Graph, request: InputRequest) -> Dataset:
