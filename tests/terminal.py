@@ -82,7 +82,7 @@ class Terminal:
 
     @property
     def rows(self):
-        return [row.prefix or row.heading or row.node.label for row in self.state.outline.rows]
+        return [row.heading or row.name for row in self.state.outline.rows if not row.is_note]
 
 
 @asynccontextmanager

@@ -43,7 +43,7 @@ async def test_filters_and_folds():
         await terminal.answer("F", "i64")
         assert terminal.rows == ["measure", "size"]
         await terminal.press("escape", "-")
-        assert terminal.rows == ["x", "/a", "/b", *ALL_ROWS[5:]]
+        assert terminal.rows == ["x", "a", "b", "join", "measure", "y", "size"]
         await terminal.press("+", "K")
         assert terminal.rows == [*ALL_ROWS[:4], "two", *ALL_ROWS[4:]]
 

@@ -49,9 +49,10 @@ GROUPS = {
         Action("a", "Show only ancestors", partial(navigation.only_relatives, upstream=True)),
         Action("d", "Show only descendants", partial(navigation.only_relatives, upstream=False)),
         Action("N", "Show only nodes with NaN or infinity", navigation.only_non_finite),
-        Action("-", "Fold all scopes and bodies", navigation.fold_all),
+        Action("-", "Fold all modules and bodies", navigation.fold_all),
         Action("+", "Unfold all", navigation.unfold_all),
-        Action("K", "Show or fold constants", navigation.toggle_constants),
+        Action("K", "Show or fold constants, shape nodes and QDQ", navigation.toggle_constants),
+        Action("#", "Show sizes as symbols or as numbers", navigation.toggle_symbols),
     ],
     "Values": [
         Action(",", "Open the node's next input or output", navigation.next_port),

@@ -97,6 +97,15 @@ def weight_text(weight: Weight) -> str:
         return "damaged"
 
 
+def rounded_count(count: float) -> str:
+    """As in "10.6M"."""
+    for unit in ("", "k", "M", "G", "T"):
+        if count < 999.5:
+            return f"{count:.3g}{unit}"
+        count /= 1000
+    return f"{count:.0f}P"
+
+
 def duration(seconds: float) -> str:
     if seconds >= 1:
         return f"{seconds:.1f} s"

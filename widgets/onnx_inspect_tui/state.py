@@ -7,6 +7,7 @@ from functools import lru_cache
 from onnx_inspect.api.snapshot import Snapshot, StepSummary
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
+from onnx_inspect.gc_pause import gc_paused
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import Types
 from onnx_inspect.model.scope import Scope
@@ -18,7 +19,7 @@ from onnx_inspect_tui.findings_by_source import FindingsBySource
 from onnx_inspect_tui.formatting import short_type, weight_text
 from onnx_inspect_tui.graph.index import GraphIndex
 from onnx_inspect_tui.graph.latest_run import latest_run
-from onnx_inspect_tui.graph.outline import Folds, Outline
+from onnx_inspect_tui.graph.outline import Folds, Outline, first_folds
 from onnx_inspect_tui.node_values import NodeValues, ShownValue
 
 
@@ -33,7 +34,9 @@ class Location:
 class State:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.outline = Outline(GraphIndex(snapshot.job.revision), Folds())
+        with gc_paused():
+            graph_index = GraphIndex(snapshot.job.revision)
+            self.outline = Outline(graph_index, first_folds(graph_index))
         self.location: Location | None = None
         self.earlier: list[Location] = []
         self.later: list[Location] = []
@@ -42,6 +45,8 @@ class State:
         self.marked: frozenset[int] = frozenset()  # The ids of the nodes at which to cut.
         self.watches: dict[str, str] = {}
         self.types: Types = {}
+        self.fed_types: Types = {}  # For the current inputs.
+        self.shows_symbols = False
         self._body_types: dict[Graph, Mapping[str, ValueType]] = {}
         self.findings = FindingsBySource(fed=snapshot.feed.findings)
         self.comparison: Comparison | None = None
@@ -77,6 +82,8 @@ class State:
             return weight_text(constant)
         home = scope.home(name) or scope
         types = self._body_types.get(home.graph) or self.types.get(home.graph, {})
+        if not self.shows_symbols:
+            types = self.fed_types.get(home.graph, types)
         known = types.get(name) or scope.declared(name)
         return _type_text(known)
 
@@ -98,7 +105,7 @@ class State:
         """Take up a new snapshot and, if the model has changed, its index."""
         before, self.snapshot = self.snapshot, snapshot
         if snapshot.job is not before.job:
-            self.comparison = None
+            self.comparison, self.fed_types = None, {}
             self.findings = FindingsBySource(
                 invalid=self.findings.invalid, fed=snapshot.feed.findings
             )
@@ -139,13 +146,15 @@ class State:
         )
         if node and snapshot.stop.reason == "start":
             node = self.next_shown(node)
-        if node:
+        if node and snapshot.stop.reason == "start" and node.id in self.outline.row_of:
+            self.select(Location(node))  # Nothing unfolds before the first step.
+        elif node:
             self.reveal(Location(node))
         elif rows:
             self.select(Location(rows[-1].node))
 
     def next_shown(self, node: Node) -> Node:
-        """The node itself or, for a folded constant, the next that is not one."""
+        """The node itself or, for a folded helper, the next that is not one."""
         if node.id not in self.outline.hidden:
             return node
         return _next_shown(self.outline, node)
@@ -157,12 +166,15 @@ class State:
             found = graph_index.named(location.node.label) if location else None
             return found and Location(found[0])
 
+        was_folded = self.location and not self.outline.shows(self.location.node)
         self.types, self.earlier, self.later = {}, [], []
         self.marked = frozenset()
         self.findings = replace(self.findings, invalid=())
         self.outline = Outline(graph_index, replace(self.outline.folds, only=None, reason=""))
         location, self.location = in_new_model(self.location), None
-        if location:
+        if location and was_folded and location.node.id in self.outline.row_of:
+            self.select(location)
+        elif location:
             self.reveal(location)
         else:
             self.follow()

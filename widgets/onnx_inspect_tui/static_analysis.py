@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from onnx_inspect.api.overview import static_facts
-from onnx_inspect.model.revision import Revision
+from onnx_inspect.api.snapshot import Snapshot
 from onnx_inspect_tui.bugs import reporting_bugs
 from onnx_inspect_tui.task_thread import TaskThread
 
@@ -17,12 +17,12 @@ class StaticAnalysis:
     def __init__(self, workspace: "Workspace") -> None:
         self.task: asyncio.Task[None] | None = None
         self._workspace, self._thread = workspace, TaskThread("static analysis")
-        self._revision: Revision | None = None
+        self._job: object = None
 
-    def follow(self, revision: Revision) -> None:
-        if revision is not self._revision:
+    def follow(self, snapshot: Snapshot) -> None:
+        if snapshot.job is not self._job:
             self._stop()
-            self._revision, self.task = revision, asyncio.create_task(self._analyze(revision))
+            self._job, self.task = snapshot.job, asyncio.create_task(self._analyze(snapshot))
 
     def close(self) -> None:
         self._stop()
@@ -33,12 +33,12 @@ class StaticAnalysis:
         if self.task:
             self.task.cancel()
 
-    async def _analyze(self, revision: Revision) -> None:
+    async def _analyze(self, snapshot: Snapshot) -> None:
         workspace, state = self._workspace, self._workspace.state
-        stages = static_facts(revision)
+        stages = static_facts(snapshot.job)
         await workspace.wait_for_refresh()  # The first frame comes first.
         with reporting_bugs(workspace):
             while facts := await self._thread.submit(lambda: next(stages, None)):
-                state.types = facts.types
+                state.types, state.fed_types = facts.types, facts.fed
                 state.findings = replace(state.findings, invalid=facts.invalid)
                 workspace.redraw()

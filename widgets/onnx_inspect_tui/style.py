@@ -24,7 +24,7 @@ DARK = Theme(
     background="#16181f",
     surface="#1f2330",
     panel="#2c3550",
-    variables={"muted": "#7f88a6", "rule": "#3d4460"},
+    variables={"muted": "#7f88a6", "rule": "#3d4460", "reduction": "#ff9e64", "layout": "#9aa5ce"},
 )
 LIGHT = Theme(
     "inspect-light",
@@ -39,7 +39,7 @@ LIGHT = Theme(
     surface="#eeede8",
     panel="#d6e0f7",
     dark=False,
-    variables={"muted": "#697088", "rule": "#bcc0cd"},
+    variables={"muted": "#697088", "rule": "#bcc0cd", "reduction": "#b1500f", "layout": "#565f80"},
 )
 
 Part = str | tuple[str, str] | Text
@@ -113,6 +113,11 @@ def _console(dark: bool) -> Console:
         "fault": f"bold {theme.error}",
         "added": f"{theme.success}",
         "removed": f"{theme.error}",
+        "product": f"bold {theme.primary}",
+        "normalization": f"{theme.secondary}",
+        "activation": f"{theme.success}",
+        "reduction": theme.variables["reduction"],
+        "layout": theme.variables["layout"],
         "cursor": f"on {theme.panel}",
         "resting": f"on {theme.surface}",
     }

@@ -160,7 +160,7 @@ class Workspace(Screen[None], inherit_bindings=False):
                 self.state.adopt(*taken[0])
                 if self.report is self.results and self.state.snapshot.job is not job:
                     self.close_report()  # It is of another model, or of other inputs.
-                self.static_analysis.follow(self.state.graph_index.revision)
+                self.static_analysis.follow(self.state.snapshot)
 
     async def read(self, task: Callable[[Session], T]) -> T:
         """As `work`, for a task that changes nothing."""
@@ -247,7 +247,7 @@ class Workspace(Screen[None], inherit_bindings=False):
             raise
         finally:
             self.redraw()
-            self.static_analysis.follow(graph_index.revision)
+            self.static_analysis.follow(state.snapshot)
 
     def redraw(self) -> None:
         self._arrange()

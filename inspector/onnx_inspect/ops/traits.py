@@ -69,6 +69,8 @@ ONE_ROW_PROMPTS = ops("GroupQueryAttention")
 PRODUCTS = MATMULS | CONVOLUTIONS | RECURRENT | ATTENTION
 PRODUCTS |= ops("CausalConvWithState ConvTranspose Einsum FusedGemm FusedMatMul Gemm MatMulNBits")
 PRODUCTS |= ops("GroupedMatMul MatMulBnb4 NhwcConv NhwcFusedConv QGemm TransposeMatMul")
+# These multiply their first operand by one matrix, or by a stack of them.
+MATRIX_PRODUCTS = MATMULS | ops("FusedGemm FusedMatMul Gemm MatMulBnb4 MatMulNBits QGemm")
 INTEGER_PRODUCTS = ops("ConvInteger DynamicQuantizeMatMul MatMulInteger MatMulIntegerToFloat")
 INTEGER_PRODUCTS |= ops("QAttention QGemm QLinearConv QLinearMatMul")
 RESIZING = ops("Resize Upsample")
@@ -144,6 +146,21 @@ def saturates(op: str, attributes: Mapping[str, object]) -> bool:
     if op in SCORING:
         return attributes.get("post_transform", 0) not in (0, "NONE")
     return op in SATURATING or attributes.get("activation") in SATURATING
+
+
+# What kind of layer an operator is to a reader. The first that has it counts.
+
+_FAMILIES = {
+    "product": PRODUCTS | SCORING,
+    "normalization": NORMALIZATIONS - SOFTMAXES,
+    "layout": COPYING | CONVERSIONS | SHAPE_READERS | ops("DynamicQuantizeLinear"),
+    "activation": SOFTMAXES | SATURATING | ops("Clip HardSigmoid HardSwish LeakyRelu PRelu Relu"),
+    "reduction": REDUCTIONS | POOLS | RESIZING | ops("GlobalAveragePool GlobalMaxPool"),
+}
+
+
+def family_of(op: str) -> str | None:
+    return next((family for family, members in _FAMILIES.items() if op in members), None)
 
 
 # What each operand is for.

@@ -4,6 +4,9 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
+
+import numpy as np
 
 from onnx_inspect.cache import cached_while_alive
 from onnx_inspect.errors import InspectError
@@ -15,10 +18,11 @@ from onnx_inspect.model.weight import Weight
 from onnx_inspect.progress import tick
 from onnx_inspect.shapes.constraints import Constraint
 from onnx_inspect.shapes.control import after_bodies, carried, first_arguments
-from onnx_inspect.shapes.facts import Facts
+from onnx_inspect.shapes.facts import FOLLOWED, SMALL, Facts
 from onnx_inspect.shapes.node import follow_body, infer_node
 from onnx_inspect.shapes.operands import Operands
 from onnx_inspect.shapes.size import Size, names_of
+from onnx_inspect.tensors.values import Value
 
 Known = ChainMap[str, Facts]
 _UNKNOWN = Facts()
@@ -145,6 +149,45 @@ def _likely_types(revision: Revision, trust_declared: bool) -> Types:
     # Bodies may be walked twice, and functions once for each call.
     shapes = LikelyShapes(revision, inputs, 10_000 + 4 * revision.node_count, types)
     return {graph: _merged(known, shapes.facts.get(graph, {})) for graph, known in types.items()}
+
+
+def fed_types(revision: Revision, values: Mapping[str, Value]) -> Types:
+    """The likely types for these very inputs. A branch that they do not take is absent."""
+    types = infer_types(revision)
+    inputs = {
+        info.name: _fed(values.get(info.name), ValueType.of(info.type))
+        for info in revision.graph.inputs
+        if info.name in values
+    }
+    shapes = LikelyShapes(revision, inputs, 10_000 + 4 * revision.node_count, types)
+    walked = (graph for graph in types if graph in shapes.facts)
+    # A function has other sizes at each call.
+    own = set(revision.graph.graphs())
+    return {graph: _merged(types[graph], shapes.facts[graph]) for graph in walked if graph in own}
+
+
+def with_fed_sizes(revision: Revision, types: Types, values: Mapping[str, Value]) -> Types:
+    """A quick stand-in for `fed_types`, which only replaces the names of the inputs' dimensions."""
+    sizes: dict[DeclaredSize, int] = {}
+    for info in revision.graph.inputs:
+        if isinstance(value := values.get(info.name), np.ndarray):
+            pairs = zip(ValueType.of(info.type).shape or (), value.shape, strict=False)
+            sizes |= {name: size for name, size in pairs if isinstance(name, str)}
+
+    @cache
+    def fed(kind: ValueType) -> ValueType:
+        return replace(kind, shape=kind.shape and tuple(sizes.get(s, s) for s in kind.shape))
+
+    graphs = revision.graph.graphs() if sizes else ()
+    return {graph: {name: fed(kind) for name, kind in types[graph].items()} for graph in graphs}
+
+
+def _fed(value: Value, declared: ValueType) -> Facts:
+    if not isinstance(value, np.ndarray):
+        return Facts.declared(declared, by_name=True)
+    if value.size <= SMALL and value.dtype in FOLLOWED:
+        return Facts.of_array(value)
+    return Facts.of_tensor(value.dtype, value.shape)
 
 
 def body_types(

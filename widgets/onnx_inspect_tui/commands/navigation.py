@@ -1,17 +1,17 @@
 """Moving through the graph, and choosing what of it shows."""
 
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Set
 from copy import copy
 from dataclasses import replace
 
 from onnx_inspect.api.profiling import profile
 from onnx_inspect.errors import InspectError
-from onnx_inspect.model.graph import Node
 from onnx_inspect.progress import tick
 from onnx_inspect.text import counted
 from onnx_inspect_tui.dialogs import Choice, Picker
-from onnx_inspect_tui.graph.outline import Outline, prefixes_of
+from onnx_inspect_tui.graph.outline import Outline
+from onnx_inspect_tui.graph.tree import first_look
 from onnx_inspect_tui.node_values import port_names
 from onnx_inspect_tui.state import Location, State
 from onnx_inspect_tui.workspace import Workspace
@@ -70,7 +70,8 @@ async def to_producer(workspace: Workspace) -> None:
         else dict.fromkeys(node.reads)
     )
     found = [Location(s, name) for name in names if (s := body.source(name))]
-    computed = [location for location in found if location.node.id not in state.outline.hidden]
+    constants = state.outline.hidden & state.graph_index.constants
+    computed = [location for location in found if location.node.id not in constants]
     await _go_to_one(workspace, "Producers", computed or found, "no node produces what it reads")
 
 
@@ -108,20 +109,15 @@ def go_forward(workspace: Workspace) -> None:
 
 def fold_all(workspace: Workspace) -> None:
     state = workspace.state
-    main = [node for node in state.graph_index.main.nodes if node.id not in state.outline.hidden]
-    prefixes = {prefix for node in main for prefix in prefixes_of(node)}
-    # One row for the whole model would show nothing.
-    prefixes -= {s for s in prefixes if s.count("/") < 4 and _holds_most(s, main)}
-    state.fold(replace(state.outline.folds, prefixes=prefixes, opened=frozenset()))
+    modules, _ = first_look(state.graph_index)  # One row for the whole model would show nothing.
+    state.fold(replace(state.outline.folds, modules=modules, opened=frozenset()))
     if state.location and (callers := state.graph_index.callers(state.location.node)):
         state.select(Location(callers[-1]))
 
 
 def unfold_all(workspace: Workspace) -> None:
     state = workspace.state
-    state.fold(
-        replace(state.outline.folds, prefixes=frozenset(), opened=set(state.graph_index.bodies))
-    )
+    state.fold(replace(state.outline.folds, modules=None, opened=set(state.graph_index.bodies)))
 
 
 def toggle_constants(workspace: Workspace) -> None:
@@ -130,12 +126,14 @@ def toggle_constants(workspace: Workspace) -> None:
     if state.location:
         state.reveal(Location(state.next_shown(state.location.node)))
     verb = "Folded" if folds.show_constants else "Showing"
-    workspace.say(f"{verb} {counted(len(state.graph_index.constants), 'constant node')}.")
+    workspace.say(f"{verb} {counted(len(state.graph_index.helpers), 'helper node')}.")
 
 
-def _holds_most(prefix: str, nodes: Sequence[Node]) -> bool:
-    sample = nodes[:: len(nodes) // 50 + 1]
-    return sum(node.name.startswith(f"{prefix}/") for node in sample) > len(sample) / 2
+def toggle_symbols(workspace: Workspace) -> None:
+    state = workspace.state
+    state.shows_symbols = not state.shows_symbols
+    sizes = "as the model names them" if state.shows_symbols else "for the current inputs"
+    workspace.say(f"Showing sizes {sizes}.")
 
 
 async def _everything(workspace: Workspace) -> list[Choice[Location]]:

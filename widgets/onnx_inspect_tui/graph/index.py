@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 
 from onnx import NodeProto
 
+from onnx_inspect.api.architecture import Architecture
 from onnx_inspect.api.overview import keeps_constant
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.scope import Scope
+from onnx_inspect_tui.graph.tree import Tree
 
 _NO_PROTO = NodeProto()
 
@@ -28,6 +30,8 @@ class IndexedScope(Scope):
     nodes: list[Node] = field(default_factory=list)  # In running order, with inputs and outputs.
     inputs: dict[str, Node] = field(default_factory=dict)
     outputs: dict[str, Node] = field(default_factory=dict)
+    architecture: Architecture = field(init=False)
+    tree: Tree = field(init=False)
 
     def source(self, name: str) -> Node | None:
         """The producer of a name, or the node that is drawn for an input."""
@@ -43,6 +47,8 @@ class GraphIndex:
         self.scope_of: dict[int, IndexedScope] = {}
         self.bodies: dict[int, list[IndexedScope]] = {}  # By the id of the node that holds them.
         self.constants: set[int] = set()  # Nodes that only make constants for other nodes.
+        self.helpers: set[int] = set()  # Those, and all others that fold into their readers.
+        self.pairs: set[int] = set()  # The Quantize/Dequantize pairs among them.
         self._functions: dict[Graph, IndexedScope] = {}
         self._negative_ids = itertools.count(-1, -1)
         self.main = self._add(IndexedScope(revision, revision.graph))
@@ -140,6 +146,10 @@ class GraphIndex:
                     self._functions[function.body] = called  # First, as it may call itself.
                     self._add(called)
                 self.bodies[node.id] = [self._functions[function.body]]
+        body.architecture = Architecture(body, self.constants)
+        body.tree = Tree(body, body.architecture)
+        self.helpers |= body.architecture.helpers
+        self.pairs |= body.architecture.pairs
         return body
 
     def _input_or_output(self, op: str, name: str) -> Node:

@@ -1,15 +1,16 @@
 """The graph: a row for each node, with lanes for the data flow."""
 
 from dataclasses import replace
+from itertools import chain, takewhile
 
 from rich.text import Text
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.text import counted
 from onnx_inspect_tui.formatting import brief, squeezed
 from onnx_inspect_tui.graph import lanes
 from onnx_inspect_tui.graph.index import is_input_or_output
-from onnx_inspect_tui.graph.outline import GraphRow, prefixes_of
+from onnx_inspect_tui.graph.labels import Labels
+from onnx_inspect_tui.graph.outline import GraphRow
 from onnx_inspect_tui.panes.rows import Rows
 from onnx_inspect_tui.state import Location, State
 from onnx_inspect_tui.style import Part, fit, styled
@@ -27,6 +28,10 @@ MARKS = {
     "+": "was made by a rewrite",
     "○": "an input or an output",
     "▸": "folded",
+    "×": "that many blocks, all alike",
+    "≠": "differs from most of its siblings",
+    "≥": "some multiply-adds could not be counted",
+    "qdq": "reads through a folded Quantize/Dequantize pair",
     "┄": "also reads a value from far above",
 }
 _RAN = {"onnxruntime": ("≈", "warning"), "override": ("=", "changed")}
@@ -38,6 +43,7 @@ class GraphPane(Rows):
         super().__init__(id="graph", classes="pane")
         self.state = state
         self._seen: tuple[object, ...] = ()
+        self._labels = Labels(state)
 
     @property
     def count(self) -> int:
@@ -47,7 +53,8 @@ class GraphPane(Rows):
     def sources(self) -> tuple[object, ...]:
         state = self.state
         marks = state.findings, state.comparison, state.marked
-        return state.outline, state.snapshot, state.types, *marks
+        sizes = state.types, state.fed_types, state.shows_symbols
+        return state.outline, state.snapshot, *sizes, *marks
 
     @property
     def current(self) -> GraphRow | None:
@@ -67,8 +74,9 @@ class GraphPane(Rows):
 
     def point_at(self, index: int) -> None:
         rows = self.state.outline.rows
-        if rows[index].heading is not None:
-            index += -1 if index < (self.cursor or 0) else 1
+        above = (i for i in range(index, -1, -1) if rows[i].heading is None)
+        below = (i for i in range(index, len(rows)) if rows[i].heading is None)
+        index = next(chain(above, below) if index < (self.cursor or 0) else chain(below, above))
         self.cursor = index
         self.state.select(Location(rows[index].node))
 
@@ -79,17 +87,18 @@ class GraphPane(Rows):
             self.unfold()
 
     def _fold(self) -> None:
-        """Close the selected node's bodies, or else the longest prefix or the body around it."""
+        """Close the selected node's bodies, or else the module or the body around it."""
         if not (row := self.current):
             return
         state, node = self.state, row.node
         folds, caller = state.outline.folds, state.graph_index.scope_of[node.id].caller
-        around = [s for s in prefixes_of(node) if not row.prefix or len(s) < len(row.prefix)]
-        outside = prefixes_of(caller) if caller else []
-        if not row.prefix and state.outline.is_open(node):
+        outline = state.outline
+        open_modules = outline.open_modules()
+        around = list(takewhile(open_modules.__contains__, outline.keys_around(node)))
+        if not row.module and outline.is_open(node):
             state.fold(replace(folds, opened=folds.opened - {node.id}))
-        elif around and around[-1] not in outside:
-            state.fold(replace(folds, prefixes=folds.prefixes | {around[-1]}))
+        elif around and folds.only is None:
+            state.fold(replace(folds, modules=open_modules - {around[-1]}))
         elif caller:
             state.fold(replace(folds, opened=folds.opened - {caller.id}))
             state.select(Location(caller))
@@ -98,10 +107,11 @@ class GraphPane(Rows):
         """Whether there was anything to open."""
         state, row = self.state, self.current
         folds = state.outline.folds
-        if row and row.prefix:
-            state.fold(replace(folds, prefixes=folds.prefixes - {row.prefix}))
-            if self.current != row and state.location == Location(row.node):
-                state.select(Location(row.members[0]))
+        if row and row.module:
+            key = state.graph_index.scope_of[row.node.id].tree.key(row.module)
+            state.fold(replace(folds, modules=state.outline.open_modules() | {key}))
+            if state.location == Location(row.node) or not self.current:
+                state.select(Location(row.module.nodes[0]))
         elif (
             row and row.node.id in state.graph_index.bodies and not state.outline.is_open(row.node)
         ):
@@ -114,49 +124,28 @@ class GraphPane(Rows):
     def row(self, index: int) -> Text:
         state, outline = self.state, self.state.outline
         row = outline.rows[index]
-        node, indent = row.node, " " * min(row.depth, 6)
+        node = row.node
         dot = "○" if is_input_or_output(node) else "●"
         drawn = lanes.draw(outline.junctions[index], dot, outline.lane_count)
+        room = self.line_width - len(drawn) - 4 - (9 if state.comparison else 0)
+        width, result_width = self._labels.columns(room)
         if row.heading is not None:
+            if row.module or row.is_note:
+                return styled("  ", (drawn, "muted"), self._labels.text(row, width))
+            indent = " " * min(row.depth, 6)
             return styled("  ", (drawn, "muted"), indent, (self._heading(row), "heading"))
         before, _, after = drawn.partition(dot)
         start = styled(*self._marks(index), (before, "muted"), (dot, "op"), (after, "muted"))
-        result = self._result(node)
+        is_ports = row.module and is_input_or_output(node)
+        result = ("", "") if is_ports else self._result(node)
         error = self._error(row)
-        room = self.line_width - start.cell_len - error.cell_len - 3
-        op_width, name_width, result_width = self._columns(room)
-        if row.prefix:
-            size = f"  {counted(len(row.members), 'node')}"
-            width = op_width + name_width + 1
-            title = fit(row.prefix, width - len(indent + size) - 2, keep_end=True).rstrip()
-            middle = styled((f"{indent}▸ {title}", "heading"), (size, "muted"))
-            middle.truncate(width, pad=True)
-        else:
-            fold = (
-                "▾ "
-                if outline.is_open(node)
-                else "▸ "
-                if node.id in state.graph_index.bodies
-                else ""
-            )
-            op = indent + fold + "+" * bool(node.made_by) + node.op
-            style = "muted" if is_input_or_output(node) else "changed" if node.made_by else "op"
-            name = fit(node.label, name_width, keep_end=True)
-            middle = styled((fit(op, op_width), style), " ", name)
         return styled(
             start,
-            middle,
+            self._labels.text(row, width),
             " ",
             (fit(squeezed(result[0], result_width), result_width), result[1]),
             error,
         )
-
-    def _columns(self, room: int) -> tuple[int, int, int]:
-        """The widths of op, name and result. The result gets what the others do not need."""
-        outline, shared = self.state.outline, room - min(max(room * 3 // 10, 18), 36)
-        op = min(outline.op_width, max(room * 3 // 8, shared - outline.name_width))
-        name = min(shared - op, outline.name_width + 2)
-        return op, name, room - op - name
 
     def _heading(self, row: GraphRow) -> str:
         for level in self.state.snapshot.stack:
@@ -167,8 +156,9 @@ class GraphPane(Rows):
     def _marks(self, index: int) -> tuple[Part, Part]:
         state, row = self.state, self.state.outline.rows[index]
         snapshot, row_of = state.snapshot, state.outline.row_of
-        nodes = row.members or (row.node,)
-        found = [finding for node in nodes for finding in state.findings.at(node)]
+        nodes = state.outline.nodes_at(row)
+        suspects = nodes if state.findings.merged else ()  # A folded row may hold a huge number.
+        found = [finding for node in suspects for finding in state.findings.at(node)]
         node_run = state.node_run(row.node)
         progress = _RAN.get(node_run.engine, ("✓", "good")) if node_run else _BLANK
         if any(row_of.get(level.caller.id) == index for level in snapshot.stack):
@@ -205,6 +195,7 @@ class GraphPane(Rows):
         """The worst of the row, once there is a comparison."""
         if not (comparison := self.state.comparison):
             return styled()
-        differences = (comparison.differences.get(node.id) for node in row.members or (row.node,))
+        nodes = self.state.outline.nodes_at(row)
+        differences = (comparison.differences.get(node.id) for node in nodes)
         worst = max(filter(None, differences), key=lambda difference: difference.rank, default=None)
         return styled(" ", (worst.figure.rjust(8), worst.style) if worst else " " * 8)

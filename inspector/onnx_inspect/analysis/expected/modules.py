@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 
 from onnx_inspect.analysis.recording import RecordedValue, Recording
 from onnx_inspect.model.graph import Node
+from onnx_inspect.model.module_paths import module_paths
 from onnx_inspect.model.source_lines import name_scopes
 
 # The hook in the docs adds "#2" for a second call, and "[0]" or "[key]" for one of several results.
@@ -59,19 +60,11 @@ class Modules:
 
 
 def _modules_of(node: Node, known: Collection[str]) -> set[str]:
-    if (scopes := name_scopes(node)) is not None:
-        return {scope.partition("@")[0] for scope in scopes[:-1] if scope}
-    # TorchScript writes layer1.0.relu as "/layer1/layer1.0/relu/Relu", and "relu_1" the next time.
-    parts: list[str] = []
-    modules = set()
-    for part in filter(None, node.name.split("/")[:-1]):
-        if parts and part.startswith(f"{parts[-1]}."):
-            parts.pop()
-        parts.append(part)
-        modules.add(path := ".".join(parts))
-    if parts and path not in known:
-        modules.add(re.sub(r"_\d+$", "", path))
-    return modules
+    paths = module_paths(node)
+    # TorchScript writes "relu_1" for the second call of relu.
+    if paths and paths[-1] not in known and name_scopes(node) is None:
+        return {*paths, re.sub(r"_\d+$", "", paths[-1])}
+    return set(paths)
 
 
 def _prefixes(saved: Collection[str], modules: Collection[str]) -> tuple[str, str]:

@@ -1,0 +1,1 @@
+"""A model as people think of it: modules, repeated blocks, and what each costs."""

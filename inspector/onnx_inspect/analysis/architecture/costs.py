@@ -1,0 +1,113 @@
+"""The parameters that nodes read, and the multiply-adds that they take."""
+
+import math
+from collections.abc import Iterable, Set
+from functools import cached_property
+from typing import NamedTuple
+
+from onnx import TensorProto
+
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.inference import Types
+from onnx_inspect.model.scope import Scope
+from onnx_inspect.model.weight import Weight
+from onnx_inspect.ops import traits
+
+_NOT_LEARNED = traits.SETTINGS | {"scale", "zero", "indices", "condition"}
+_POSITIONS_AND_MASKS = (TensorProto.INT64, TensorProto.BOOL)
+_HEAVY = 0.05
+
+
+class MultiplyAdds(NamedTuple):
+    """Unless it is complete, some nodes could not be counted."""
+
+    total: int
+    is_complete: bool
+
+
+class Parameters:
+    """Stored tensors, but for single numbers, positions, masks and quantization's scales."""
+
+    def __init__(self, scope: Scope, constants: Set[int]) -> None:
+        self._scope, self._constants = scope, constants
+        self._known: dict[Node, frozenset[Weight]] = {}
+
+    def count(self, nodes: Iterable[Node]) -> int:
+        """A tensor that several of the nodes read counts once."""
+        weights = {weight for node in nodes for weight in self.of(node)}
+        return sum(weight.size for weight in weights)
+
+    def is_heavy(self, node: Node) -> bool:
+        """Whether it alone has a good part of the graph's parameters, as an embedding does."""
+        own = self.count([node])
+        return own > 0 and own > _HEAVY * self._total
+
+    @cached_property
+    def _total(self) -> int:
+        return self.count(self._scope.graph.nodes)
+
+    def of(self, node: Node, scope: Scope | None = None) -> frozenset[Weight]:
+        """Those that it reads, through constant nodes and in its subgraphs too."""
+        if node not in self._known:
+            scope = scope or self._scope
+            found = self._read_by(node, scope)
+            for body in scope.subgraphs(node).values():
+                found.update(*(self.of(inner, body) for inner in body.graph.nodes))
+            self._known[node] = frozenset(found)
+        return self._known[node]
+
+    def _read_by(self, node: Node, scope: Scope) -> set[Weight]:
+        found, seen, unvisited = set(), {node}, [node]
+        while unvisited:
+            reader = unvisited.pop()
+            for slot, name in enumerate(reader.inputs):
+                producer = scope.producer(name)
+                if producer and producer.id not in self._constants:
+                    continue
+                if traits.role_of(reader.op, slot) in _NOT_LEARNED:
+                    continue
+                if weight := scope.constant(name):
+                    if weight.size > 1 and weight.type_code not in _POSITIONS_AND_MASKS:
+                        found.add(weight)
+                elif producer and producer not in seen:
+                    seen.add(producer)
+                    unvisited.append(producer)
+        return found
+
+
+def multiply_adds(nodes: Iterable[Node], scope: Scope, types: Types) -> MultiplyAdds:
+    """Those of matrix products and convolutions. How often a body runs is not known."""
+    total, is_complete = 0, True
+    for node in nodes:
+        if node.op in traits.PRODUCTS:
+            try:
+                total += _multiply_adds(node, scope, types)
+            except LookupError:
+                is_complete = False
+        elif node.subgraphs or (node.domain and scope.revision.function_of(node)):
+            is_complete = False
+    return MultiplyAdds(total, is_complete)
+
+
+def _multiply_adds(node: Node, scope: Scope, types: Types) -> int:
+    """Raises LookupError where a size or the formula is not known."""
+
+    def shape(name: str) -> list[int]:
+        if weight := scope.constant(name):
+            return list(weight.shape)
+        sizes = types[(scope.home(name) or scope).graph][name].shape
+        numbers = [size for size in sizes or () if isinstance(size, int)]
+        if sizes is None or len(numbers) < len(sizes):
+            raise LookupError(name)
+        return numbers
+
+    op, data, result = node.op, node.inputs[0], node.outputs[0]
+    if op in traits.MATRIX_PRODUCTS and not node.attributes.get("transBatchA"):
+        return math.prod(shape(result)) * shape(data)[-2 if node.attributes.get("transA") else -1]
+    if op in traits.CONVOLUTIONS or op == "ConvTranspose":
+        filters = shape(node.inputs[traits.slot_of(op, "weight") or 1])
+        return math.prod(shape(data if op == "ConvTranspose" else result)) * math.prod(filters[1:])
+    if op in traits.RECURRENT:
+        weights = math.prod(shape(node.inputs[1])) + math.prod(shape(node.inputs[2]))
+        return math.prod(shape(data)[:2]) * weights
+    raise LookupError(op)

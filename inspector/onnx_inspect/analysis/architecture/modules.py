@@ -1,0 +1,208 @@
+"""A graph as a tree of modules, with blocks that are alike taken together."""
+
+import itertools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from onnx_inspect.analysis.architecture.costs import Parameters
+from onnx_inspect.analysis.architecture.repeats import repeats_in
+from onnx_inspect.model.graph import Node
+from onnx_inspect.model.module_paths import module_paths
+
+LARGE = 60  # Nodes. Fewer are easier to read one by one.
+_CROWDED = 8  # Parts of one module.
+_LOOSE = 4  # Nodes in a row between modules.
+_DEEPEST = 24
+_NUMBERED = re.compile(r"(.*\D|)(\d{1,9})", re.DOTALL | re.ASCII)
+
+
+@dataclass(frozen=True, eq=False)
+class Module:
+    """Its parts are in running order. Without a `path`, the file has no name for it.
+
+    With `repeats`, its parts are that many blocks. They have the same operators and, if it
+    `is_uniform`, the same attributes and shapes of weights. One that `differs` is unlike most
+    of its siblings.
+    """
+
+    title: str
+    parts: tuple["Module | Node", ...]
+    path: str = ""
+    repeats: int = 0
+    is_uniform: bool = True
+    differs: bool = False
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        return tuple(itertools.chain.from_iterable(map(nodes_of, self.parts)))
+
+    @cached_property
+    def has_repeats(self) -> bool:
+        return any(isinstance(p, Module) and (p.repeats or p.has_repeats) for p in self.parts)
+
+
+Part = Module | Node
+_Placed = tuple[Node, tuple[str, ...]]
+
+
+def nodes_of(part: Part) -> tuple[Node, ...]:
+    return part.nodes if isinstance(part, Module) else (part,)
+
+
+def module_tree(nodes: Sequence[Node], parameters: Parameters) -> Module:
+    """Of these nodes of a graph, which are in running order."""
+    return _Builder(nodes, parameters).root()
+
+
+class _Builder:
+    def __init__(self, nodes: Sequence[Node], parameters: Parameters) -> None:
+        self._nodes, self._parameters = nodes, parameters
+        self._is_large = len(nodes) > LARGE
+        self._signatures: dict[Node, Hashable] = {}
+
+    def root(self) -> Module:
+        paths = list(map(module_paths, self._nodes))
+        if not any(paths):
+            return Module("", tuple(self._by_structure(self._nodes, is_top=True)))
+        root = self._module("", list(_placed(self._nodes, paths)), 0)
+        return root if root.path or not root.repeats else Module("", (root,))
+
+    @cached_property
+    def _position(self) -> dict[Node, int]:
+        return {node: i for i, node in enumerate(self._nodes)}
+
+    def _module(self, path: str, placed: list[_Placed], depth: int) -> Module:
+        inner: defaultdict[str, list[_Placed]] = defaultdict(list)
+        parts: list[Part] = []
+        for node, paths in placed:
+            if depth < min(len(paths), _DEEPEST):
+                inner[paths[depth]].append((node, paths))
+            else:
+                parts.append(node)
+        for inner_path, members in inner.items():
+            if len(members) < (_LOOSE if self._is_large else 2):  # Not worth a row of its own.
+                parts += [node for node, _ in members]
+            else:
+                parts.append(self._module(inner_path, members, depth + 1))
+        parts.sort(key=self._middle)
+        parts = self._by_structure(self._by_number(parts), is_top=not depth)
+        # A wrapper adds nothing, but a numbered block must stay to be found among its siblings.
+        if len(parts) == 1 and isinstance(parts[0], Module) and not _NUMBERED.fullmatch(path):
+            return parts[0]
+        return Module(path, tuple(parts), path)
+
+    def _middle(self, part: Part) -> int:
+        """Exporters move single nodes of a module far from the others."""
+        nodes = nodes_of(part)
+        return self._position[nodes[len(nodes) // 2]]
+
+    def _by_number(self, parts: list[Part]) -> list[Part]:
+        """Take layer.0, layer.1 and so on together, in the place of the first."""
+        siblings: defaultdict[str, list[Module]] = defaultdict(list)
+        for part in parts:
+            if isinstance(part, Module) and (match := _NUMBERED.fullmatch(part.path)):
+                siblings[match[1]].append(part)
+        changed: dict[Part, Module | None] = {}
+        for stem, blocks in siblings.items():
+            for run, differs in self._alike(blocks) if len(blocks) > 1 else ():
+                changed |= dict.fromkeys(run)
+                changed[run[0]] = _together(stem + _numbers(run, stem), run, differs)
+        return [kept for part in parts if (kept := changed.get(part, part))]
+
+    def _by_structure(self, parts: Sequence[Part], *, is_top: bool) -> list[Part]:
+        """Find repeats among the loose nodes and, where they crowd out the modules, bundle them."""
+        if not self._is_large or len(parts) <= _CROWDED:
+            return list(parts)
+        found: list[Part] = []
+        for nodes, modules in _runs(parts):
+            found += self._with_repeats(nodes) if len(nodes) > LARGE else nodes or modules
+        inner = [part for part in found if isinstance(part, Module)]
+        is_outline = any(is_top or module.repeats for module in inner)
+        if not is_outline or len(found) <= _CROWDED:
+            return found
+        bundled: list[Part] = []
+        for nodes, modules in _runs(found):
+            bundled += modules
+            for is_heavy, group in itertools.groupby(nodes, self._parameters.is_heavy):
+                run = list(group)
+                bundled += run if is_heavy or len(run) < _LOOSE else [_bundle(run)]
+        return bundled
+
+    def _with_repeats(self, nodes: list[Node]) -> Iterator[Part]:
+        done = 0
+        for starts in repeats_in(nodes):
+            yield from nodes[done : starts.start]
+            blocks = [_bundle(nodes[start : start + starts.step]) for start in starts]
+            runs = self._alike(blocks)
+            odd = sum(len(run) for run, differs in runs if differs)
+            if len(runs) == 1 or 0 < odd <= len(blocks) / 4:
+                yield from (_together(run[0].title, run, differs) for run, differs in runs)
+            else:
+                yield replace(_together(blocks[0].title, blocks, False), is_uniform=False)
+            done = starts.stop
+        yield from nodes[done:]
+
+    def _alike(self, blocks: list[Module]) -> list[tuple[list[Module], bool]]:
+        """The runs of equal blocks, and whether each differs from what most blocks are."""
+        kinds = {b: frozenset(Counter(map(self._signature, b.nodes)).items()) for b in blocks}
+        ((usual, count),) = Counter(kinds.values()).most_common(1)
+        has_usual = count > len(blocks) / 2
+        runs = itertools.groupby(blocks, kinds.__getitem__)
+        return [(list(run), has_usual and kind != usual) for kind, run in runs]
+
+    def _signature(self, node: Node) -> Hashable:
+        if node not in self._signatures:
+            weights = self._parameters.of(node)
+            attributes = () if node.subgraphs else node.proto.attribute
+            self._signatures[node] = (
+                node.op,
+                frozenset([attribute.SerializeToString() for attribute in attributes]),
+                frozenset([(weight.type_code, weight.shape) for weight in weights]),
+                tuple([inner.op for graph in node.subgraphs.values() for inner in graph.walk()]),
+            )
+        return self._signatures[node]
+
+
+def _placed(nodes: Sequence[Node], paths: list[tuple[str, ...]]) -> Iterator[_Placed]:
+    """A node that a later tool has added belongs to the modules that lie on both sides of it."""
+    before: tuple[str, ...] = ()
+    waiting: list[Node] = []
+    for node, own in zip(nodes, paths, strict=True):
+        if not own and not node.name.startswith("/"):
+            waiting.append(node)
+            continue
+        if waiting:
+            shared = tuple(a for a, b in zip(before, own, strict=False) if a == b)
+            yield from ((added, shared) for added in waiting)
+        yield node, own
+        before, waiting = own, []
+    yield from ((added, ()) for added in waiting)
+
+
+def _runs(parts: Iterable[Part]) -> Iterator[tuple[list[Node], list[Module]]]:
+    """Each run has only nodes, or only modules."""
+    for _, group in itertools.groupby(parts, type):
+        run = list(group)
+        yield [p for p in run if isinstance(p, Node)], [p for p in run if isinstance(p, Module)]
+
+
+def _bundle(nodes: Sequence[Node]) -> Module:
+    title = f"{nodes[0].op} … {nodes[-1].op}" if len(nodes) > 1 else nodes[0].op
+    return Module(title, tuple(nodes))
+
+
+def _together(title: str, blocks: list[Module], differs: bool) -> Module:
+    if len(blocks) == 1:
+        return replace(blocks[0], differs=differs)
+    return Module(title, tuple(blocks), repeats=len(blocks), differs=differs)
+
+
+def _numbers(blocks: list[Module], stem: str) -> str:
+    """As in "0–5" or "3,5,7"."""
+    numbers = sorted(int(block.path.removeprefix(stem)) for block in blocks)
+    if numbers[-1] - numbers[0] == len(numbers) - 1:
+        return f"{numbers[0]}–{numbers[-1]}"
+    return ",".join(map(str, numbers if len(numbers) < 5 else [*numbers[:2], "…", numbers[-1]]))

@@ -1,0 +1,127 @@
+"""The first screen of a large model, and what its rows say."""
+
+import numpy as np
+import pytest
+from onnx import numpy_helper
+
+from oracle import parse
+from terminal import opened
+
+BLOCK = ["MatMul({}, w{i})", *["Relu({})", "Neg({})", "Abs({})", "Sigmoid({})", "Exp({})"] * 2]
+X = {"x": np.ones((3, 8), np.float32)}
+
+
+def with_weights(text, **shapes):
+    model = parse(text)
+    for name, shape in shapes.items():
+        model.graph.initializer.append(numpy_helper.from_array(np.ones(shape, np.float32), name))
+    return model
+
+
+def stack(exporter, odd=None):
+    """Six blocks of one 8×8 product each. The odd one has a bias too."""
+    lines, last, paths = [], "x", []
+    for i in range(6):
+        for j, call in enumerate([*BLOCK, *["Add({}, bias)"] * (i == odd)]):
+            lines.append(f"v{i}_{j} = {call.format(last, i=i)}")
+            last = f"v{i}_{j}"
+            paths.append(f"layer.{i}")
+    text = f"g (float[n,8] x) => (float[n,8] {last}) {{ {' '.join(lines)} }}"
+    model = with_weights(text, bias=(8,), **{f"w{i}": (8, 8) for i in range(6)})
+    for number, (node, path) in enumerate(zip(model.graph.node, paths, strict=True)):
+        own = f"{node.op_type}_{number}"
+        names = {"torchscript": f"/net/{path}/{own}", "tensorflow": f"net/{path}/{own};other/x"}
+        node.name = names.get(exporter, own)
+        if exporter == "dynamo":
+            scopes = str(["", "net", f"net.{path}", own])
+            node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=scopes)
+    return model
+
+
+def row(terminal, words):
+    """Its words from these on."""
+    line = next(line for line in terminal.lines if words in line.partition("┃│")[0])
+    return line[line.index(words) :].partition("┃")[0].split()
+
+
+@pytest.mark.parametrize("exporter", ["torchscript", "tensorflow", "dynamo", "nameless"])
+async def test_equal_blocks_are_one_row_with_their_costs(exporter):
+    async with opened(stack(exporter), X) as terminal:
+        title = "MatMul … Exp" if exporter == "nameless" else "net.layer.0–5"
+        assert terminal.rows == ["x", title, "v5_10"]
+        assert row(terminal, "×6") == ["×6", "384", "1.15k", "f32[3,8]"]  # 6·64, and 3 times that.
+        await terminal.press("#")
+        assert row(terminal, "×6")[-1] == "f32[n,8]"
+
+
+async def test_a_block_that_differs_stands_out():
+    async with opened(stack("torchscript", odd=2), X) as terminal:
+        assert terminal.rows[1:-1] == ["layer.0–1", "layer.2", "layer.3–5"]
+        assert row(terminal, "layer.2")[:3] == ["layer.2", "≠", "72"]
+        assert terminal.text.count("≠") == 1
+
+
+async def test_an_attribute_makes_a_block_differ():
+    model = stack("torchscript")
+    for number, node in enumerate(n for n in model.graph.node if n.op_type == "Relu"):
+        node.op_type = "Elu"
+        node.attribute.add(name="alpha", type="FLOAT", f=2.0 if number == 11 else 1.0)
+    async with opened(model, X) as terminal:
+        assert terminal.rows[1:-1] == ["layer.0–4", "layer.5"]
+
+
+async def test_a_step_and_a_search_unfold_their_place():
+    async with opened(stack("torchscript"), X) as terminal:
+        folded = terminal.rows
+        await terminal.press("n")
+        assert terminal.rows[3:5] == ["MatMul_0", "Relu_1"]
+        await terminal.press("left", "left")
+        assert terminal.rows == folded
+        await terminal.press("right", "down", "right")
+        assert terminal.selected == "/net/layer.1/MatMul_11"
+        await terminal.answer("/", "Exp_65")
+        assert "Exp_65" in terminal.rows
+        await terminal.press("+")
+        assert len(terminal.rows) == 68
+        await terminal.press("-")
+        assert terminal.rows == folded
+
+
+async def test_sizes_and_costs_follow_the_inputs():
+    async with opened(stack("dynamo"), X) as terminal:
+        bigger = {"x": np.ones((5, 8), np.float32)}
+        await terminal.workspace.work(lambda session: session.set_inputs(bigger))
+        await terminal.settle()
+        assert row(terminal, "×6")[2:] == ["1.92k", "f32[5,8]"]
+
+
+async def test_shape_nodes_and_pairs_fold_into_their_readers():
+    model = parse("""g (float[n,8] x) => (float[n,8] y) <float step = {0.5}> {
+        [size] s = Shape(x)  [whole] t = Abs(s)  [ones] o = ConstantOfShape(t)
+        [q] a = QuantizeLinear(x, step)  [dq] b = DequantizeLinear(a, step)  [add] y = Add(b, o)
+    }""")
+    async with opened(model, X) as terminal:
+        assert terminal.rows == ["x", "ones", "add", "y"]
+        assert row(terminal, "Add")[:2] == ["Add", "qdq"]
+        assert terminal.state.outline.junctions[2].reads.bit_count() == 2
+        await terminal.press("K")
+        assert terminal.rows == ["x", "size", "whole", "ones", "q", "dq", "add", "y"]
+
+
+@pytest.mark.parametrize(
+    ("call", "weight", "words", "multiply_adds"),
+    [
+        ("Conv<strides=[2,2]>(x, w)", (6, 4, 3, 3), "Conv 3×3 /2 4→6 ", 6 * 4 * 4 * 4 * 9),
+        ("Conv<group=4>(x, w)", (4, 1, 3, 3), "Conv 3×3 4→4 g4 ", 4 * 7 * 7 * 9),
+        ("ConvTranspose(x, w)", (4, 5, 2, 2), "ConvTranspose 2×2 4→5 ", 4 * 81 * 5 * 4),
+        ("MatMul(x, w)", (9, 2), "MatMul 9×2 ", 4 * 9 * 9 * 2),
+        ("Transpose<perm=[0,2,3,1]>(x)", (1,), "Transpose 0,2,3,1 ", 0),
+    ],
+)
+async def test_a_row_says_what_matters(call, weight, words, multiply_adds):
+    text = f"g (float[1,4,9,9] x) => (float[a,b,c,d] y) {{ y = {call} }}"
+    async with opened(with_weights(text, w=weight)) as terminal:
+        assert words in terminal.text
+        main = terminal.state.graph_index.main
+        counted = main.architecture.multiply_adds(main.graph.nodes, terminal.state.fed_types)
+        assert counted == (multiply_adds, True)

@@ -1,0 +1,106 @@
+"""The middle of a graph's row: the operator and its gist, the name, and the costs."""
+
+from functools import lru_cache
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from onnx_inspect.api.architecture import Module, Part, family_of, gist, nodes_of
+from onnx_inspect_tui.formatting import rounded_count
+from onnx_inspect_tui.graph.index import is_input_or_output
+from onnx_inspect_tui.graph.outline import GraphRow
+from onnx_inspect_tui.state import State
+from onnx_inspect_tui.style import fit, styled
+
+_COSTS = 14  # Cells.
+_MEASURED = 200  # Rows. In a longer list, so many decide the widths.
+
+
+class Labels:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._costs = lru_cache(maxsize=1024)(self._costs_of)
+        self._costs_for: object = None
+        self._measured_for: object = None
+        self._op_width = self._name_width = 0
+
+    def columns(self, room: int) -> tuple[int, int]:
+        """The widths of the label and the result. The result gets what the label does not need."""
+        self._follow()
+        needed = self._op_width + self._name_width + 3
+        if not self._state.outline.is_flat:
+            needed = max(needed, 40) + _COSTS
+        width = min(needed, room - min(max(room * 3 // 10, 18), 36))
+        return width, room - width
+
+    def text(self, row: GraphRow, width: int) -> Text:
+        indent = " " * min(row.depth, 8)
+        if row.module:
+            return self._module(row, row.module, indent, width)
+        if row.is_note and row.heading:
+            return styled(indent, (row.heading, "muted"))
+        if row.is_note:
+            return styled(("params   MACs".rjust(width), "muted"))
+        op, name = self._op(row), row.name
+        costs = self._node_costs(row, width - op.cell_len - 1)
+        width -= len(costs)
+        shared = min(self._op_width, max(width // 2, width - self._name_width - 1))
+        # A row departs from the columns sooner than cut its words.
+        op_width = max(min(shared, width - cell_len(name) - 1), min(op.cell_len, width - 8), 1)
+        op.truncate(op_width, overflow="ellipsis", pad=True)
+        return styled(op, " ", fit(name, width - op_width - 1, keep_end=True), costs)
+
+    def _node_costs(self, row: GraphRow, room: int) -> str:
+        """They give way to the name, unless the node has many of the parameters."""
+        if self._state.outline.is_flat or not (costs := self._costs(row.node)).strip():
+            return ""
+        parameters = self._state.graph_index.scope_of[row.node.id].architecture.parameters
+        needed = 7 if parameters.is_heavy(row.node) else cell_len(row.name)
+        return costs if needed <= room - _COSTS else ""
+
+    def _module(self, row: GraphRow, module: Module, indent: str, width: int) -> Text:
+        start = indent + ("▸ " if row.heading is None else "▾ ")
+        times, odd = f" ×{module.repeats}" if module.repeats else "", " ≠" * module.differs
+        costs = self._costs(module) if width > 2 * _COSTS else ""
+        room = width - len(start + times + odd + costs)
+        name = fit(row.name, room, keep_end=bool(module.path or times)).rstrip()
+        style = "current" if module.differs else "heading" if module.path or times else "layout"
+        gap = " " * (room - cell_len(name))
+        figures = (costs, "" if row.heading is None else "muted")
+        return styled((start + name, style), (times, "key"), (odd, "current"), gap, figures)
+
+    def _op(self, row: GraphRow) -> Text:
+        node, outline = row.node, self._state.outline
+        graph_index = outline.graph_index
+        body = graph_index.scope_of[node.id]
+        fold = "▾ " if outline.is_open(node) else "▸ " if node.id in graph_index.bodies else ""
+        op = " " * min(row.depth, 8) + fold + "+" * bool(node.made_by) + node.op
+        if is_input_or_output(node):
+            return styled((op, "muted"))
+        sources = {source.id for source in map(body.source, node.inputs) if source}
+        is_quantized = bool(sources & graph_index.pairs & outline.hidden)
+        words = "".join(f" {word}" for word in (gist(node, body), "qdq" * is_quantized) if word)
+        style = "changed" if node.made_by else family_of(node.op) or "op"
+        return styled((op, style), (words, "muted"))
+
+    def _costs_of(self, part: Part) -> str:
+        nodes = nodes_of(part)
+        architecture = self._state.graph_index.scope_of[nodes[0].id].architecture
+        parameters = architecture.parameters.count(nodes)
+        types = self._state.fed_types or self._state.types
+        total, is_complete = architecture.multiply_adds(nodes, types)
+        work = "≥" * (not is_complete) + rounded_count(total) if total else ""
+        return f"{rounded_count(parameters) if parameters else '':>7}{work:>7}"
+
+    def _follow(self) -> None:
+        state = self._state
+        wanted = state.graph_index, state.fed_types or state.types
+        if self._costs_for != wanted:
+            self._costs.cache_clear()
+        self._costs_for = wanted
+        if self._measured_for is not state.outline:
+            self._measured_for, rows = state.outline, state.outline.rows
+            sample = [*rows[:: len(rows) // _MEASURED | 1], *rows[-2:]]
+            nodes = [row for row in sample if row.heading is None and not row.module]
+            self._op_width = max((self._op(row).cell_len for row in nodes), default=0)
+            self._name_width = max((cell_len(row.name) for row in nodes), default=0)

@@ -1,0 +1,137 @@
+"""A body's modules as they are drawn, and which of them a model opens with."""
+
+import heapq
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from onnx_inspect.api.architecture import Architecture, Module, Part, nodes_of
+from onnx_inspect.model.graph import Node
+
+if TYPE_CHECKING:
+    from onnx_inspect_tui.graph.index import GraphIndex, IndexedScope
+
+_FIRST_ROWS = 34  # What the pane has in a terminal of 40 lines.
+_FEW_PORTS = 3
+_BEFORE_NUMBER = re.compile(r"\D*")
+
+
+class Tree:
+    def __init__(self, body: "IndexedScope", architecture: Architecture) -> None:
+        self._body, self._architecture = body, architecture
+        self._members: dict[Module, tuple[Node, ...]] = {}
+        self._reads: dict[Module, set[str]] = {}
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """The inputs, the top modules and the outputs."""
+        body, architecture = self._body, self._architecture
+        return [
+            *_bundled(body.inputs.values()),
+            *architecture.root.parts,
+            *architecture.helpers_of.get(None, ()),
+            *_bundled(body.outputs.values()),
+        ]
+
+    def key(self, module: Module) -> str:
+        """It stays the same through most rewrites."""
+        caller = self._body.caller if self._body.outer else None
+        own = module.path or f"{module.title} {module.repeats} {module.nodes[0].id}"
+        return f"{caller and caller.id} {self._body.name} {own}"
+
+    def members(self, module: Module) -> tuple[Node, ...]:
+        """Its nodes, each after its helpers."""
+        if module not in self._members:
+            helpers_of = self._architecture.helpers_of
+            groups = ((*helpers_of.get(node.id, ()), node) for node in module.nodes)
+            self._members[module] = tuple(itertools.chain.from_iterable(groups))
+        return self._members[module]
+
+    def reads(self, module: Module) -> set[str]:
+        """The values that come from outside, but for weights."""
+        if module not in self._reads:
+            read = {name for node in module.nodes for name in node.reads}
+            made = {name for node in module.nodes for name in node.outputs}
+            self._reads[module] = read - made - self._body.graph.weights.keys()
+        return self._reads[module]
+
+    def around(self, node: Node) -> list[Module]:
+        """The modules that hold a node, outermost first."""
+        found: list[Module] = []
+        parts: Iterable[Part] = self.parts
+        while inner := next((m for m in _modules(parts) if node in self.members(m)), None):
+            found.append(inner)
+            parts = inner.parts
+        return found
+
+    def all_keys(self) -> set[str]:
+        unvisited = list(_modules(self.parts))
+        for module in unvisited:
+            unvisited += _modules(module.parts)
+        return set(map(self.key, unvisited))
+
+
+def first_look(graph_index: "GraphIndex") -> tuple[set[str], set[int]]:
+    """The modules and bodies to open, the largest first, so that repeated blocks show."""
+    modules: set[str] = set()
+    bodies: set[int] = set()
+    waiting: list[tuple[int, int, Part, IndexedScope]] = []
+    turn = itertools.count()
+
+    def offer(parts: Iterable[Part], body: "IndexedScope") -> None:
+        for part in parts:
+            if isinstance(part, Node):
+                is_wanted = bool(part.subgraphs) and _size(part) > whole / 3
+            else:
+                is_wanted = not part.repeats and (part.has_repeats or _size(part) > whole / 2)
+            if is_wanted:
+                weight = body.architecture.parameters.count(nodes_of(part)) + _size(part)
+                heapq.heappush(waiting, (-weight, next(turn), part, body))
+
+    main = graph_index.main
+    whole, rows = sum(map(_size, main.tree.parts)), 1 + _rows(main.tree.parts)
+    offer(main.tree.parts, main)
+    while waiting:
+        *_, part, body = heapq.heappop(waiting)
+        if isinstance(part, Node):
+            inner = [(each.tree.parts, each) for each in graph_index.bodies[part.id]]
+        else:
+            inner = [(list(part.parts), body)]
+        added = sum(_rows(parts) + isinstance(part, Node) for parts, _ in inner)
+        # A screen with next to nothing on it is worse than one that scrolls.
+        if rows + added > _FIRST_ROWS and _size(part) < 0.9 * whole:
+            continue
+        rows += added
+        if isinstance(part, Node):
+            bodies.add(part.id)
+        else:
+            modules.add(body.tree.key(part))
+        for parts, home in inner:
+            offer(parts, home)
+    return modules, bodies
+
+
+def _size(part: Part) -> int:
+    nodes = nodes_of(part)
+    graphs = (graph for node in nodes if node.subgraphs for graph in node.subgraphs.values())
+    return len(nodes) + sum(n.op != "Constant" for graph in graphs for n in graph.walk())
+
+
+def _rows(parts: Iterable[Part]) -> int:
+    return sum(2 if isinstance(part, Module) and part.repeats else 1 for part in parts)
+
+
+def _modules(parts: Iterable[Part]) -> Iterator[Module]:
+    return (part for part in parts if isinstance(part, Module))
+
+
+def _bundled(ports: Iterable[Node]) -> Iterator[Part]:
+    """A decoder has dozens of inputs and outputs whose names differ from some number on."""
+    for stem, group in itertools.groupby(ports, lambda n: _BEFORE_NUMBER.findall(n.name)[0]):
+        nodes = tuple(group)
+        if len(nodes) > _FEW_PORTS:
+            yield Module(f"{len(nodes)} {nodes[0].op}s {stem}*", nodes)
+        else:
+            yield from nodes
