@@ -1,5 +1,7 @@
 """The first screen of a large model, and what its rows say."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from onnx import numpy_helper
@@ -88,9 +90,9 @@ async def test_a_step_and_a_search_unfold_their_place():
 
 
 async def test_sizes_and_costs_follow_the_inputs():
-    async with opened(stack("dynamo"), X) as terminal:
-        bigger = {"x": np.ones((5, 8), np.float32)}
-        await terminal.workspace.work(lambda session: session.set_inputs(bigger))
+    async with opened(stack("dynamo"), dims={"n": 3}) as terminal:
+        bigger = replace(terminal.session.request, dims={"n": 5})
+        await terminal.workspace.work(lambda session: session.request_inputs(bigger))
         await terminal.settle()
         assert row(terminal, "×6")[2:] == ["1.92k", "f32[5,8]"]
 

@@ -107,6 +107,8 @@ async def test_a_long_op_is_not_cut_for_the_sake_of_long_names():
 async def test_a_huge_graph_still_gets_its_types(monkeypatch):
     monkeypatch.setattr(overview, "MOST_SYMBOLIC", 1)
     async with opened(parse(ROOT)) as terminal:
+        assert "f32[7]" in next(line for line in terminal.lines if "▶" in line)
+        await terminal.press("#")
         assert "f32[n]" in next(line for line in terminal.lines if "▶" in line)
 
 
