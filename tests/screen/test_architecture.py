@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from oracle import parse
 from terminal import opened
@@ -70,6 +70,18 @@ async def test_an_attribute_makes_a_block_differ():
         node.attribute.add(name="alpha", type="FLOAT", f=2.0 if number == 11 else 1.0)
     async with opened(model, X) as terminal:
         assert terminal.rows[1:-1] == ["layer.0–4", "layer.5"]
+
+
+async def test_a_quantizer_belongs_to_the_block_that_it_serves():
+    model = stack("torchscript")
+    for i in range(6):
+        product = model.graph.node[i * (len(BLOCK) + 1)]
+        name = f"/net/layer.{i - 1}/out_QuantizeLinear" if i else "x_QuantizeLinear"
+        quantizer = helper.make_node("QuantizeLinear", [product.input[0], "bias"], [f"q{i}"], name)
+        product.input[0] = f"q{i}"
+        model.graph.node.insert(i * (len(BLOCK) + 1), quantizer)
+    async with opened(model, X) as terminal:
+        assert terminal.rows[1:-1] == ["net.layer.0–5"]
 
 
 async def test_a_step_and_a_search_unfold_their_place():

@@ -89,6 +89,8 @@ QUANTIZING = ops(
     "QLinearGlobalAveragePool QLinearLeakyRelu QLinearMatMul QLinearMul QLinearReduceMean "
     "QLinearSigmoid QLinearSoftmax QLinearWhere QuantizeLinear"
 )
+# These do nothing else.
+QUANTIZERS = ops("DynamicQuantizeLinear QuantizeLinear")
 # Only a quantized model has these.
 QUANTIZED = QUANTIZING | INTEGER_PRODUCTS
 QUANTIZED |= ops("DequantizeLinear DynamicQuantizeLSTM GatherBlockQuantized")
@@ -153,7 +155,7 @@ def saturates(op: str, attributes: Mapping[str, object]) -> bool:
 _FAMILIES = {
     "product": PRODUCTS | SCORING,
     "normalization": NORMALIZATIONS - SOFTMAXES,
-    "layout": COPYING | CONVERSIONS | SHAPE_READERS | ops("DynamicQuantizeLinear"),
+    "layout": COPYING | CONVERSIONS | SHAPE_READERS | QUANTIZERS,
     "activation": SOFTMAXES | SATURATING | ops("Clip HardSigmoid HardSwish LeakyRelu PRelu Relu"),
     "reduction": REDUCTIONS | POOLS | RESIZING | ops("GlobalAveragePool GlobalMaxPool"),
 }

@@ -43,12 +43,15 @@ class Labels:
             return styled(("params   MACs".rjust(width), "muted"))
         op, name = self._op(row), row.name
         costs = self._node_costs(row, width - op.cell_len - 1)
-        width -= len(costs)
         shared = min(self._op_width, max(width // 2, width - self._name_width - 1))
+        width -= len(costs)
         # A row departs from the columns sooner than cut its words.
         op_width = max(min(shared, width - cell_len(name) - 1), min(op.cell_len, width - 8), 1)
         op.truncate(op_width, overflow="ellipsis", pad=True)
-        return styled(op, " ", fit(name, width - op_width - 1, keep_end=True), costs)
+        room = width - op_width - 1
+        if cell_len(name) > room and row.within is not None and name.find("/") > 0:
+            name = f"{name.partition('/')[0]}/…"  # Its module tells more than its number.
+        return styled(op, " ", fit(name, room, keep_end=True), costs)
 
     def _node_costs(self, row: GraphRow, room: int) -> str:
         """They give way to the name, unless the node has many of the parameters."""
@@ -61,7 +64,8 @@ class Labels:
     def _module(self, row: GraphRow, module: Module, indent: str, width: int) -> Text:
         start = indent + ("▸ " if row.heading is None else "▾ ")
         times, odd = f" ×{module.repeats}" if module.repeats else "", " ≠" * module.differs
-        costs = self._costs(module) if width > 2 * _COSTS else ""
+        has_costs = width > 2 * _COSTS and not is_input_or_output(row.node)
+        costs = self._costs(module) if has_costs else ""
         room = width - len(start + times + odd + costs)
         name = fit(row.name, room, keep_end=bool(module.path or times)).rstrip()
         style = "current" if module.differs else "heading" if module.path or times else "layout"

@@ -11,9 +11,10 @@ from onnx_inspect.analysis.architecture.costs import Parameters
 from onnx_inspect.analysis.architecture.repeats import repeats_in
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.module_paths import module_paths
+from onnx_inspect.ops.traits import QUANTIZERS
 
 LARGE = 60  # Nodes. Fewer are easier to read one by one.
-_CROWDED = 8  # Parts of one module.
+_CROWDED = 6  # Parts of one module.
 _LOOSE = 4  # Nodes in a row between modules.
 _DEEPEST = 24
 _NUMBERED = re.compile(r"(.*\D|)(\d{1,9})", re.DOTALL | re.ASCII)
@@ -67,6 +68,7 @@ class _Builder:
         paths = list(map(module_paths, self._nodes))
         if not any(paths):
             return Module("", tuple(self._by_structure(self._nodes, is_top=True)))
+        _move_quantizers(self._nodes, paths)
         root = self._module("", list(_placed(self._nodes, paths)), 0)
         return root if root.path or not root.repeats else Module("", (root,))
 
@@ -120,7 +122,7 @@ class _Builder:
         for nodes, modules in _runs(parts):
             found += self._with_repeats(nodes) if len(nodes) > LARGE else nodes or modules
         inner = [part for part in found if isinstance(part, Module)]
-        is_outline = any(is_top or module.repeats for module in inner)
+        is_outline = any(is_top or module.repeats or module.has_repeats for module in inner)
         if not is_outline or len(found) <= _CROWDED:
             return found
         bundled: list[Part] = []
@@ -164,6 +166,17 @@ class _Builder:
                 tuple([inner.op for graph in node.subgraphs.values() for inner in graph.walk()]),
             )
         return self._signatures[node]
+
+
+def _move_quantizers(nodes: Sequence[Node], paths: list[tuple[str, ...]]) -> None:
+    """A quantizer is named after the module that makes its input, but serves the one that reads."""
+    waiting: dict[str, int] = {}
+    for position, node in enumerate(nodes):
+        for name in node.inputs if waiting else ():
+            if name in waiting:
+                paths[waiting.pop(name)] = paths[position]
+        if node.op in QUANTIZERS and node.outputs:
+            waiting[node.outputs[0]] = position
 
 
 def _placed(nodes: Sequence[Node], paths: list[tuple[str, ...]]) -> Iterator[_Placed]:
