@@ -46,7 +46,8 @@ class Tree:
         if module not in self._members:
             helpers_of = self._architecture.helpers_of
             groups = ((*helpers_of.get(node.id, ()), node) for node in module.nodes)
-            self._members[module] = tuple(itertools.chain.from_iterable(groups))
+            nodes = itertools.chain.from_iterable(groups) if helpers_of else module.nodes
+            self._members[module] = tuple(nodes)
         return self._members[module]
 
     def reads(self, module: Module) -> set[str]:

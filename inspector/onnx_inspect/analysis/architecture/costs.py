@@ -16,6 +16,7 @@ from onnx_inspect.ops import traits
 _NOT_LEARNED = traits.SETTINGS | {"scale", "zero", "indices", "condition"}
 _POSITIONS_AND_MASKS = (TensorProto.INT64, TensorProto.BOOL)
 _HEAVY = 0.05
+_NONE: frozenset[Weight] = frozenset()
 
 
 class MultiplyAdds(NamedTuple):
@@ -43,11 +44,20 @@ class Parameters:
         return own > 0 and own > _HEAVY * self._total
 
     @cached_property
+    def _stored(self) -> set[str]:
+        """The names that may lead to a weight. Most nodes read none."""
+        graph = self._scope.graph
+        made = (name for n in graph.nodes if n.id in self._constants for name in n.outputs)
+        return {*graph.weights, *made, *(graph.captures if self._scope.outer else ())}
+
+    @cached_property
     def _total(self) -> int:
         return self.count(self._scope.graph.nodes)
 
     def of(self, node: Node, scope: Scope | None = None) -> frozenset[Weight]:
         """Those that it reads, through constant nodes and in its subgraphs too."""
+        if not scope and not node.subgraphs and self._stored.isdisjoint(node.inputs):
+            return _NONE
         if node not in self._known:
             scope = scope or self._scope
             found = self._read_by(node, scope)

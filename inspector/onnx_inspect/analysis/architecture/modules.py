@@ -62,7 +62,6 @@ class _Builder:
     def __init__(self, nodes: Sequence[Node], parameters: Parameters) -> None:
         self._nodes, self._parameters = nodes, parameters
         self._is_large = len(nodes) > LARGE
-        self._signatures: dict[Node, Hashable] = {}
 
     def root(self) -> Module:
         paths = list(map(module_paths, self._nodes))
@@ -149,23 +148,26 @@ class _Builder:
 
     def _alike(self, blocks: list[Module]) -> list[tuple[list[Module], bool]]:
         """The runs of equal blocks, and whether each differs from what most blocks are."""
-        kinds = {b: frozenset(Counter(map(self._signature, b.nodes)).items()) for b in blocks}
+        kinds = {b: frozenset(Counter(map(self._kinds.get, b.nodes)).items()) for b in blocks}
         ((usual, count),) = Counter(kinds.values()).most_common(1)
         has_usual = count > len(blocks) / 2
         runs = itertools.groupby(blocks, kinds.__getitem__)
         return [(list(run), has_usual and kind != usual) for kind, run in runs]
 
+    @cached_property
+    def _kinds(self) -> dict[Node, int]:
+        """Nodes that are alike have the same number."""
+        numbers: dict[Hashable, int] = {}
+        return {n: numbers.setdefault(self._signature(n), len(numbers)) for n in self._nodes}
+
     def _signature(self, node: Node) -> Hashable:
-        if node not in self._signatures:
-            weights = self._parameters.of(node)
-            attributes = () if node.subgraphs else node.proto.attribute
-            self._signatures[node] = (
-                node.op,
-                frozenset([attribute.SerializeToString() for attribute in attributes]),
-                frozenset([(weight.type_code, weight.shape) for weight in weights]),
-                tuple([inner.op for graph in node.subgraphs.values() for inner in graph.walk()]),
-            )
-        return self._signatures[node]
+        weights, attributes = self._parameters.of(node), node.proto.attribute
+        if not weights and not attributes:
+            return node.op
+        shapes = frozenset([(weight.type_code, weight.shape) for weight in weights])
+        if node.subgraphs:  # The names in them differ from block to block.
+            return node.op, shapes, *(n.op for g in node.subgraphs.values() for n in g.walk())
+        return node.op, shapes, frozenset([each.SerializeToString() for each in attributes])
 
 
 def _move_quantizers(nodes: Sequence[Node], paths: list[tuple[str, ...]]) -> None:
