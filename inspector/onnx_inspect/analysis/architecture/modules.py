@@ -166,7 +166,7 @@ class _Builder:
             return node.op
         shapes = frozenset([(weight.type_code, weight.shape) for weight in weights])
         if node.subgraphs:  # The names in them differ from block to block.
-            return node.op, shapes, *(n.op for g in node.subgraphs.values() for n in g.walk())
+            return node.op, shapes, tuple(n.op for g in node.subgraphs.values() for n in g.walk())
         return node.op, shapes, frozenset([each.SerializeToString() for each in attributes])
 
 
