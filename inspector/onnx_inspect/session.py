@@ -9,12 +9,14 @@ from typing import Any
 
 from onnx import ModelProto
 
+from onnx_inspect.analysis.frames import in_frames
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.gc_pause import gc_paused
+from onnx_inspect.inputs import sound
 from onnx_inspect.inputs.answers.labels import Labels, read_labels
 from onnx_inspect.inputs.answers.reader import AnswerReader
-from onnx_inspect.inputs.data.dataset import Dataset, Record, dataset_of
+from onnx_inspect.inputs.data.dataset import Dataset, NoLongerFits, Record, dataset_of
 from onnx_inspect.inputs.feed import Feed, feed_of, make_feed
 from onnx_inspect.inputs.request import ImageOptions, InputRequest
 from onnx_inspect.inputs.tokenizer import Tokenizer
@@ -72,6 +74,16 @@ class Session:
         """All the samples, of which `feed` is the first."""
         return dataset_of(self._asked_of.graph, self.request)
 
+    @property
+    def runs(self) -> Dataset:
+        """As `data`, but each frame of a sound is a sample, with its state."""
+        data = self.data
+        file = next(data.read()).request.file
+        # The first of many clips may be short enough for one run.
+        if self._first_feed.frames or (file and file.suffix.lower() in sound.SUFFIXES):
+            return in_frames(data, self._asked_of, self.options)
+        return data
+
     def feed_of(self, record: Record) -> Feed:
         """That of one of the samples, for the model as it now is."""
         if record.request is self.request:
@@ -81,7 +93,7 @@ class Session:
             return feed
         kept = make_feed(self.revision, record.request, feed)
         if lost := [name for name in kept.generated if name not in feed.generated]:
-            raise InspectError(
+            raise NoLongerFits(
                 f"the samples do not feed '{lost[0]}' since the model was changed; give them again"
             )
         return kept

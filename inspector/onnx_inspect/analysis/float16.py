@@ -1,7 +1,7 @@
 """The tensors of a float32 model that float16 could not hold."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -27,7 +27,7 @@ class Float16Risk:
     """`count` of the tensor's `size` elements would become infinite, or zero.
 
     `magnitude` is the largest of them. `node` is None for an input or an initializer. An
-    `inherited` risk was already in one of the node's operands.
+    `inherited` risk was already in one of the node's operands. Of many, `sample` is the worst.
     """
 
     name: str
@@ -39,12 +39,15 @@ class Float16Risk:
     op: str | None = None
     inherited: bool = False
     node_id: int | None = field(default=None, compare=False, repr=False)
+    sample: str | None = None
 
     def __str__(self) -> str:
-        return f"{self.count:,} of {self.size:,} elements, up to {self.magnitude:.3g}"
+        place = f", in {self.sample}" if self.sample else ""
+        return f"{self.count:,} of {self.size:,} elements, up to {self.magnitude:.3g}{place}"
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "node_id"}
+        left_out = ("node_id",) if self.sample else ("node_id", "sample")
+        return {key: value for key, value in asdict(self).items() if key not in left_out}
 
 
 @dataclass(frozen=True)
@@ -82,8 +85,25 @@ def float16_risks(job: Job, overrides: Overrides) -> Float16Risks:
             earlier = worst.get((home, name, fate))
             if not earlier or (count, magnitude) > (earlier.count, earlier.magnitude):
                 worst[home, name, fate] = Float16Risk(name, fate, magnitude, count, size, *place)
-    risks = sorted(worst.values(), key=lambda risk: (risk.fate != "overflows", risk.inherited))
-    return Float16Risks(tuple(risks), len(checked), run.failure.node.label if run.failure else None)
+    stopped_at = run.failure.node.label if run.failure else None
+    return Float16Risks(_in_order(worst.values()), len(checked), stopped_at)
+
+
+def over_samples(found: Iterable[tuple[str, Float16Risks]]) -> Float16Risks:
+    """Each risk as it is in the sample that shows it most. `found` has the label of each."""
+    worst: dict[tuple[int | None, str, Fate], Float16Risk] = {}
+    checked, stopped_at = 0, None
+    for label, each in found:
+        checked, stopped_at = max(checked, each.checked), stopped_at or each.stopped_at
+        for risk in each.risks:
+            earlier = worst.get(key := (risk.node_id, risk.name, risk.fate))
+            if not earlier or (risk.count, risk.magnitude) > (earlier.count, earlier.magnitude):
+                worst[key] = replace(risk, sample=label)
+    return Float16Risks(_in_order(worst.values()), checked, stopped_at)
+
+
+def _in_order(risks: Iterable[Float16Risk]) -> tuple[Float16Risk, ...]:
+    return tuple(sorted(risks, key=lambda risk: (risk.fate != "overflows", risk.inherited)))
 
 
 def _all_values(job: Job, run: EveryValue) -> Iterator[tuple[Graph, Step | None, str, Value]]:

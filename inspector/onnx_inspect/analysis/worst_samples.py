@@ -13,6 +13,7 @@ class ComparedSamples:
 
     count: int
     worst: Record = field(compare=False)
+    noun: str = "sample"
 
     def to_json(self) -> dict[str, Any]:
         return {"count": self.count, "worst": self.worst.label}

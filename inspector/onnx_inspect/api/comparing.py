@@ -9,7 +9,8 @@ import numpy as np
 from onnx_inspect.analysis.compare.comparison import compare_job
 from onnx_inspect.analysis.compare.report import CompareReport
 from onnx_inspect.analysis.compare.samples import compare_samples
-from onnx_inspect.api.matching import check_expected, first_frame_only
+from onnx_inspect.api.diagnosing import has_samples
+from onnx_inspect.api.matching import check_expected
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.findings import faults_first
@@ -56,12 +57,11 @@ def compare(
             job = replace(session.job, inputs=feed.values)
             return compare_job(job, runtime, rtol=rtol, atol=atol, timeout=timeout, feed=feed)
 
-        if session.request.data:
+        if has_samples(session):
             policy, reader = Tolerance(rtol, atol).instead_of(MODEL), session.answer_reader
-            report = compare_samples(session.data, job_of, inspect, runtime, reader, policy)
+            report = compare_samples(session.runs, job_of, inspect, runtime, reader, policy)
         else:
             report = inspect(next(session.data.read()))
-    report = replace(report, notes=(*report.notes, *first_frame_only(session)))
     if saved is None:
         return report
     # The report has told of an operator that nothing executes.

@@ -1,6 +1,6 @@
 """Trying things on a model: other inputs, replaced values, streaming and float16."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from onnx_inspect.analysis import chunks, float16
+from onnx_inspect.api.diagnosing import has_samples
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.inputs.convert import Unfit, to_tensor
@@ -19,6 +20,7 @@ from onnx_inspect.inputs.tokenizer import Tokenizer
 from onnx_inspect.inputs.tokens import TokenInputs
 from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.types import ValueType
+from onnx_inspect.progress import shown_as
 from onnx_inspect.run.debugger import Stop
 from onnx_inspect.session import Session, request_of
 from onnx_inspect.tensors.expression import Expression
@@ -127,8 +129,22 @@ def check_chunks(
 
 
 def float16_risks(session: Session) -> float16.Float16Risks:
-    """The float32 tensors that would overflow or vanish in float16, on the present inputs."""
-    return float16.float16_risks(session.job, session.debugger.overrides)
+    """The float32 tensors that would overflow or vanish in float16, in any sample or frame.
+
+    With a replaced value, only the present run counts.
+    """
+    job, overrides = session.job, session.debugger.overrides
+    if overrides or not has_samples(session):
+        return float16.float16_risks(job, overrides)
+
+    def of_each() -> Iterator[tuple[str, float16.Float16Risks]]:
+        for done, record in enumerate(runs := session.runs):
+            inputs = session.feed_of(record).values
+            with shown_as("Samples", done, runs.count):
+                risks = float16.float16_risks(replace(job, inputs=inputs), overrides)
+            yield record.label, risks
+
+    return float16.over_samples(of_each())
 
 
 def _with_earlier(session: Session, request: InputRequest) -> InputRequest:

@@ -15,6 +15,7 @@ from onnx_inspect.analysis.two_models.comparison import compare
 from onnx_inspect.analysis.two_models.inputs_outputs import pair_inputs, renamed_feed
 from onnx_inspect.analysis.two_models.report import ModelsReport
 from onnx_inspect.analysis.two_models.samples import PairedData
+from onnx_inspect.api.diagnosing import has_samples
 from onnx_inspect.api.precision import with_repairs
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
@@ -76,24 +77,18 @@ def compare_models(
 
     feed, second = feeds_of(Record(CURRENT, session.request))
     data = (
-        PairedData(session.data, lambda r: jobs_of(*feeds_of(r))) if session.request.data else None
+        PairedData(session.runs, lambda r: jobs_of(*feeds_of(r))) if has_samples(session) else None
     )
     current = Sample(CURRENT, session.request, feed)
     report = compare(
         *jobs_of(feed, second), inputs, tolerance, current, session.answer_reader, data
     )
-    report = replace(report, notes=(*report.notes, *first_frame_only(session)))
     if feed.generated:
         note = f"the values of {listed(map(repr, feed.generated), 3)} were generated"
         if report.precision == "integers":
             note += "; give real inputs, since a quantizer's ranges fit only those"
         report = replace(report, notes=(*report.notes, note))
     return with_repairs(report, session.revision, revision)
-
-
-def first_frame_only(session: Session) -> list[str]:
-    """A note for a comparison, where a sound is cut into frames."""
-    return ["only the first frame of a sound was compared"] if session.feed.frames else []
 
 
 def _shared_feeds(

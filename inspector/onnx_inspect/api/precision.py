@@ -52,7 +52,7 @@ def evidence_of(session: Session) -> Evidence:
         texts = (change.confident_text(name) for name, change in changes if change.shift.confident)
         return next((f"it changes {text}" for text in texts), None)
 
-    return Evidence(session.data, session.feed_of, session.options, _twins, confident_change)
+    return Evidence(session.runs, session.feed_of, session.options, _twins, confident_change)
 
 
 def with_repairs(report: ModelsReport, first: Revision, second: Revision) -> ModelsReport:

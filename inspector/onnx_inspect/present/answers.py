@@ -71,7 +71,7 @@ def in_short(found: TopAnswers) -> str:
 
 def with_changes(verdict: Line, changes: Changes, samples: ComparedSamples | None) -> Line:
     """The first line of a comparison, with the figures of the output that changed most."""
-    over = f"over {counted(samples.count, 'sample')}" if samples else ""
+    over = f"over {counted(samples.count, samples.noun)}" if samples else ""
     worst = max(changes.values(), key=lambda c: (c.shift.confident, c.shift.changed), default="")
     figures = ", ".join(filter(None, (over, str(worst))))
     return Line(f"{verdict.text}; {figures}", verdict.style) if figures else verdict
@@ -95,4 +95,4 @@ def describe_changes(changes: Changes, samples: ComparedSamples | None) -> Block
         )
         yield table(rows, ("output", "", "confident", "moved most" * bool(samples)), _ROWS)
     if samples:
-        yield Heading(f"The worst sample is {samples.worst.label}")
+        yield Heading(f"The worst {samples.noun} is {samples.worst.label}")

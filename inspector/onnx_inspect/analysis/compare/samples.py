@@ -34,7 +34,7 @@ def compare_samples(
     shown = next(data.read())
     report = inspect(shown)
     if not any(output.optimized for output in report.outputs):
-        note = f"The comparison ended at the first sample, {shown.label}."
+        note = f"The comparison ended at the first {data.noun}, {shown.label}."
         return replace(report, notes=(*report.notes, note))
     is_random = any(row.status == "random" for row in report.nodes.values())
     model, worst = runtime.stage(reader.revision), WorstSamples(_MOST_INSPECTED)
@@ -62,13 +62,13 @@ def compare_samples(
         replace(f, message=f"{f.message}; in {shown.label}") if f.is_fault else f
         for f in report.findings
     )
-    extent = counted(data.count, "sample")
+    extent = counted(data.count, data.noun)
     note = f"Outputs were compared in {extent}, and every node in {listed(inspected)}."
     return replace(
         report,
         findings=faults_first((*findings, *_confident(answers), *data.findings)),
         answers=answers,
-        samples=ComparedSamples(data.count, shown),
+        samples=ComparedSamples(data.count, shown, data.noun),
         notes=(*report.notes, note),
     )
 

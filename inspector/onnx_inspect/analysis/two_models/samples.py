@@ -49,7 +49,7 @@ def over_samples(
     layers = ranked_by_effect(runs for runs in each if not runs.has_failed)
     record = worst.records[0]
     report = run(*data.jobs_of(record)).report(layers, answers)
-    more = f" and {counted(faulty - 1, 'more sample')}" if faulty > 1 else ""
+    more = f" and {counted(faulty - 1, f'more {dataset.noun}')}" if faulty > 1 else ""
     findings = [
         replace(f, message=f"{f.message}; in {record.label}{more}")
         if f.is_fault and f.code != "changed answers"
@@ -58,14 +58,14 @@ def over_samples(
     ]
     if blank:
         message = (
-            f"{blank:,} of {counted(dataset.count, 'sample')} went unchecked, as {first_blank}"
+            f"{blank:,} of {counted(dataset.count, dataset.noun)} went unchecked, as {first_blank}"
         )
         findings.append(Finding("suspicious", message, "warning"))
     return replace(
         report,
         findings=faults_first((*findings, *dataset.findings)),
         answers=answers,
-        samples=ComparedSamples(dataset.count, record),
+        samples=ComparedSamples(dataset.count, record, dataset.noun),
     )
 
 

@@ -20,6 +20,10 @@ from onnx_inspect.text import counted, listed
 _PER_COLLECTION = 50  # Samples.
 
 
+class NoLongerFits(InspectError):
+    """A sample is sound, but an edit has changed the inputs that it was for."""
+
+
 @dataclass(frozen=True, eq=False)
 class Record:
     """One run's worth of the data. `request` has no `data`, and gives just this."""
@@ -41,6 +45,7 @@ class Dataset:
     has_rows: bool = False
     notes: Mapping[str, str] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
+    noun: str = "sample"
 
     def __iter__(self) -> Iterator[Record]:
         for done, record in enumerate(self.read()):

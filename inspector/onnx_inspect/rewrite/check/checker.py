@@ -7,12 +7,14 @@ from itertools import islice
 from typing import Literal
 
 from onnx_inspect.findings import Finding, Severity, in_brief
+from onnx_inspect.inputs.data.dataset import NoLongerFits
 from onnx_inspect.inputs.draws import at_thresholds, flipped, padded, redrawn
 from onnx_inspect.inputs.feed import make_feed
 from onnx_inspect.inputs.samples import CURRENT, OtherSamples, Sample, overriding
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.validity import check_validity
+from onnx_inspect.progress import shown_as
 from onnx_inspect.rewrite.check.outcomes import (
     Outcome,
     masked_nodes,
@@ -41,7 +43,7 @@ class Checker:
     """Checks a sequence of rewrites, and runs each revision once on each sample.
 
     Without a `current` sample it runs nothing, and checks only validity, inputs and outputs.
-    A repair of precision measures on the `evidence` instead.
+    The `evidence` has the other samples that were given. A repair of precision measures on it.
     """
 
     def __init__(
@@ -66,7 +68,11 @@ class Checker:
             return Check("unchecked", "results were not compared", remaining=remaining)
         self._runs = {key: kept for key, kept in self._runs.items() if key[0] is before}
         outcomes: list[Outcome] = []
+        repeats = 0
         for outcome in self._outcomes(before, done, intent, self._current, outcomes):
+            if outcome.is_repeat:  # These are only counted, or memory would grow with the data.
+                repeats += outcome.trial.verdict != "unchecked"
+                continue
             outcomes.append(outcome)
             if outcome.trial.verdict == "different":
                 break
@@ -88,7 +94,7 @@ class Checker:
                 return any(outcome.trial.verdict == "different" for outcome in found)
 
             return _failed(harm, _guilty(done, redo, is_harmful), trials, intent)
-        return replace(passed(before, done, outcomes), trials=trials, remaining=remaining)
+        return replace(passed(before, done, outcomes, repeats), trials=trials, remaining=remaining)
 
     def _harm_to_form(self, before: Revision, after: Revision, intent: Intent) -> str | None:
         if intent in ("keeps", "lowers") and _ports(before) != _ports(after):
@@ -120,6 +126,7 @@ class Checker:
         """The caller adds each to `seen`, which decides how many more are needed."""
         current = replace(current, feed=make_feed(before, current.request, current.feed))
         yield self._try(before, done, intent, current)
+        yield from self._on_data(before, done, intent)
         others, is_stuck = OtherSamples(before, current), False
         defaults = sorted(before.overridable & done.revision.overridable)
         overridden, tried = overriding(current, defaults, before), set()
@@ -135,6 +142,23 @@ class Checker:
         if intent in ("keeps", "lowers"):  # The others are meant to change results.
             yield from self._on_other_draws(before, done, intent, current, seen)
             yield from self._on_parts(before, done, current, others, seen)
+
+    def _on_data(self, before: Revision, done: Rewritten, intent: Intent) -> Iterator[Outcome]:
+        """The given samples after the first, which is the current one."""
+        if not self.evidence or (evidence := self.evidence()).data.count == 1:
+            return
+        known = set()
+        for number, record in islice(enumerate(evidence.data), 1, None):
+            try:
+                feed = make_feed(before, record.request, evidence.feed_of(record))
+            except NoLongerFits:
+                continue
+            sample = Sample(record.label, record.request, feed)
+            with shown_as("Samples", number, evidence.data.count):
+                outcome = self._try(before, done, intent, sample)
+            self._runs = {key: kept for key, kept in self._runs.items() if key[1] != sample.label}
+            yield replace(outcome, is_repeat=outcome.lesson in known)
+            known.add(outcome.lesson)
 
     def _on_other_draws(
         self,

@@ -1,7 +1,7 @@
 """What the trials of one check have shown, and which matches they have not."""
 
 from collections import Counter
-from collections.abc import Mapping, Set
+from collections.abc import Hashable, Mapping, Set
 from dataclasses import dataclass
 
 from onnx_inspect.inputs.samples import Sample
@@ -27,6 +27,13 @@ class Outcome:
     shown: Set[int] = frozenset()
     masked: Set[int] = frozenset()
     is_part: bool = False
+    is_repeat: bool = False  # Whether another sample of the data had the same `lesson`.
+
+    @property
+    def lesson(self) -> Hashable:
+        """All that a verdict takes from it."""
+        flaws = self.old.failure, self.new.failure, self.new.misfit(self.sample.feed.dims)
+        return self.trial.verdict, frozenset(self.shown), frozenset(self.masked), *map(bool, flaws)
 
 
 def watched_values(before: Revision, done: Rewritten) -> dict[str, int]:
@@ -79,7 +86,8 @@ def _calls_with_idle_bodies(revision: Revision, shown: Set[int | None]) -> set[i
     }
 
 
-def passed(before: Revision, done: Rewritten, outcomes: list[Outcome]) -> Check:
+def passed(before: Revision, done: Rewritten, outcomes: list[Outcome], repeats: int = 0) -> Check:
+    """`repeats` counts the further samples that were compared."""
     compared = [outcome for outcome in outcomes if outcome.trial.verdict != "unchecked"]
     if not compared:
         return Check("unchecked", outcomes[0].trial.detail, unchecked=done.applied)
@@ -91,7 +99,8 @@ def passed(before: Revision, done: Rewritten, outcomes: list[Outcome]) -> Check:
     if len(unchecked) == len(done.applied):
         return Check("unchecked", unseen, unchecked=unchecked)
     verdict = min((outcome.trial.verdict for outcome in compared), key=_WORST_FIRST.index)
-    notes = [f"on {counted(len({outcome.sample.label for outcome in compared}), 'set')} of inputs"]
+    sets = len({outcome.sample.label for outcome in compared}) + repeats
+    notes = [f"on {counted(sets, 'set')} of inputs"]
     if any(outcome.is_part for outcome in compared):
         notes.append("on cut-out parts where the whole does not run")
     if mended := [outcome.sample.label for outcome in outcomes if outcome.is_mended]:
