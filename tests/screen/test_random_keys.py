@@ -5,7 +5,9 @@ import shutil
 
 import pytest
 
+from onnx_inspect.analysis.architecture import modules
 from onnx_inspect_tui.actions import GROUPS
+from onnx_inspect_tui.graph import outline
 from samples import sample
 from terminal import NARROW, WIDE, opened
 
@@ -43,3 +45,15 @@ async def test_random_keys_meet_no_bug(name, size, seed, tmp_path, monkeypatch):
         await terminal.settle()
         assert terminal.app.return_code is None
         assert not terminal.bugs
+
+
+async def test_random_keys_meet_no_bug_in_a_folded_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(outline, "LARGE", 0)
+    monkeypatch.setattr(modules, "LARGE", 0)
+    keys = [*"nnnspK+-.#<ad", "left", "left", "right", "right", "up", "down", "down", "escape"]
+    async with opened(shutil.copy(sample("transformer_block"), tmp_path)) as terminal:
+        await terminal.press("-")
+        for key in random.Random(0).choices(keys, k=120):
+            await terminal.press(key, *["escape"] * (key == "<"))
+            assert terminal.workspace.graph.current

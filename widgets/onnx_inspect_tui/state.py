@@ -121,7 +121,8 @@ class State:
             self._body_types[level.graph] = level.types
 
     def fold(self, folds: Folds) -> None:
-        self.outline = Outline(self.graph_index, folds)
+        with gc_paused():
+            self.outline = Outline(self.graph_index, folds)
 
     def select(self, location: Location) -> None:
         self.location, self.asked, self.at_cause = location, None, None
