@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from oracle import parse
 from terminal import opened
@@ -107,6 +107,15 @@ async def test_sizes_and_costs_follow_the_inputs():
         await terminal.workspace.work(lambda session: session.request_inputs(bigger))
         await terminal.settle()
         assert row(terminal, "×6")[2:] == ["1.92k", "f32[5,8]"]
+
+
+async def test_work_that_cannot_be_counted_is_not_left_blank():
+    model = stack("torchscript")
+    model.graph.node.insert(0, helper.make_node("Compress", ["x", "keep"], ["kept"], axis=0))
+    model.graph.node[1].input[0] = "kept"
+    model.graph.input.append(helper.make_tensor_value_info("keep", TensorProto.BOOL, ["n"]))
+    async with opened(model, dims={"n": 100}) as terminal:
+        assert row(terminal, "×6")[1:3] == ["384", "?"]
 
 
 async def test_shape_nodes_and_pairs_fold_into_their_readers():

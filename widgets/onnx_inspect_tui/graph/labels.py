@@ -93,7 +93,9 @@ class Labels:
         parameters = architecture.parameters.count(nodes)
         types = self._state.fed_types or self._state.types
         total, is_complete = architecture.multiply_adds(nodes, types)
-        work = "≥" * (not is_complete) + rounded_count(total) if total else ""
+        work = rounded_count(total) if total else ""
+        if not is_complete:
+            work = f"≥{work}" if total else "?"
         return f"{rounded_count(parameters) if parameters else '':>7}{work:>7}"
 
     def _follow(self) -> None:
