@@ -145,7 +145,7 @@ def test_a_tolerance_that_cannot_be_met_writes_nothing(tmp_path, capsys):
     onnx.save(model_of(NORM), source := tmp_path / "model.onnx")
     command = ["rewrite", str(source), "--passes", "to-float16", "-o", str(tmp_path / "out.onnx")]
     assert main([*command, "--rtol", "1e-7"]) == 2
-    assert "only the float32 model is within the tolerance" in capsys.readouterr().err
+    assert "found nothing smaller within the tolerance" in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [source]
 
 
@@ -200,6 +200,23 @@ def test_a_float16_model_gets_a_whole_region_back(tmp_path, keep_io_types):
     assert kept(report) == [["square", "mean", "root"]]
     (want,) = run_onnxruntime(model, X)
     np.testing.assert_allclose(session.outputs()["y"], want, atol=0.01 * np.abs(want).max())
+
+
+def test_a_coarse_step_behind_a_node_that_was_left_in_float(tmp_path):
+    text = """g (float[8,32] x) => (float[8,32] y) { [bend] t = Tanh(x)  STEP
+        [fold] a = Abs(READ)  [last] y = MatMul(a, WEIGHT) }"""
+
+    def filled(step, read, weight):
+        return text.replace("STEP", step).replace("READ", read).replace("WEIGHT", weight)
+
+    steps = np.rint(Dice(0).floats(32, 32) * 20).astype(np.int8)
+    onnx.save(model := model_of(filled("", "t", "w"), w=steps / 2), path := tmp_path / "a.onnx")
+    step = "q = QuantizeLinear(t, s, z)  r = DequantizeLinear(q, s, z)  d = DequantizeLinear(i, s)"
+    coarse = model_of(filled(step, "r", "d"), s=0.5)
+    coarse.graph.initializer.extend(map(numpy_helper.from_array, (steps, np.int8(0)), "iz"))
+    result, report = repaired(coarse, X, "restore-precision", reference=path)
+    assert kept(report) == [["bend", "fold"]]
+    assert_close(model, result, share=1 / 32)
 
 
 def test_a_reference_that_cannot_help_is_refused(tmp_path):

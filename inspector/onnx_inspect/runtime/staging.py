@@ -48,7 +48,8 @@ class Stage:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._stored: dict[Weight, TensorProto] = {}
+        # By the id of a weight's proto, which its renamed copies share. The weight holds that.
+        self._stored: dict[int, tuple[Weight, TensorProto]] = {}
         self._numbers = itertools.count()
 
     def put(self, revision: Revision) -> Staged:
@@ -70,8 +71,8 @@ class Stage:
         return Staged(path, nodes)
 
     def _store(self, weight: Weight, is_attribute: bool) -> TensorProto | None:
-        if weight in self._stored:
-            return self._stored[weight]
+        if known := self._stored.get(id(weight.proto)):
+            return known[1]
         is_inline = is_attribute or weight.size <= _INLINE_ELEMENTS or weight.dtype == object
         if is_inline and not weight.is_external:
             return None
@@ -84,7 +85,7 @@ class Stage:
         proto.data_location = TensorProto.EXTERNAL
         for key, value in {"location": _WEIGHTS_FILE, "offset": offset, "length": length}.items():
             proto.external_data.add(key=key, value=str(value))
-        self._stored[weight] = proto
+        self._stored[id(weight.proto)] = weight, proto
         return proto
 
 

@@ -32,7 +32,7 @@ def repair(name: str, model: Revision, aim: Aim, evidence: Evidence) -> tuple[Re
         ) from None
     except InspectError as refusal:
         raise InspectError(f"{name}: {refusal}") from None
-    found, doubts = outcome.found, (*outcome.doubts, *_doubts(outcome))
+    found, doubts = outcome.found, (*outcome.doubts, *_doubts(outcome, evidence))
     trials = tuple(
         SampleVerdict(str(score.trial), "within rounding", f"off by {score.error:.2g} of the scale")
         for score in found.scores
@@ -58,11 +58,12 @@ def _refuse_unproved(outcome: Outcome) -> None:
             raise InspectError(f"the model would become invalid at {in_brief(finding)}")
 
 
-def _doubts(outcome: Outcome) -> Iterator[str]:
+def _doubts(outcome: Outcome, evidence: Evidence) -> Iterator[str]:
     if generated := next(outcome.trials.samples()).feed.generated:
         yield (
             f"the outputs were measured only with generated values of "
             f"{listed(map(repr, generated), 3)}; give real ones with --data or --inputs"
         )
+    yield from (finding.message for finding in evidence.data.findings)
     if refusal := outcome.trials.runtime_refusal:
         yield f"onnxruntime could not confirm the result, since it fails on the original: {refusal}"

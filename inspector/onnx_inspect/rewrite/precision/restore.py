@@ -54,13 +54,13 @@ def restore_precision(model: Revision, aim: Aim, evidence: Evidence, runtime: Ru
         len(found.parts) == len(parts) or sizes[0] < weight_bytes(precise) <= sizes[1]
     ):
         raise InspectError(
-            "nothing smaller than the reference is within the tolerance; the model's outputs are "
-            f"off by {found.points[0].error:.2g} of their scale, which a larger --rtol may allow"
+            "the search found nothing smaller than the reference within the tolerance; outputs "
+            f"are off by {found.points[0].error:.2g} of their scale, which a larger --rtol may allow"
         )
     back = {node.id for node in found.revision.graph.nodes if node.made_by == RESTORE}
     changed = tuple(n for n in precise.graph.order if n.id in back and not n.constant)
     regions = tuple(
-        Region(tuple(node.label for node in group), "put back as in the reference")
+        Region(tuple(n.label for n in group), f"{listed((n.op for n in group), 4)} put back")
         for group in connected(precise, changed)
     )
     summary = f"{len(found.parts):,} of {counted(len(parts), 'part')} put back"

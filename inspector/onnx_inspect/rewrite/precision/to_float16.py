@@ -19,7 +19,7 @@ from onnx_inspect.rewrite.precision.trials import Trials
 from onnx_inspect.runtime.client import Runtime
 from onnx_inspect.text import counted
 
-_LOSES = "it loses too much of the answer"
+_LOSES = "the search kept it, to stay within the tolerance"
 
 
 def to_float16(model: Revision, aim: Aim, evidence: Evidence, runtime: Runtime) -> Outcome:
@@ -45,7 +45,7 @@ def to_float16(model: Revision, aim: Aim, evidence: Evidence, runtime: Runtime) 
     could_save = found.points[0].weight_bytes < weight_bytes(precise)
     if not halved or (could_save and not saves):
         raise InspectError(
-            "only the float32 model is within the tolerance; in float16, the outputs move by "
+            "the search found nothing smaller within the tolerance; in float16, outputs move by "
             f"{found.points[0].error:.2g} of their scale, which a larger --rtol may allow"
         )
     reasons |= dict.fromkeys(found.parts, _LOSES)

@@ -61,7 +61,7 @@ def is_unchanged(node: Node, coarse: Scope, precise: Scope, twins: Mapping[str, 
         return name == own and not precise.producer(name) and len(set(kinds)) == 1
 
     twin = twins.get(node.outputs[0])
-    other = twin and coarse.producer(twin.made)
+    other = coarse.producer(twin.made) if twin and twin.read == twin.made else None
     if not other or node.subgraphs or (other.domain, other.op) != (node.domain, node.op):
         return False
     names, own = (*node.inputs, *node.outputs), (*other.inputs, *other.outputs)
