@@ -258,3 +258,10 @@ async def test_the_fix_of_a_comparison_on_the_screen(tmp_path):
         await terminal.press("f")
         assert terminal.session.history.done[0].title == "restore-precision"
         assert not onnx_inspect.compare_models(terminal.session, reference).faults
+
+
+def test_a_search_that_runs_out_of_steps_keeps_what_it_has_found(tmp_path, monkeypatch):
+    monkeypatch.setattr("onnx_inspect.rewrite.precision.search._MOST_RUNS", 1)
+    coarse, reference = quantized(tmp_path, "dynamic")
+    _, report = repaired(coarse, X, "restore-precision", reference=reference)
+    assert kept(report) == [["middle", "last"]]

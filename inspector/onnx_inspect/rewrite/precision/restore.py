@@ -55,7 +55,7 @@ def restore_precision(model: Revision, aim: Aim, evidence: Evidence, runtime: Ru
     ):
         raise InspectError(
             "the search found nothing smaller than the reference within the tolerance; outputs "
-            f"are off by {found.points[0].error:.2g} of their scale, which a larger --rtol may allow"
+            f"are off by {found.points[0].error:.2g} of their scale, and --rtol can allow more"
         )
     back = {node.id for node in found.revision.graph.nodes if node.made_by == RESTORE}
     changed = tuple(n for n in precise.graph.order if n.id in back and not n.constant)

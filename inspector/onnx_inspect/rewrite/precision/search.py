@@ -97,10 +97,16 @@ class _Search:
         self._waiting: list[tuple[float, int, int, int]] = []
 
     def run(self, runs: int) -> Parts:
+        """After so many `runs` it splits no more, and only tries the regions that it has."""
         chosen = self._all
         self._split(0, len(self._parts))
-        while self._waiting and len(self._measured) < runs:
-            tick("Searching for the parts to keep precise", len(self._measured), runs)
+        while self._waiting:
+            done = len(self._measured)
+            tick(
+                "Searching for the parts to keep precise",
+                done,
+                max(runs, done) + len(self._waiting),
+            )
             *_, start, end = heapq.heappop(self._waiting)
             region = self._parts[start:end]
             if self._measure(self._all.difference(region)).is_within:
@@ -109,7 +115,8 @@ class _Search:
                     chosen = fewer
                     self.points.append(point)
                     continue
-            self._split(start, end)
+            if done < runs:
+                self._split(start, end)
         return chosen
 
     def _split(self, start: int, end: int) -> None:
