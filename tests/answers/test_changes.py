@@ -126,3 +126,10 @@ def test_sorted_boxes_may_change_places():
     assert not oi.compare_models(session, detector(rows[::-1], HALVED.format("table", "y"))).faults
     rows[0][2] = 22  # Still a match, but more than rounding.
     assert oi.compare_models(session, detector(rows, HALVED.format("table", "y"))).faults
+
+
+def test_labels_that_fit_no_output_are_told_of(tmp_path):
+    (tmp_path / "labels.txt").write_text("cat\ndog\n")
+    session = oi.open(passing("y"), {"x": CONFIDENT}, labels=tmp_path / "labels.txt")
+    [warning] = oi.compare_models(session, halved("y")).findings
+    assert "has 2 labels, and no output scores as many" in warning.message

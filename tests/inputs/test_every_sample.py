@@ -62,3 +62,20 @@ def test_a_check_counts_the_samples_and_keeps_few(tmp_path):
     assert (check.summary, len(check.trials)) == ("on 50 sets of inputs", 2)
     oi.rename_value(session, "x", "input")  # The samples no longer feed it, which stops no edit.
     assert oi.rename_value(session, "y", "output").check.verdict == "equal"
+
+
+def test_a_rewrite_is_not_blamed_for_results_of_another_sample(data):
+    model = parse("g (float[n,4] x) => (float[n,4] y) { i = Identity(x)  y = Neg(i) }")
+    with pytest.raises(oi.InspectError, match="saved values are those of one run"):
+        oi.apply_passes(oi.open(model, data=data), "simplify", expected={"y": np.ones((5, 4))})
+
+
+def test_reduce_finds_the_sample_in_which_onnxruntime_differs(data, tmp_path):
+    @oi.kernel("Relu")
+    def capped(x):
+        return x.clip(0, 6)
+
+    model = parse("g (float[n,4] x) => (float[n,4] y) { y = Relu(x) }")
+    report = oi.reduce(oi.open(model, data=data, kernels=[capped]), tmp_path / "small")
+    assert report.shown_by == "compare"
+    assert np.load(tmp_path / "small/inputs.npz")["x"].max() > 6

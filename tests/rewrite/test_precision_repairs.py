@@ -265,3 +265,9 @@ def test_a_search_that_runs_out_of_steps_keeps_what_it_has_found(tmp_path, monke
     coarse, reference = quantized(tmp_path, "dynamic")
     _, report = repaired(coarse, X, "restore-precision", reference=reference)
     assert kept(report) == [["middle", "last"]]
+
+
+def test_a_lone_cheap_node_is_not_said_to_be_of_another_type():
+    session = onnx_inspect.open(parse("g (float[4] x) => (float[4] y) { y = Add(x, x) }"))
+    with pytest.raises(onnx_inspect.InspectError, match="none would gain more than its Casts cost"):
+        onnx_inspect.apply_passes(session, "to-float16")

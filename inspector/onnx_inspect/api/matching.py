@@ -11,6 +11,7 @@ from onnx_inspect.analysis.expected.check import check
 from onnx_inspect.analysis.expected.preprocessing import with_preprocessing
 from onnx_inspect.analysis.expected.report import ExpectedReport
 from onnx_inspect.analysis.expected.saved import read_saved
+from onnx_inspect.analysis.top_answers import unused_labels
 from onnx_inspect.analysis.two_models.comparison import compare
 from onnx_inspect.analysis.two_models.inputs_outputs import pair_inputs, renamed_feed
 from onnx_inspect.analysis.two_models.report import ModelsReport
@@ -29,6 +30,7 @@ from onnx_inspect.numerics.policy import (
     Tolerance,
 )
 from onnx_inspect.run.job import Job
+from onnx_inspect.run.machine import run_job
 from onnx_inspect.session import Session
 from onnx_inspect.tensors.values import describe
 from onnx_inspect.text import listed
@@ -42,15 +44,20 @@ def check_expected(
     atol: float | None = None,
 ) -> ExpectedReport:
     """Find the earliest value that differs from those saved from the source framework."""
+    refuse_many_samples(session)
+    saved = read_saved(expected, session.revision.graph)
+    job, feed = session.job, session.feed
+    checked = partial(check, saved=saved, tolerance=Tolerance(rtol, atol), generated=feed.generated)
+    return with_preprocessing(checked(job), job, feed, session.request, saved, checked)
+
+
+def refuse_many_samples(session: Session) -> None:
+    """Where values that were saved are to be checked."""
     if session.request.data and (count := session.data.count) > 1:
         raise InspectError(
             f"saved values are those of one run, and {session.request.data} holds {count:,} "
             "samples; with --expected, give that run's --inputs or --input in place of --data"
         )
-    saved = read_saved(expected, session.revision.graph)
-    job, feed = session.job, session.feed
-    checked = partial(check, saved=saved, tolerance=Tolerance(rtol, atol), generated=feed.generated)
-    return with_preprocessing(checked(job), job, feed, session.request, saved, checked)
 
 
 def compare_models(
@@ -88,6 +95,10 @@ def compare_models(
         if report.precision == "integers":
             note += "; give real inputs, since a quantizer's ranges fit only those"
         report = replace(report, notes=(*report.notes, note))
+    if session.labels and (machine := run_job(session.job, "Running")).finished:
+        outputs = machine.read_all(session.revision.graph.output_names)
+        unused = unused_labels(session.answer_reader, session.job, outputs)
+        report = replace(report, findings=(*report.findings, *unused))
     return with_repairs(report, session.revision, revision)
 
 

@@ -10,6 +10,7 @@ from onnx_inspect.analysis.diagnose.findings import diagnose, run_through
 from onnx_inspect.analysis.diagnose.samples import run_samples
 from onnx_inspect.analysis.diagnose.sweep import sweep as run_sweep
 from onnx_inspect.analysis.reduce.search import smallest
+from onnx_inspect.api.comparing import compare
 from onnx_inspect.api.diagnosing import has_samples
 from onnx_inspect.api.reproduction import check_folder, write_reproduction
 from onnx_inspect.errors import InspectError
@@ -71,6 +72,20 @@ def reduce(
         job, fault = smallest(debugger, faults[0], diagnose)
         write_reproduction(job, folder)
         return ReduceReport((fault,), folder, job.revision.node_count, original, "run")
+    if has_samples(session):
+        compared = compare(
+            session,
+            provider=provider,
+            provider_options=provider_options,
+            provider_library=provider_library,
+            runtime_python=runtime_python,
+            rtol=rtol,
+            atol=atol,
+            timeout=timeout,
+        )
+        if compared.faults and compared.samples:
+            inputs = session.feed_of(compared.samples.worst).values
+            debugger = Debugger(replace(session.job, inputs=inputs))
     with Runtime(provider, provider_options, runtime_python, provider_library) as runtime:
 
         def examine(job: Job) -> Report:

@@ -14,6 +14,7 @@ import numpy as np
 
 from onnx_inspect.analysis.expected.results import outputs_by_array
 from onnx_inspect.analysis.expected.saved import read_saved
+from onnx_inspect.api.matching import refuse_many_samples
 from onnx_inspect.api.precision import aimed, evidence_of
 from onnx_inspect.api.targets import MODEL, RECIPE, check_target
 from onnx_inspect.errors import InspectError
@@ -313,6 +314,7 @@ def _take(
 
 
 def _results(session: Session, expected: Saved) -> Expected:
+    refuse_many_samples(session)
     graph = session.revision.graph
     saved = read_saved(expected, graph)
     if generated := session.feed.generated:

@@ -36,7 +36,8 @@ def to_float16(model: Revision, aim: Aim, evidence: Evidence, runtime: Runtime) 
     halver = Halver(precise, {node: form for node, form in forms.items() if node not in hazards})
     if not (free := halver.forms.keys()):
         why = next((f"{node.label} stays, since {why}" for node, why in reasons.items()), None)
-        raise InspectError(f"no node can be converted: {why or 'none computes in float32'}")
+        idle = "none would gain more than its Casts cost" if forms else "none computes in float32"
+        raise InspectError(f"no node can be converted: {why or idle}")
     found = fewest_parts(
         [node for node in nodes if node in free], halver.build, trials, ranges.work
     )
