@@ -48,6 +48,7 @@ def test_report_of_a_healthy_model(run):
             "notes": {"x": "generated: normal random numbers with deviation 1"},
             "outputs": {"y": "float32[5,2]"},
             "trials": [],
+            "answers": {},
         },
     )
     assert run(text)[1].startswith("OK: ran 1 step\n")

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from onnx_inspect.findings import Finding, Report
-from onnx_inspect.tensors.values import Tensor
 from onnx_inspect.text import counted
+
+if TYPE_CHECKING:  # `--help` imports this, and must not wait for NumPy.
+    from onnx_inspect.tensors.values import Tensor
 
 Style = Literal["", "bold", "muted", "good", "warning", "fault", "added", "removed"]
 
@@ -63,7 +65,7 @@ class Findings:
 class Picture:
     """Height, width and channels, with boxes as left, top, right and bottom. It needs colours."""
 
-    image: Tensor
+    image: "Tensor"
     boxes: Sequence[Sequence[float]]
 
 
