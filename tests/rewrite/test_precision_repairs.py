@@ -83,6 +83,32 @@ def test_an_epsilon_still_guards_a_row_of_zeros():
     assert_close(model, repaired(model)[0], {"x": X["x"] * rows}, 0.02)
 
 
+@pytest.mark.parametrize(
+    ("guard", "weights"),
+    [
+        ("d = Add(m, eps)", {"eps": np.full(32, 1e-12)}),
+        ("e = Mul(eps, eps)  d = Add(m, e)", {"eps": 1e-6}),
+        ("k = Shape(m)  e = ConstantOfShape<value = float[1] {1e-12}>(k)  d = Add(m, e)", {}),
+        ("a = Max(m, eps)  b = Add(m, eps)  d = Mul(a, b)", {"eps": 1e-8}),
+        ("a = Add(m, eps)  d = Add(a, m)", {"eps": 1e-12}),
+    ],
+)
+def test_an_epsilon_guards_in_whatever_form(guard, weights):
+    text = NORM.replace("[root] r = Sqrt(m)", f"{guard}  r = Sqrt(d)")
+    model, feed = model_of(text, **weights), {"x": X["x"] * (np.arange(8) > 0)[:, None]}
+    result, _ = repaired(model)
+    assert set(types_of(result).values()) >= {TensorProto.FLOAT16}
+    assert_close(model, result, feed)
+
+
+def test_a_running_total_holds_for_more_iterations_than_were_seen():
+    text = """g (float[8,32] x, int64 n) => (float[8,32] y) { a = MatMul(x, w1)
+        y = Loop(n, "", a) <body = b (int64 i, bool c, float[8,32] s) => (bool d, float[8,32] t) {
+            d = Identity(c)  u = Tanh(a)  t = Add(s, u) }> }"""
+    model = model_of(text)
+    assert_close(model, repaired(model, X | {"n": np.array(3)})[0], X | {"n": np.array(600)})
+
+
 def test_a_mask_that_the_inputs_left_idle_still_works():
     text = """g (float[8,32] x, float[8,1] hide) => (float[8,32] y) {
         s = MatMul(x, w1)  m = Mul(hide, lowest)  t = Add(s, m)  p = Softmax(t)
@@ -175,15 +201,17 @@ def quantized(folder, form):
         quantization.quantize_dynamic(source, target, **unsigned)
     else:
         unsigned["activation_type"] = quantization.QuantType.QUInt8
-        quantization.quantize_static(source, target, Calibration(), **unsigned)
+        layout = quantization.QuantFormat[form]
+        quantization.quantize_static(source, target, Calibration(), layout, **unsigned)
     return target, source
 
 
-@pytest.mark.parametrize("form", ["dynamic", "QDQ"])
+@pytest.mark.parametrize("form", ["dynamic", "QDQ", "QOperator"])
 def test_only_the_layer_that_loses_is_put_back(tmp_path, form):
     coarse, reference = quantized(tmp_path, form)
     result, report = repaired(coarse, X, "restore-precision", reference=reference, rtol=0.04)
-    assert kept(report) == [["middle"]]
+    # This quantizer drops the Relu, and leaves the result under the name of its operand.
+    assert kept(report) == [["clip", "middle"] if form == "QOperator" else ["middle"]]
     floats = [t.name for t in result.graph.initializer if t.data_type == 1 and len(t.dims) == 2]
     assert floats == ["w2"]
     assert_close(network(), result, share=0.04)

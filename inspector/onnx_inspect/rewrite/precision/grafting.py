@@ -46,6 +46,7 @@ class _Graft:
         self._names: dict[str, str] = {}  # Of the precise model's values, in the result.
         self._replaced: dict[str, str] = {}  # Values that the coarse nodes no longer define.
         self._stand_ins: dict[str, str] = {}  # Fresh names, with those that they stand for.
+        self._dequantized: set[str] = set()
         for node in self._needed(parts):
             self._add(node, node in parts)
 
@@ -92,18 +93,21 @@ class _Graft:
         A Sum of one operand is a copy that it does not remove.
         """
         producer = self._coarse.producers.get(name)
-        if not producer or producer.op != "DequantizeLinear" or name in self._replaced:
+        is_own = producer and producer.op == "DequantizeLinear" and name not in self._replaced
+        if not is_own and name not in self._dequantized:
             return name
         result = self._values.fresh(f"{name}_copy")
-        label = self._node_names.fresh(f"{result}_Sum")
-        self._nodes.append(make_node("Sum", [name], [result], name=label, made_by=RESTORE))
+        self._make("Sum", [name], result)
         return result
 
     def _write(self, name: str, is_part: bool) -> str:
         twin = self._twins.get(name) if is_part else None
         if twin:
             self._replaced[twin.made] = self._values.fresh(twin.made)
-        self._names[name] = twin.made if twin and not twin.dtypes else self._stand_in(name)
+        is_alike = twin and not twin.dtypes and not twin.grid
+        self._names[name] = twin.made if twin and is_alike else self._stand_in(name)
+        if twin and twin.grid:
+            self._make("QuantizeLinear", [self._names[name], *twin.grid], twin.made)
         if twin and twin.dtypes:
             self._cast(self._names[name], twin.made, twin.dtypes[0])
         return self._names[name]
@@ -115,7 +119,11 @@ class _Graft:
 
     def _from_outside(self, name: str) -> str:
         """A weight, or a value of the coarse model in the precise type."""
-        if twin := self._twins.get(name):
+        if (twin := self._twins.get(name)) and twin.grid:
+            self._dequantized.add(result := self._stand_in(name))
+            self._make("DequantizeLinear", [twin.read, *twin.grid], result)
+            return result
+        if twin:
             return self._as(twin.read, twin.dtypes[1]) if twin.dtypes else twin.read
         if name in self._coarse.input_names:
             dtype = self._precise.declared_type(name).dtype
@@ -135,6 +143,10 @@ class _Graft:
     def _as(self, name: str, dtype: DType) -> str:
         self._cast(name, result := self._values.fresh(f"{name}_{dtype.name}"), dtype)
         return result
+
+    def _make(self, op: str, inputs: list[str], result: str) -> None:
+        name = self._node_names.fresh(f"{result}_{op}")
+        self._nodes.append(make_node(op, inputs, [result], name=name, made_by=RESTORE))
 
     def _cast(self, source: str, result: str, dtype: DType) -> None:
         name, code = self._node_names.fresh(f"{result}_Cast"), TYPE_CODES[dtype]

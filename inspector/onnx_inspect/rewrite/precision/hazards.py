@@ -8,10 +8,12 @@ from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.scope import Scope
 from onnx_inspect.ops.traits import (
+    ARITHMETIC,
     ARRANGING,
     CARRY_MASKS,
     ELEMENTWISE,
     OVERFLOWING,
+    POSITIVE,
     SHAPE_READERS,
     VIEWS,
     ops,
@@ -25,6 +27,7 @@ _MARGIN = 4
 # A constant of more elements is a layer's weight, and no table of frequencies or offsets.
 _MOST_IN_SETTING = 256
 _KEEP_CONSTANT = VIEWS | ops("Cast CastLike Expand Identity")
+_UPDATES = ARITHMETIC | VIEWS | ops("Identity Sum Where")
 
 # A value: the graph that defines it, and its name.
 Place = tuple[Graph, str]
@@ -45,6 +48,7 @@ class Hazards:
         self._masks: set[Place] = set()
         self._guarded: set[Place] = set()
         self._counts: set[Place] = set()
+        self._fixed: set[Place] = set()  # Computed from constants alone.
         self._walk(Scope.of(revision))
 
     def _walk(self, scope: Scope) -> None:
@@ -52,6 +56,7 @@ class Hazards:
             for body in scope.subgraphs(node).values():
                 self._hand_on(scope, node.inputs, body, body.graph.input_names)
                 self._walk(body)
+                self._keep_state(body.graph)
                 self._hand_on(body, body.graph.output_names, scope, node.outputs)
             if node in self._ranges.inputs and node.op not in SHAPE_READERS and not node.constant:
                 self._look_at(scope, node)
@@ -65,31 +70,42 @@ class Hazards:
                 if place_of(source, name) in marked:
                     marked.add(place_of(target, other))
 
+    def _keep_state(self, body: Graph) -> None:
+        """A running total loses more with each iteration, and other inputs may take more."""
+        nodes = [node for node in body.order if node.op in _UPDATES]
+        carried, leaving = set(body.input_names), set(body.output_names)
+        for node in nodes:
+            carried.update(() if carried.isdisjoint(node.inputs) else node.outputs)
+        for node in reversed(nodes):
+            if node.outputs[0] in carried and node.outputs[0] in leaving:
+                self.reasons.setdefault(node, "it updates a loop's state")
+                leaving.update(node.inputs)
+
     def _look_at(self, scope: Scope, node: Node) -> None:
         operands = {
             place_of(scope, name): known
             for name, known in zip(node.inputs, self._ranges.inputs[node], strict=False)
             if is_float32(known)
         }
-        stored = {p: known for p, known in operands.items() if _is_stored(scope, p[1])}
+        stored = {p: known for p, known in operands.items() if self._is_stored(scope, p[1])}
         computed = operands.keys() - stored.keys()
         results = [place_of(scope, name) for name in node.outputs]
+        if node.op in ELEMENTWISE and all(self._is_stored(scope, n) for n in node.inputs if n):
+            self._fixed.update(results)
         found = []
         # A mask or an epsilon does its work on rare inputs, so it is followed through the graph.
         huge = [known.peak for known in stored.values() if known.peak > _LARGEST]
         if huge or computed & self._masks:
             found.append(f"it reads a constant of {huge[0]:.3g}" if huge else "it reads a mask")
             self._masks.update(results if node.op in CARRY_MASKS else ())
-        tiny = [
-            known.peak
-            for known in stored.values()
-            if known.size == 1 and 0 < known.peak < _SMALLEST
-        ]
+        tiny = [known.peak for known in stored.values() if _is_epsilon(node, known)]
         if tiny or computed & self._guarded:
             found.append(
                 f"it reads an epsilon of {tiny[0]:.3g}" if tiny else "it follows an epsilon"
             )
-            if node.op in ELEMENTWISE | ARRANGING and len(computed) == 1 and node.op != "Log":
+            is_alone = len(computed) == 1 or computed <= self._guarded
+            goes_on = is_alone or _must_not_vanish(scope.graph, node)
+            if node.op in ELEMENTWISE | ARRANGING and goes_on and node.op != "Log":
                 self._guarded.update(results)
         if tiny:
             self._keep_squares(scope, node)
@@ -143,12 +159,27 @@ class Hazards:
             if misfit := misfit or self._unfit.get(place):
                 yield misfit
 
+    def _is_stored(self, scope: Scope, name: str) -> bool:
+        """Whether it is a constant, perhaps in another type or shape."""
+        while (producer := scope.producer(name)) and producer.op in _KEEP_CONSTANT:
+            name = producer.inputs[0]
+        is_fill = producer is not None and producer.op == "ConstantOfShape"
+        return is_fill or place_of(scope, name) in self._fixed or bool(scope.constant(name))
 
-def _is_stored(scope: Scope, name: str) -> bool:
-    """Whether it is a constant, perhaps in another type or shape."""
-    while (producer := scope.producer(name)) and producer.op in _KEEP_CONSTANT:
-        name = producer.inputs[0]
-    return bool(scope.constant(name) or (producer and producer.op == "ConstantOfShape"))
+
+def _is_epsilon(node: Node, constant: Range) -> bool:
+    """It may be repeated along an axis. A layer's idle bias is as small, but has both signs."""
+    is_repeated = node.op in ELEMENTWISE and not constant.has_negatives
+    return 0 < constant.peak < _SMALLEST and (constant.size == 1 or is_repeated)
+
+
+def _must_not_vanish(graph: Graph, node: Node) -> bool:
+    return any(
+        (reader.op, reader.inputs.index(name)) in POSITIVE
+        for name in node.outputs
+        for reader in graph.consumers.get(name, ())
+        if name in reader.inputs
+    )
 
 
 def _misfit(name: str, known: Range, margin: int) -> str | None:

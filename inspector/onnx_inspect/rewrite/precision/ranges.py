@@ -24,6 +24,7 @@ class Range:
     size: int = 0
     peak: float = 0.0
     least: float = math.inf
+    has_negatives: bool = False
 
 
 class Ranges:
@@ -63,6 +64,7 @@ def _widen(known: Range, value: Value) -> None:
     known.size = max(known.size, value.size)
     if value.dtype == FLOAT32:
         known.peak = max(known.peak, _peak(value))
+        known.has_negatives = known.has_negatives or bool(value.min(initial=0.0) < 0)
 
 
 def _peak(tensor: Tensor) -> float:
