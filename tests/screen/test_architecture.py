@@ -145,6 +145,64 @@ async def test_a_row_says_what_matters(call, weight, words, multiply_adds):
     text = f"g (float[1,4,9,9] x) => (float[a,b,c,d] y) {{ y = {call} }}"
     async with opened(with_weights(text, w=weight)) as terminal:
         assert words in terminal.text
-        main = terminal.state.graph_index.main
-        counted = main.architecture.multiply_adds(main.graph.nodes, terminal.state.fed_types)
-        assert counted == (multiply_adds, True)
+        assert counted_in(terminal) == (multiply_adds, True)
+
+
+def counted_in(terminal):
+    main = terminal.state.graph_index.main
+    return main.architecture.multiply_adds(main.graph.nodes, terminal.state.fed_types)
+
+
+SCORES = 2 * (2 * 5 * 5 * 8)  # Queries by keys, and weights by values.
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("com.microsoft.Attention<num_heads=2>(x, w, b)", (2 * 5 * 8 * 24 + SCORES, True)),
+        ("com.microsoft.MultiHeadAttention<num_heads=2>(x, x, x)", (SCORES, True)),
+        ("Attention<q_num_heads=2, kv_num_heads=2>(x, x, x)", (SCORES, True)),
+        ("Attention(past, past, past, , past, past)", (2 * (2 * 2 * 3 * 4) * 6, True)),
+        ('Einsum<equation="bsi,io->bso">(x, w)', (2 * 5 * 8 * 24, True)),
+        ('Einsum<equation="...i,io">(x, w)', (2 * 5 * 8 * 24, True)),
+        ('Einsum<equation="bqd,bkd->bqk">(x, x)', (SCORES // 2, True)),
+        ('Einsum<equation="bsi->bis">(x)', (0, True)),
+        ('Einsum<equation="bsi,io,o->bs">(x, w, b)', (0, False)),
+        ("com.microsoft.Attention<num_heads=0>(x)", (0, False)),
+        ("com.microsoft.FastGelu(x)", (0, True)),
+        ("com.microsoft.MoE(x, w, w)", (0, False)),
+    ],
+)
+async def test_fused_products_are_counted_and_unknown_operators_are_not(call, expected):
+    model = with_weights(
+        f"g (float[2,5,8] x) => (z) {{ y = {call} z = Neg(x) }}",
+        w=(8, 24),
+        b=(24,),
+        past=(2, 2, 3, 4),
+    )
+    del model.opset_import[:]
+    model.opset_import.extend(
+        [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
+    )
+    async with opened(model) as terminal:
+        assert counted_in(terminal) == expected
+
+
+async def test_an_input_keeps_its_exact_name():
+    model = stack("tensorflow")
+    model.graph.input[0].name = model.graph.node[0].input[0] = "net/in/x:0"
+    async with opened(model, dims={"n": 3}) as terminal:
+        assert row(terminal, "net/in/x:0") == ["net/in/x:0", "f32[3,8]"]
+
+
+async def test_the_exporters_notes_are_one_line():
+    model = stack("dynamo")
+    notes = model.graph.node[0].metadata_props
+    notes.add(key="namespace", value=": Net/net.layer.0: Block/linear: aten.linear")
+    notes.add(key="pkg.torch.onnx.stack_trace", value='File "net.py", line 12, in forward')
+    notes.add(key="owner", value="search team")
+    async with opened(model, X) as terminal:
+        assert "from net.py:12, in net.layer.0" in terminal.text
+        assert "owner search team" in terminal.text
+        assert "pkg.torch" not in terminal.text
+        assert "namespace" not in terminal.text

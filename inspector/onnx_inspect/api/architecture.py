@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Set
 from functools import cached_property
 
-from onnx_inspect.analysis.architecture.costs import MultiplyAdds, Parameters, multiply_adds
 from onnx_inspect.analysis.architecture.gist import census, gist
 from onnx_inspect.analysis.architecture.helpers import by_reader, quantizing_pairs, shape_nodes
 from onnx_inspect.analysis.architecture.modules import LARGE, Module, Part, module_tree, nodes_of
+from onnx_inspect.analysis.architecture.multiply_adds import MultiplyAdds, multiply_adds
+from onnx_inspect.analysis.architecture.parameters import Parameters
 from onnx_inspect.gc_pause import gc_paused
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.inference import Types

@@ -10,6 +10,7 @@ _FRAME = re.compile(
     r'^ *File "(.+)", line (\d+).*(?:\n {4,}(\S.*))?|^(\S.*\.py)\((\d+)\):', re.MULTILINE
 )
 _TORCH_ITSELF = re.compile(r"[/\\]torch[/\\]")
+_EXPORTERS_KEYS = ("pkg.torch.", "pkg.onnxscript.")
 
 
 def source_of(node: Node) -> str | None:
@@ -23,6 +24,15 @@ def name_scopes(node: Node) -> list[str] | None:
     """What torch.export notes: whole module paths from the outermost, and last the operator."""
     noted = _notes(node).get("pkg.torch.onnx.name_scopes")
     return None if noted is None else re.findall(r"'([^']*)'", noted)
+
+
+def other_notes(node: Node) -> dict[str, str]:
+    """Its metadata, less torch.export's bookkeeping, which `source_of` sums up."""
+    notes = _notes(node)
+    if not any(key.startswith(_EXPORTERS_KEYS) for key in notes):
+        return notes
+    notes.pop("namespace", None)
+    return {key: text for key, text in notes.items() if not key.startswith(_EXPORTERS_KEYS)}
 
 
 def _notes(node: Node) -> dict[str, str]:

@@ -22,7 +22,7 @@ from onnx_inspect.tensors.values import DTYPES
 
 # What a node that cannot execute raises, if onnx's inference has let it pass.
 _BROKEN = (KernelError, ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
-_BODY_OPSET = 21
+BODY_OPSET = 21
 
 
 def infer_node(x: Operands) -> list[Facts] | None:
@@ -56,10 +56,10 @@ def _by_definition(x: Operands) -> list[Facts] | None:
     if not (definition := definition_of(x.node, x.opset)):
         return None
     try:
-        body = definition.body(x.node, _BODY_OPSET, [facts.type for facts in x.inputs])
+        body = definition.body(x.node, BODY_OPSET, [facts.type for facts in x.inputs])
     except KernelError:
         return None
-    known = follow_body(body, _BODY_OPSET, x)
+    known = follow_body(body, BODY_OPSET, x)
     return None if known is None else [known[name] for name in body.output_names]
 
 

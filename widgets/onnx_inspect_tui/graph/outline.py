@@ -7,7 +7,7 @@ from typing import NamedTuple
 from onnx_inspect.api.architecture import LARGE, Module, Part, census
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.module_paths import name_within, path_within
-from onnx_inspect_tui.graph.index import GraphIndex, IndexedScope
+from onnx_inspect_tui.graph.index import GraphIndex, IndexedScope, is_input_or_output
 from onnx_inspect_tui.graph.lanes import route, width_of
 from onnx_inspect_tui.graph.tree import first_look
 
@@ -162,7 +162,9 @@ class Outline:
                 continue
             inner = list(self._inner_rows(node, depth)) if node.id in bodies else ()
             if only is None or node.id in only or inner:
-                yield GraphRow(node, depth, None, (), None, within)
+                # An input or output goes by its exact name, whatever slashes that has.
+                around = None if is_input_or_output(node) else within
+                yield GraphRow(node, depth, None, (), None, around)
             if inner:
                 self._open.add(node.id)
                 yield from inner

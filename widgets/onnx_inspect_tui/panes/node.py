@@ -5,6 +5,7 @@ from typing import Any
 
 from onnx_inspect.api.operands import operand_name
 from onnx_inspect.model.graph import Node
+from onnx_inspect.model.source_lines import other_notes, source_of
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.text import as_text, counted
 from onnx_inspect_tui.formatting import duration, number, squeezed, weight_text
@@ -115,7 +116,8 @@ class NodePane(Document):
             ("made by", node.made_by or ""),
             *(("breakpoint", str(point)) for point in self.state.breakpoints_at(node)),
             ("doc", as_text(node.proto.doc_string)),
-            *((as_text(entry.key), as_text(entry.value)) for entry in node.proto.metadata_props),
+            ("from", source_of(node) or ""),
+            *other_notes(node).items(),
         ]
 
 

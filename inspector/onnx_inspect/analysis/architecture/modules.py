@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from onnx_inspect.analysis.architecture.costs import Parameters
+from onnx_inspect.analysis.architecture.parameters import Parameters
 from onnx_inspect.analysis.architecture.repeats import repeats_in
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.module_paths import module_paths

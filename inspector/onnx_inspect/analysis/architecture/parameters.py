@@ -1,14 +1,11 @@
-"""The parameters that nodes read, and the multiply-adds that they take."""
+"""The parameters that nodes read."""
 
-import math
 from collections.abc import Iterable, Set
 from functools import cached_property
-from typing import NamedTuple
 
 from onnx import TensorProto
 
 from onnx_inspect.model.graph import Node
-from onnx_inspect.model.inference import Types
 from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops import traits
@@ -17,13 +14,6 @@ _NOT_LEARNED = traits.SETTINGS | {"scale", "zero", "indices", "condition"}
 _POSITIONS_AND_MASKS = (TensorProto.INT64, TensorProto.BOOL)
 _HEAVY = 0.05
 _NONE: frozenset[Weight] = frozenset()
-
-
-class MultiplyAdds(NamedTuple):
-    """Unless it is complete, some nodes could not be counted."""
-
-    total: int
-    is_complete: bool
 
 
 class Parameters:
@@ -83,41 +73,3 @@ class Parameters:
                     seen.add(producer)
                     unvisited.append(producer)
         return found
-
-
-def multiply_adds(nodes: Iterable[Node], scope: Scope, types: Types) -> MultiplyAdds:
-    """Those of matrix products and convolutions. How often a body runs is not known."""
-    total, is_complete = 0, True
-    for node in nodes:
-        if node.op in traits.PRODUCTS:
-            try:
-                total += _multiply_adds(node, scope, types)
-            except LookupError:
-                is_complete = False
-        elif node.subgraphs or (node.domain and scope.revision.function_of(node)):
-            is_complete = False
-    return MultiplyAdds(total, is_complete)
-
-
-def _multiply_adds(node: Node, scope: Scope, types: Types) -> int:
-    """Raises LookupError where a size or the formula is not known."""
-
-    def shape(name: str) -> list[int]:
-        if weight := scope.constant(name):
-            return list(weight.shape)
-        sizes = types[(scope.home(name) or scope).graph][name].shape
-        numbers = [size for size in sizes or () if isinstance(size, int)]
-        if sizes is None or len(numbers) < len(sizes):
-            raise LookupError(name)
-        return numbers
-
-    op, data, result = node.op, node.inputs[0], node.outputs[0]
-    if op in traits.MATRIX_PRODUCTS and not node.attributes.get("transBatchA"):
-        return math.prod(shape(result)) * shape(data)[-2 if node.attributes.get("transA") else -1]
-    if op in traits.CONVOLUTIONS or op == "ConvTranspose":
-        filters = shape(node.inputs[traits.slot_of(op, "weight") or 1])
-        return math.prod(shape(data if op == "ConvTranspose" else result)) * math.prod(filters[1:])
-    if op in traits.RECURRENT:
-        weights = math.prod(shape(node.inputs[1])) + math.prod(shape(node.inputs[2]))
-        return math.prod(shape(data)[:2]) * weights
-    raise LookupError(op)
