@@ -7,6 +7,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from oracle import parse
+from samples import SAMPLES
 from terminal import opened
 
 BLOCK = ["MatMul({}, w{i})", *["Relu({})", "Neg({})", "Abs({})", "Sigmoid({})", "Exp({})"] * 2]
@@ -206,3 +207,41 @@ async def test_the_exporters_notes_are_one_line():
         assert "owner search team" in terminal.text
         assert "pkg.torch" not in terminal.text
         assert "namespace" not in terminal.text
+
+
+async def test_a_mask_that_all_blocks_share_does_not_set_the_first_apart():
+    model = stack("torchscript")
+    for node in (n for n in model.graph.node if n.op_type == "Neg"):
+        node.op_type = "Add"
+        node.input.append("mask")
+    model.graph.node.insert(1, helper.make_node("Sign", ["x"], ["sign"], "/net/layer.0/Sign"))
+    model.graph.node.insert(2, helper.make_node("Neg", ["sign"], ["mask"], "/net/layer.0/Neg"))
+    async with opened(model, X) as terminal:
+        assert row(terminal, "×6")[:2] == ["×6", "384"]
+        assert "≠" not in terminal.text
+
+
+@pytest.mark.parametrize(
+    ("call", "stored"),
+    [
+        ("com.microsoft.MatMulNBits<K=32, N=4, bits=4, block_size=16>(x, w, s)", (4, 2, 8)),
+        ("com.microsoft.DynamicQuantizeMatMul(x, w, s)", (32, 4)),
+        ("com.microsoft.QGemm(x, s, s, w, s, s)", (32, 4)),
+        ("MatMulInteger(x, w, s, s)", (32, 4)),
+    ],
+)
+async def test_a_quantized_matrix_has_the_parameters_of_its_original(call, stored):
+    model = with_weights(f"g (float[3,32] x) => (y) {{ y = {call} }}", w=stored, s=(4,))
+    async with opened(model) as terminal:
+        main = terminal.state.graph_index.main
+        assert main.architecture.parameters.count(main.graph.nodes) == 32 * 4
+        assert "32×4" in terminal.text
+
+
+async def test_a_block_lstm_is_counted():
+    async with opened(SAMPLES / "block_lstm.onnx") as terminal:
+        main, types = terminal.state.graph_index.main, terminal.state.fed_types
+        [node] = (n for n in main.graph.nodes if n.op == "BlockLSTM")
+        steps, batch, width = types[main.graph][node.inputs[1]].shape
+        units = main.constant(node.inputs[8]).size // 4
+        assert counted_in(terminal) == (steps * batch * (width + units) * 4 * units, True)

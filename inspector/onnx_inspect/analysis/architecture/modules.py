@@ -83,6 +83,10 @@ class _Builder:
                 inner[paths[depth]].append((node, paths))
             else:
                 parts.append(node)
+        for first, *others in _siblings(inner):
+            if shared := self._shared(inner[first], (inner[other] for other in others)):
+                parts += shared
+                inner[first] = [each for each in inner[first] if each[0] not in shared]
         for inner_path, members in inner.items():
             if len(members) < (_LOOSE if self._is_large else 2):  # Not worth a row of its own.
                 parts += [node for node, _ in members]
@@ -94,6 +98,24 @@ class _Builder:
         if len(parts) == 1 and isinstance(parts[0], Module) and not _NUMBERED.fullmatch(path):
             return parts[0]
         return Module(path, tuple(parts), path)
+
+    def _shared(self, first: list[_Placed], others: Iterable[list[_Placed]]) -> set[Node]:
+        """What every block needs, such as a mask, an exporter computes once, in the first."""
+        nodes = [node for node, _ in first]
+        own: set[str] = set()  # The values that come from the block's parameters.
+        for node in nodes:
+            if self._parameters.of(node) or not own.isdisjoint(node.reads):
+                own.update(node.outputs)
+        wanted = {name for node in nodes for name in node.outputs if name} - own
+        for block in itertools.chain([first], others):
+            if not (wanted := {n for node, _ in block for n in node.reads if n in wanted}):
+                return set()
+        shared = set()
+        for node in reversed(nodes):
+            if not wanted.isdisjoint(node.outputs):
+                shared.add(node)
+                wanted.update(filter(None, node.reads))
+        return shared
 
     def _middle(self, part: Part) -> int:
         """Exporters move single nodes of a module far from the others."""
@@ -168,6 +190,15 @@ class _Builder:
         if node.subgraphs:  # The names in them differ from block to block.
             return node.op, shapes, tuple(n.op for g in node.subgraphs.values() for n in g.walk())
         return node.op, shapes, frozenset([each.SerializeToString() for each in attributes])
+
+
+def _siblings(paths: Iterable[str]) -> list[list[str]]:
+    """The groups of paths that differ only in their last number."""
+    groups: defaultdict[str, list[str]] = defaultdict(list)
+    for path in paths:
+        if match := _NUMBERED.fullmatch(path):
+            groups[match[1]].append(path)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def _move_quantizers(nodes: Sequence[Node], paths: list[tuple[str, ...]]) -> None:

@@ -22,11 +22,12 @@ class Parameters:
     def __init__(self, scope: Scope, constants: Set[int]) -> None:
         self._scope, self._constants = scope, constants
         self._known: dict[Node, frozenset[Weight]] = {}
+        self._unpacked: dict[Weight, int] = {}  # The sizes of those with several in a byte.
 
     def count(self, nodes: Iterable[Node]) -> int:
         """A tensor that several of the nodes read counts once."""
         weights = {weight for node in nodes for weight in self.of(node)}
-        return sum(weight.size for weight in weights)
+        return sum(self._unpacked.get(weight, weight.size) for weight in weights)
 
     def is_heavy(self, node: Node) -> bool:
         """Whether it alone has a good part of the graph's parameters, as an embedding does."""
@@ -69,7 +70,14 @@ class Parameters:
                 if weight := scope.constant(name):
                     if weight.size > 1 and weight.type_code not in _POSITIONS_AND_MASKS:
                         found.add(weight)
+                        self._note_packing(reader, slot, weight)
                 elif producer and producer not in seen:
                     seen.add(producer)
                     unvisited.append(producer)
         return found
+
+    def _note_packing(self, reader: Node, slot: int, weight: Weight) -> None:
+        if reader.op in traits.MATRIX_PRODUCTS and traits.role_of(reader.op, slot) == "weight":
+            rows, columns = reader.attributes.get("K"), reader.attributes.get("N")
+            if isinstance(rows, int) and isinstance(columns, int):
+                self._unpacked[weight] = rows * columns
