@@ -299,3 +299,29 @@ def test_a_lone_cheap_node_is_not_said_to_be_of_another_type():
     session = onnx_inspect.open(parse("g (float[4] x) => (float[4] y) { y = Add(x, x) }"))
     with pytest.raises(onnx_inspect.InspectError, match="none would gain more than its Casts cost"):
         onnx_inspect.apply_passes(session, "to-float16")
+
+
+def overflowing(folder):
+    onnx.save(model_of(NORM, scale=1000), reference := folder / "float.onnx")
+    with warnings.catch_warnings(action="ignore"):
+        half = convert_float_to_float16(onnx.load(reference), keep_io_types=True)
+    session = onnx_inspect.open(half, X)
+    onnx_inspect.apply_passes(session, "sort-nodes")
+    onnx.save(to_proto(session.revision), folder / "half.onnx")
+    return folder / "half.onnx", reference
+
+
+def test_an_overflow_in_a_run_names_its_repair(tmp_path, capsys):
+    assert main(["run", str(overflowing(tmp_path)[0])]) == 1
+    assert "--passes restore-precision --reference FLOAT.onnx" in " ".join(
+        capsys.readouterr().out.split()
+    )
+
+
+async def test_the_fix_of_an_overflow_asks_for_the_original_and_a_tolerance(tmp_path):
+    half, reference = overflowing(tmp_path)
+    async with opened(half, X) as terminal:
+        await terminal.press("c", "f", *str(reference), "down", *"0.03", "enter")
+        (step,) = terminal.session.history.done
+        assert step.action.aim.tolerance.rtol == 0.03
+        assert not onnx_inspect.compare_models(terminal.session, reference).faults

@@ -8,6 +8,7 @@ _KEYS_FOR_FLAGS = {
     r"--provider-option (\S+)": r"the option \1, under the key X,",
     r"reload the model$": "L reloads the model, and can take your rewrites again",
     r"run the model that far$": "c runs the model that far",
+    r"rewrite --passes restore-precision --reference FLOAT\.onnx": "the key f",
     r"see --expected": "see the key X",
     r"as --runtime-python": "under the key X",
     r"--rtol (\S+)": r"a relative tolerance of \1, under the key X",

@@ -14,11 +14,25 @@ from onnx_inspect.model.revision import Revision
 from onnx_inspect.numerics.policy import Tolerance
 from onnx_inspect.ops.precision import precisions_of
 from onnx_inspect.rewrite.action import Action, ApplyPass
-from onnx_inspect.rewrite.precision.aim import RESTORE, TO_FLOAT16, Evidence
+from onnx_inspect.rewrite.precision.aim import MEASURED, RESTORE, TO_FLOAT16, Evidence
 from onnx_inspect.run.job import Job
 from onnx_inspect.session import Session
 from onnx_inspect.shell import command
 from onnx_inspect.tensors.values import Values
+
+
+def is_measured(name: str) -> bool:
+    """Whether the pass takes a tolerance."""
+    return name in MEASURED
+
+
+def takes_reference(name: str) -> bool:
+    return name == RESTORE
+
+
+def repair_of(finding: Finding) -> str | None:
+    """For a front that can ask for the original, which a `fix` that scripts apply would lack."""
+    return finding.fix or (RESTORE if finding.code == "past float16" else None)
 
 
 def aimed(

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from onnx_inspect.api import rewriting
 from onnx_inspect.api.overview import info
+from onnx_inspect.api.precision import is_measured, repair_of, takes_reference
 from onnx_inspect.errors import InspectError
+from onnx_inspect.inputs.parsing import parse_number
 from onnx_inspect.model.save import note_on_leftovers
 from onnx_inspect.present.blocks import Line
 from onnx_inspect.present.info import describe_fit
@@ -16,7 +18,7 @@ from onnx_inspect.text import counted, listed
 from onnx_inspect_tui.commands import faults, navigation, stepping
 from onnx_inspect_tui.commands.files import as_path, ask_target, beside_model, confirm
 from onnx_inspect_tui.completion import PATHS
-from onnx_inspect_tui.dialogs import Choice, Field
+from onnx_inspect_tui.dialogs import Choice, Field, Form
 from onnx_inspect_tui.panes.rewrites import PassChoice
 from onnx_inspect_tui.state import Location
 from onnx_inspect_tui.workspace import Workspace
@@ -50,8 +52,30 @@ async def _apply_all(workspace: Workspace, name: str) -> Entry:
     )
 
 
+async def _repair_precision(workspace: Workspace, name: str) -> Entry:
+    """The form stays open after a miss, so that the tolerance can be widened."""
+    fields = {"Relative tolerance": Field(example="what rounding explains")}
+    if takes_reference(name):
+        fields = {"The float original": Field(example="model.onnx", completes=PATHS), **fields}
+    form = Form(name, fields)
+
+    async def accept() -> Entry:
+        *paths, text = form.answers
+        if not all(paths):
+            raise InspectError("name a file, or press esc")
+        reference = as_path(paths[0]) if paths else None
+        rtol = parse_number(text) if text else None
+        return await take_step(
+            workspace, lambda s: rewriting.apply_passes(s, name, reference=reference, rtol=rtol).end
+        )
+
+    return await workspace.converse(form, accept)
+
+
 async def apply_pass(workspace: Workspace, choice: PassChoice) -> None:
-    if choice.argument:
+    if is_measured(choice.name):
+        await _repair_precision(workspace, choice.name)
+    elif choice.argument:
         title = f"{choice.name}: {choice.argument.lower()}"
         await workspace.ask(
             title, lambda text: _apply_all(workspace, f"{choice.name}={text}"), Field()
@@ -86,10 +110,11 @@ def go_to_match(workspace: Workspace) -> None:
 
 
 async def fix(workspace: Workspace) -> None:
-    name = next(filter(None, (f.fix for f in faults.findings_in_view(workspace))), None)
+    name = next(filter(None, map(repair_of, faults.findings_in_view(workspace))), None)
     if not name:
         raise InspectError("no finding names a rewrite that mends it")
-    entry = await _apply_all(workspace, name)
+    apply = _repair_precision if takes_reference(name) else _apply_all
+    entry = await apply(workspace, name)
     if entry.check and not entry.check.failure:
         workspace.close_report()
         await stepping.run(workspace, Session.resume)

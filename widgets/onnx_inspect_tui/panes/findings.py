@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from onnx_inspect.api.precision import repair_of
 from onnx_inspect.findings import Finding
 from onnx_inspect.text import counted
 from onnx_inspect_tui.key_advice import with_keys
@@ -24,16 +25,17 @@ def finding_lines(pane: Document, finding: Finding, *, titled: bool = False) -> 
     told = replace(finding, advice=with_keys(finding.advice or ""), fix=None)
     details = (detail.partition(" ") for detail in told.details[1:])
     lines += pane.facts(((label, words) for label, _, words in details), indent)
-    if finding.fix:
+    if repair := repair_of(finding):
         lines += pane.paragraph(
-            ("Fix: ", "muted"), ("f", "key"), f" applies {finding.fix}", indent=indent
+            ("Fix: ", "muted"), ("f", "key"), f" applies {repair}", indent=indent
         )
     return [*lines, Line(styled())]
 
 
 def keys_for(finding: Finding) -> list[tuple[str, str]]:
     """The keys that act on a finding."""
-    return [("g", "go to the cause")] * bool(finding.causes) + [("f", "fix it")] * bool(finding.fix)
+    keys = [("g", "go to the cause")] * bool(finding.causes)
+    return keys + [("f", "fix it")] * bool(repair_of(finding))
 
 
 class FindingsPane(Document):

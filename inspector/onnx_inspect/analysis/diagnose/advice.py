@@ -26,7 +26,7 @@ _BY_KIND = {
 }
 _BY_CODE: dict[Code | None, str] = {
     "past float16": "keep this node, and those that bring its result back into range, in float32; "
-    "the pass restore-precision does so, given the original",
+    "given the original, rewrite --passes restore-precision --reference FLOAT.onnx does so",
     "masked row": "leave one position of each row unmasked, or mask with a finite number",
     "stale declaration": "if this shape is as meant, the declaration is stale: correct it or "
     "remove it",
