@@ -109,11 +109,13 @@ def test_a_running_total_holds_for_more_iterations_than_were_seen():
     assert_close(model, repaired(model, X | {"n": np.array(3)})[0], X | {"n": np.array(600)})
 
 
-def test_a_mask_that_the_inputs_left_idle_still_works():
+@pytest.mark.parametrize("lowest", [-3.4e38, -65504])
+@pytest.mark.parametrize("clamp", ["Identity(t)", "Clip(t, lowest)"])
+def test_a_mask_that_the_inputs_left_idle_still_works(lowest, clamp):
     text = """g (float[8,32] x, float[8,1] hide) => (float[8,32] y) {
-        s = MatMul(x, w1)  m = Mul(hide, lowest)  t = Add(s, m)  p = Softmax(t)
-        y = MatMul(p, w2) }"""
-    model = model_of(text, lowest=-3.4e38)
+        s = MatMul(x, w1)  m = Mul(hide, lowest)  t = Add(s, m)  c = CLAMP
+        p = Softmax(c)  y = MatMul(p, w2) }"""
+    model = model_of(text.replace("CLAMP", clamp), lowest=lowest)
     result, _ = repaired(model, X | {"hide": np.zeros((8, 1), np.float32)})
     assert_close(model, result, X | {"hide": np.eye(8, 1, dtype=np.float32)})
 

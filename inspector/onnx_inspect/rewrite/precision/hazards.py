@@ -14,7 +14,9 @@ from onnx_inspect.ops.traits import (
     ELEMENTWISE,
     OVERFLOWING,
     POSITIVE,
+    SATURATING,
     SHAPE_READERS,
+    TAKE_MASKS,
     VIEWS,
     ops,
 )
@@ -27,6 +29,8 @@ _MARGIN = 4
 # A constant of more elements is a layer's weight, and no table of frequencies or offsets.
 _MOST_IN_SETTING = 256
 _KEEP_CONSTANT = VIEWS | ops("Cast CastLike Expand Identity")
+# A mask may come out of these as large as it went in, as from a Clip at the lowest number.
+_PASS_MASKS = ELEMENTWISE - TAKE_MASKS - SATURATING
 _UPDATES = ARITHMETIC | VIEWS | ops("Identity Sum Where")
 
 # A value: the graph that defines it, and its name.
@@ -94,10 +98,11 @@ class Hazards:
             self._fixed.update(results)
         found = []
         # A mask or an epsilon does its work on rare inputs, so it is followed through the graph.
-        huge = [known.peak for known in stored.values() if known.peak > _LARGEST]
+        huge = [known.peak for known in stored.values() if known.peak * _MARGIN > _LARGEST]
         if huge or computed & self._masks:
             found.append(f"it reads a constant of {huge[0]:.3g}" if huge else "it reads a mask")
-            self._masks.update(results if node.op in CARRY_MASKS else ())
+            passes = node.op in _PASS_MASKS and computed & self._masks
+            self._masks.update(results if passes or node.op in CARRY_MASKS else ())
         tiny = [known.peak for known in stored.values() if _is_epsilon(node, known)]
         if tiny or computed & self._guarded:
             found.append(
