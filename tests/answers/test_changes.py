@@ -72,7 +72,7 @@ def test_figures_and_layers_over_samples(tmp_path):
         b=main,
         faint=0.001,
     )
-    rows = dice.floats(24, 1, 8)
+    rows = dice.floats(40, 1, 8)
     rows[..., 0] = 0
     onnx.save(model, tmp_path / "float.onnx")
     quantize_dynamic(tmp_path / "float.onnx", tmp_path / "int8.onnx", weight_type=QuantType.QUInt8)
@@ -84,13 +84,13 @@ def test_figures_and_layers_over_samples(tmp_path):
     session = oi.open(model, data=stacked(tmp_path, rows))
     report = oi.compare_models(session, coarse)
     found = report.to_json()["answers"]["logits"]
-    assert (found["samples"], found["kl"]) == (24, pytest.approx(kl.mean(), rel=1e-2))
+    assert (found["samples"], found["kl"]) == (40, pytest.approx(kl.mean(), rel=1e-2))
     assert found["changed"] == (want.argmax(-1) != got.argmax(-1)).sum()
     assert found["worst"] == list(session.data)[kl.argmax()].label
     first, second = report.layers
     assert (first.node, second.node, report.keep_float32) == ("main", "side", ("main",))
     assert first.error < second.error
-    assert (first.effect, first.samples) == (pytest.approx(kl.mean(), rel=0.1), 24)
+    assert (first.effect, first.samples) == (pytest.approx(kl.mean(), rel=0.1), 40)
 
 
 def test_a_fault_in_a_late_sample_is_found(tmp_path):

@@ -8,8 +8,7 @@ work is past its budget only the leading layers go on.
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import replace
-from statistics import fmean
+from dataclasses import dataclass, replace
 
 from onnx_inspect.analysis.changed_answers import changed_answers
 from onnx_inspect.analysis.recording import RecordedValue
@@ -27,30 +26,44 @@ _BUDGET = 1e9
 _MOST_LAYERS, _FEWEST_LAYERS = 64, 4
 
 
+@dataclass
+class _Mean:
+    total: float = 0.0
+    count: int = 0
+
+    def add(self, number: float) -> None:
+        self.total += number
+        self.count += 1
+
+    @property
+    def value(self) -> float:
+        return self.total / self.count
+
+
 def ranked_by_effect(samples: Iterable[Runs]) -> list[LayerLoss]:
     """Without answers to go by, they are ranked by their error over the samples."""
-    errors: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
-    effects: defaultdict[str, list[float]] = defaultdict(list)
+    errors: defaultdict[tuple[str, str], _Mean] = defaultdict(_Mean)
+    effects: defaultdict[str, _Mean] = defaultdict(_Mean)
     leading: list[str] | None = None
     spent = 0
     for runs in samples:
         losses, has_answers = runs.layer_losses(keeps_results=True), bool(runs.answers)
         ranked = losses.ranked(runs.by_channel)
         for layer in ranked:
-            errors[layer.node, layer.op].append(layer.error**2)
+            errors[layer.node, layer.op].add(layer.error**2)
         if not has_answers:
             continue
         tried = [layer.node for layer in ranked[:_MOST_LAYERS]] if leading is None else leading
         results = {name: losses.results[name] for name in tried if name in losses.results}
         moved, work = _effects(runs, results)
         for name in tried:
-            effects[name].append(moved.get(name, 0.0))
+            effects[name].add(moved.get(name, 0.0))
         if (spent := spent + work) > _BUDGET:
             kept = max(len(tried) // 4, _FEWEST_LAYERS)
-            leading = sorted(tried, key=lambda name: -fmean(effects[name]))[:kept]
-    layers = [LayerLoss(*key, math.sqrt(fmean(squares))) for key, squares in errors.items()]
+            leading = sorted(tried, key=lambda name: -effects[name].value)[:kept]
+    layers = [LayerLoss(*key, math.sqrt(squares.value)) for key, squares in errors.items()]
     layers = [
-        replace(x, effect=fmean(each), samples=len(each)) if (each := effects[x.node]) else x
+        replace(x, effect=each.value, samples=each.count) if (each := effects.get(x.node)) else x
         for x in layers
     ]
     return sorted(layers, key=lambda x: _rank(x, leading or ()), reverse=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from onnx_inspect.analysis.changed_answers import Changes, merged
 from onnx_inspect.analysis.two_models.idle import IdleChanges
@@ -16,7 +17,8 @@ from onnx_inspect.progress import shown_as
 from onnx_inspect.run.job import Job
 from onnx_inspect.text import counted
 
-_MOST_RANKED = 32  # Samples. Those that move most hold most of the divergence.
+# These samples rank the layers first, since they hold most of the divergence.
+_MOST_RANKED = 32
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,10 @@ def over_samples(
         worst.add(record, _badness(found))
         is_coarse = bool(runs.precision)
         del runs
-    each = (run(*data.jobs_of(record)) for record in worst.records if is_coarse)
+    labels = {record.label for record in worst.records}
+    others = (record for record in dataset if record.label not in labels)
+    records = chain(worst.records, others) if is_coarse else ()
+    each = (run(*data.jobs_of(record)) for record in records)
     layers = ranked_by_effect(runs for runs in each if not runs.has_failed)
     record = worst.records[0]
     report = run(*data.jobs_of(record)).report(layers, answers)
