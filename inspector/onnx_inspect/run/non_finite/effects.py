@@ -26,6 +26,7 @@ _TASK = "Following a NaN or an infinity"
 _MOST_TRIED_ALONE = 8
 # A NaN is tried as each of these, since a comparison that reads it may have any bound.
 _STAND_INS = (100.0, -100.0, math.inf, -math.inf, 0.0)
+_SEE_THE_ORIGINAL = TEST_FINITE | {"Atan"}
 
 
 class NonFiniteEffects:
@@ -60,7 +61,7 @@ class NonFiniteEffects:
         return harmless if len(harmless) < len(nodes) else set()
 
     def _keep_tested(self, step: Step, values: list[Value]) -> list[Value]:
-        is_test = step.node.op in TEST_FINITE | {"Atan"} or _casts_to_integer(step)
+        is_test = step.node.op in _SEE_THE_ORIGINAL or _casts_to_integer(step)
         if is_test and not all(map(all_finite, values)):
             self._tested[step.frame.key, step.node.id] = list(values)
         return values
