@@ -253,6 +253,8 @@ def slot_of(op: str, *wanted: Role) -> int | None:
     return next((slot for slot, role in enumerate(roles) if role in wanted), None)
 
 
+END = 2**63 - 1  # As the end of a Slice, it takes all that is left.
+
 # An operand: an operator, and a slot among its inputs.
 Slot = tuple[str, int]
 

@@ -11,6 +11,7 @@ from onnx_inspect.model.build import make_node
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.call import Unsupported
 from onnx_inspect.ops.schema import find_schema
+from onnx_inspect.ops.traits import END
 from onnx_inspect.tensors.values import (
     DTYPES,
     FLOAT32,
@@ -23,7 +24,6 @@ from onnx_inspect.tensors.values import (
 from onnx_inspect.text import listed
 
 OLDEST_OPSET = 11
-END = np.iinfo(np.int64).max
 
 # A plain number takes the type of the node's last operand that has one.
 Operand: TypeAlias = "Term | Tensor | float | None"

@@ -7,9 +7,10 @@ from functools import reduce
 import numpy as np
 
 from onnx_inspect.ops.call import Unsupported
-from onnx_inspect.ops.fused.body import END, Body, Term
+from onnx_inspect.ops.fused.body import Body, Term
 from onnx_inspect.ops.fused.definitions import activations, normalization
 from onnx_inspect.ops.fused.registry import Definition, F
+from onnx_inspect.ops.traits import END
 from onnx_inspect.tensors.values import INT64, is_float
 
 # For each operator, the best first. They are written in the model's opset.

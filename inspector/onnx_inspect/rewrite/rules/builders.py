@@ -6,13 +6,12 @@ import numpy as np
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.types import ValueType
+from onnx_inspect.ops.traits import END
 from onnx_inspect.rewrite.engine.context import Context, Operand
 from onnx_inspect.rewrite.engine.splice import Declined
 from onnx_inspect.shapes.operands import Unproved
 from onnx_inspect.shapes.size import Size
 from onnx_inspect.tensors.values import TYPE_CODES, DType, Tensor
-
-END = np.iinfo(np.int64).max
 
 
 def ints(values: int | Sequence[int]) -> Tensor:

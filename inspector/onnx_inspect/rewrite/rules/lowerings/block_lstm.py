@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx_inspect.model.graph import Node
+from onnx_inspect.ops.traits import END
 from onnx_inspect.rewrite.engine.context import Context, Operand
 from onnx_inspect.rewrite.engine.patch import Patch
 from onnx_inspect.rewrite.engine.rule import rule
 from onnx_inspect.rewrite.engine.splice import Declined
 from onnx_inspect.rewrite.rules.builders import (
-    END,
     cast,
     concat,
     cut,

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.types import ValueType
-from onnx_inspect.ops.traits import SHAPE_READERS
+from onnx_inspect.ops.traits import END, SHAPE_READERS
 from onnx_inspect.rewrite.engine.context import Context
 from onnx_inspect.rewrite.engine.patch import Patch
 from onnx_inspect.rewrite.engine.rule import rule
 from onnx_inspect.rewrite.engine.splice import Declined, Unneeded
 from onnx_inspect.rewrite.rules.builders import (
-    END,
     concat,
     cut,
     fixed_size,

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from onnx_inspect.ops.traits import role_of
+from onnx_inspect.ops.traits import END, role_of
 from onnx_inspect.rewrite.rules.repairs.baked.doubts import Doubt, Evidence, equation
 from onnx_inspect.rewrite.rules.repairs.baked.flat_graph import FlatNode
 from onnx_inspect.rewrite.rules.repairs.baked.overrides import Formula, Override
@@ -14,7 +14,7 @@ from onnx_inspect.rewrite.rules.repairs.baked.two_runs import TensorPair, Tensor
 from onnx_inspect.shapes.size import OPEN_END
 
 GLOBAL_POOLS = {"AveragePool": "GlobalAveragePool", "MaxPool": "GlobalMaxPool"}
-_END = Formula(Product(np.iinfo(np.int64).max))
+_END = Formula(Product(END))
 _USUAL_RATIOS = tuple(map(Fraction, (1, 2, 4, 0.5)))
 Fits = Callable[[FlatNode, Override], bool]
 
