@@ -25,6 +25,8 @@ _SCRAMBLING = 3
 _MOST_CANDIDATES = 4096
 _REST = fixed(-1)
 Pairs = frozenset[tuple[SizePair, SizePair]]
+# The sizes that vary, as far as a node can see them, each with its traced value if that is known.
+Factors = tuple[tuple[SizePair, int | None], ...]
 
 
 @dataclass(frozen=True)
@@ -64,10 +66,8 @@ class Candidate:
 LITERAL = Candidate()
 
 
-def candidates(
-    node: Node, operands: TensorPairs, factors: tuple[SizePair, ...]
-) -> Sequence[Candidate]:
-    """The literal one first. `factors` are the sizes that vary, as far as the node can see them."""
+def candidates(node: Node, operands: TensorPairs, factors: Factors) -> Sequence[Candidate]:
+    """The literal one first."""
     position = slot_of(node.op, "shape", "end")
     if position is None or position >= len(operands) or node.domain:
         return [LITERAL]
@@ -90,7 +90,7 @@ def candidates(
 
 
 def resizings(
-    input: int, shape: Sequence[int], pattern: Pattern, factors: tuple[SizePair, ...]
+    input: int, shape: Sequence[int], pattern: Pattern, factors: Factors
 ) -> Iterator[Candidate]:
     """A regular tensor may have been built for traced sizes, and then stored."""
     axes = pattern.repeated if pattern.kind == "repeat" else range(len(shape))
@@ -101,10 +101,9 @@ def resizings(
             yield replace(candidate, pattern=pattern)
 
 
-def _of_numbers(
-    input: int, numbers: dict[int, int], factors: Sequence[SizePair]
-) -> Iterator[Candidate]:
-    choices = itertools.product([None, *factors], repeat=len(numbers))
+def _of_numbers(input: int, numbers: dict[int, int], factors: Factors) -> Iterator[Candidate]:
+    possible = ([f for f, traced in factors if traced in (None, n)] for n in numbers.values())
+    choices = itertools.product(*([None, *each] for each in possible))
     for choice in itertools.islice(choices, 1, _MOST_CANDIDATES):
         tied = {
             position: factor for position, factor in zip(numbers, choice, strict=True) if factor
@@ -115,13 +114,12 @@ def _of_numbers(
 
 
 @lru_cache(maxsize=1024)
-def _of_target(
-    data: ShapePair, target: ShapePair, factors: tuple[SizePair, ...]
-) -> Sequence[Candidate]:
+def _of_target(data: ShapePair, target: ShapePair, factors: Factors) -> Sequence[Candidate]:
     """Every way to hand the varying factors of the data to the entries of a Reshape's target."""
     sizes = [data[i] if e == fixed(0) and i < len(data) else e for i, e in enumerate(target)]
-    axes = [p for size in data if (p := factored(size, factors))]
-    entries = [p for size in sizes if (p := factored(size, factors))]
+    traced = dict(factors)
+    axes = [p for size in data if (p := factored(size, traced))]
+    entries = [p for size in sizes if (p := factored(size, traced))]
     is_plain = all(p.coefficient > 0 or p == Product(-1) for p in (*axes, *entries))
     if len(axes) < len(data) or len(entries) < len(sizes) or not is_plain:
         return [LITERAL]
@@ -136,7 +134,7 @@ def _of_target(
             i: tuple(sorted(f for f, h in zip(loose, homes, strict=True) if h == i)) for i in homes
         }
         tied = [i for i in sorted(gains) if target[i] != _REST]
-        for result in _filled(axes, entries, gains):
+        for result in _filled(axes, entries, gains, traced):
             joins, parts = _joined(axes, result), _joined(result, axes)
             candidate = Candidate(1, penalty=_penalty(axes, result), joins=joins, parts=parts)
             equations = ((gains[i], entries[i].coefficient // result[i].coefficient) for i in tied)
@@ -149,12 +147,15 @@ def _of_target(
 
 
 def _filled(
-    axes: list[Product], entries: list[Product], gains: dict[int, tuple[SizePair, ...]]
+    axes: list[Product],
+    entries: list[Product],
+    gains: dict[int, tuple[SizePair, ...]],
+    traced: dict[SizePair, int | None],
 ) -> Iterator[list[Product]]:
     """The shapes with as many elements as the data, where each gain stood for a whole number."""
     total = math.prod(axis.coefficient for axis in axes)
     options = [
-        _divisors(math.gcd(entry.coefficient, total))
+        _rests(entry.coefficient, total, [traced[factor] for factor in gains[i]])
         if i in gains and entry.coefficient > 0
         else [entry.coefficient]
         for i, entry in enumerate(entries)
@@ -168,6 +169,14 @@ def _filled(
             ]
 
 
+def _rests(number: int, total: int, gained: list[int | None]) -> list[int]:
+    """What may be left of a number once the sizes that it gains are taken out."""
+    rests = _divisors(math.gcd(number, total))
+    if None in gained:
+        return rests
+    return [rest for rest in rests if rest * math.prod(filter(None, gained)) == number]
+
+
 def _divisors(number: int) -> list[int]:
     small = [d for d in range(1, math.isqrt(number) + 1) if number % d == 0]
     return sorted({*small, *(number // d for d in small)})
@@ -175,12 +184,13 @@ def _divisors(number: int) -> list[int]:
 
 def _joined(apart: list[Product], together: list[Product]) -> Pairs:
     """The factors on different axes of one shape that share an axis of the other."""
+    if not (shared := [set(axis.factors) for axis in together if len(axis.factors) > 1]):
+        return frozenset()
     pairs = (
         (outer, inner)
         for earlier, later in itertools.combinations(apart, 2)
         for outer, inner in itertools.product(earlier.factors, later.factors)
     )
-    shared = [set(axis.factors) for axis in together]
     return frozenset((a, b) for a, b in pairs if a != b and any({a, b} <= s for s in shared))
 
 

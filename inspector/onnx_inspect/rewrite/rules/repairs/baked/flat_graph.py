@@ -38,11 +38,15 @@ class FlatGraph:
         self.opsets = revision.opsets
         self.stored: dict[Key, Weight] = {}
         self.all = list(self._of_graph(Scope.of(revision), ()))
-        self.last_read = {
+        last_use = {
             key: position
             for position, step in enumerate(self.all)
-            for key in (*step.inputs, *(condition for condition, _ in step.guards))
+            for key in (*step.inputs, *step.outputs, *(condition for condition, _ in step.guards))
         }
+        # For each step, the values that no later one reads.
+        self.spent: list[list[Key]] = [[] for _ in self.all]
+        for key, position in last_use.items():
+            self.spent[position].append(key)
         self.constants = {key: TensorPair.of(weight) for key, weight in self.stored.items()}
         for name in revision.overridable:  # The caller may override these, but not their shapes.
             weight = self.stored.pop(key := (revision.graph, name))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
+from onnx_inspect.gc_pause import gc_paused
 from onnx_inspect.model.graph import Graph
 from onnx_inspect.ops.traits import (
     ARRANGING,
@@ -55,9 +56,11 @@ class TieSearch:
     def __init__(self, steps: FlatGraph) -> None:
         self.steps = steps
         self._tries = 0
+        self._bound = math.inf  # A hypothesis of a higher penalty would not outlast this step.
         self._walk: Walk | None = None
         self._results: dict[tuple[Hashable, TensorPairs], TensorPairs | None] = {}
-        self._is_solvable = cache(lambda equations: solved(equations) is not None)
+        self._solved = cache(solved)
+        self._candidates = cache(candidates)
         self._pattern = cache(lambda key: pattern_of(steps.stored[key].array))
 
     def walk(
@@ -87,6 +90,7 @@ class TieSearch:
                 return self._best(inputs, symbols, given, None, math.inf)
         return likely
 
+    @gc_paused()
     def _best(
         self,
         inputs: Mapping[Key, TensorPair],
@@ -101,17 +105,19 @@ class TieSearch:
         self._tries = _MOST_TRIES
         for position, step in enumerate(self.steps.all):
             self._tries += _TRIES_PER_NODE if most_behind < math.inf else 0
-            tried = [
-                [*self._continued(hypothesis, step, position, symbols, given, only)]
-                for hypothesis in hypotheses
-            ]
-            fitting = [after for afters in tried for after in afters if after]
+            fitting: list[Hypothesis] = []
+            self._bound, is_clash = math.inf, False
+            for hypothesis in hypotheses:
+                afters = [*self._continued(hypothesis, step, position, symbols, given, only)]
+                is_clash |= not afters
+                for after in filter(None, afters):
+                    fitting.append(after)
+                    self._bound = min(self._bound, after.penalty + most_behind)
             if not fitting:
                 fitting = [self._after(hypothesis, step, position, ()) for hypothesis in hypotheses]
-                if not all(tried):
+                if is_clash:
                     fitting = [replace(s, conflicts=(*s.conflicts, step)) for s in fitting]
-            most = min(hypothesis.penalty for hypothesis in fitting) + most_behind
-            hypotheses = _pruned([each for each in fitting if each.penalty <= most])
+            hypotheses = _pruned([each for each in fitting if each.penalty <= self._bound])
         best, *others = hypotheses
         for other in others:
             best = best.beside(other) if other.cost == best.cost else best
@@ -144,11 +150,12 @@ class TieSearch:
         )
         pinned = dict(given.pinned).get(step) if only is None else None
         for candidate in options:
-            if pinned and pinned.ties != candidate.ties:
+            penalty = hypothesis.penalty + candidate.penalty_after(hypothesis.joined)
+            if penalty > self._bound or (pinned and pinned.ties != candidate.ties):
                 continue
             tick(SEARCHING, position, len(self.steps.all))
             equations = hypothesis.equations | candidate.equations
-            if len(equations) > len(hypothesis.equations) and not self._is_solvable(equations):
+            if len(equations) > len(hypothesis.equations) and self._solved(equations) is None:
                 continue
             self._tries -= 1
             if self._tries < 0:
@@ -159,22 +166,27 @@ class TieSearch:
             if not any(results):
                 yield from [] if candidate.ties else [None]
                 continue
+            after = self._after(hypothesis, step, position, results)
+            if candidate is LITERAL and not stale:
+                yield after
+                continue
             yield replace(
-                self._after(hypothesis, step, position, results),
+                after,
                 chosen={**hypothesis.chosen, step: (candidate, operands)}
                 if candidate.ties
                 else hypothesis.chosen,
                 equations=equations,
                 stale=(*hypothesis.stale, *stale),
-                penalty=hypothesis.penalty + candidate.penalty_after(hypothesis.joined),
+                penalty=penalty,
                 joined=candidate.joined_after(hypothesis.joined),
             )
 
     def _options(
         self, hypothesis: Hypothesis, step: FlatNode, operands: TensorPairs
     ) -> Iterator[Candidate]:
-        factors = _in_sight(hypothesis, step)
-        yield from candidates(step.node, operands, factors)
+        traced = self._solved(hypothesis.equations) or {}
+        factors = tuple((factor, traced.get(factor)) for factor in _in_sight(hypothesis, step))
+        yield from self._candidates(step.node, operands, factors)
         for position, key in enumerate(step.inputs):
             if not (weight := self.steps.stored.get(key)) or not _may_resize(step, position):
                 continue
@@ -201,10 +213,9 @@ class TieSearch:
         made = {key: known for key, known in zip(step.outputs, results, strict=False) if known}
         if self._walk:
             self._walk.values.update(made)
-        last_read = self.steps.last_read
-        live = {
-            k: v for k, v in {**hypothesis.live, **made}.items() if last_read.get(k, -1) > position
-        }
+        live = {**hypothesis.live, **made}
+        for key in self.steps.spent[position]:
+            live.pop(key, None)
         return _seeing(replace(hypothesis, live=live), made)
 
 

@@ -1,8 +1,7 @@
 """The shapes that one node gives in the two runs. Only small integer tensors are computed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,8 +23,7 @@ class Conflict(Exception):
     """The shapes of a node's inputs do not go together."""
 
 
-@dataclass(frozen=True)
-class TensorPair:
+class TensorPair(NamedTuple):
     """A tensor in the two runs. `elements` are those of a small one, flattened."""
 
     dtype: DType
@@ -38,7 +36,7 @@ class TensorPair:
         if weight.dtype not in _FOLLOWED or weight.size > _SMALL:
             return known
         elements = tuple(weight.array.ravel().tolist())
-        return replace(known, elements=(elements, elements))
+        return known._replace(elements=(elements, elements))
 
     @property
     def entries(self) -> ShapePair | None:
@@ -48,7 +46,7 @@ class TensorPair:
         return tuple(map(SizePair, *self.elements))
 
     def holding(self, entries: Sequence[SizePair]) -> "TensorPair":
-        return replace(self, elements=(_run(entries, 0), _run(entries, 1)))
+        return self._replace(elements=(_run(entries, 0), _run(entries, 1)))
 
     def facts(self, run: int) -> Facts:
         shape = _run(self.shape, run)
@@ -90,7 +88,7 @@ def _merged(first: Facts, second: Facts) -> TensorPair | None:
     ):
         return known
     elements = tuple(first.array.ravel().tolist()), tuple(second.array.ravel().tolist())
-    return replace(known, elements=elements) if first.dtype in _FOLLOWED else known
+    return known._replace(elements=elements) if first.dtype in _FOLLOWED else known
 
 
 def _with_room(operands: TensorPairs) -> TensorPairs:
