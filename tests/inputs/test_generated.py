@@ -308,3 +308,9 @@ def test_variations_keep_given_values_that_suit_any_size():
 def test_input_of_a_guarded_log_is_positive():
     proto = model("g (float[n,9] p) => (y) <float eps = {1e-6}> { q = Add(p, eps) y = Log(q) }")
     assert all((feed.values["p"] > 0).all() for feed in valid_feeds(proto))
+
+
+@pytest.mark.parametrize("cache", ["1,2,5,4", "1,2,past,4", "rows,2,past,width"])
+def test_a_cache_whose_batch_has_no_telling_name(cache):
+    feed = fed(declaring(f'int64[1,3] input_ids, float[{cache}] "past_key_values.0.key"'))
+    assert feed.values["past_key_values.0.key"].ndim == 4

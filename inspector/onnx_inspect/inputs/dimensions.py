@@ -198,7 +198,8 @@ class Dimensions:
         if is_length(symbol) and not self.is_unnamed(symbol):
             return None
         met = needs.met.get(symbol)
-        if symbol in self._head_sizes or any(met in axes for axes in others):
+        is_head = symbol in self._head_sizes and symbol != self.past
+        if is_head or any(met in axes for axes in others):
             return met
         if any(axis == self.batch_axis(input) for input, axis in places):
             return None
@@ -210,7 +211,7 @@ class Dimensions:
     def _head_sizes(self) -> set[str]:
         """The free last axes of caches, which must be as wide as what is appended."""
         caches = (self.axes[i.name] for i in self.inputs.values() if i.role == "cache")
-        last = {axes[-1] for axes in caches if len(axes) > 3} - {self.past}
+        last = {axes[-1] for axes in caches if len(axes) > 3}
         named = (axis for axis in last if isinstance(axis, str) and not self.is_unnamed(axis))
         return {axis for axis in named if not is_length(axis)}
 
