@@ -157,6 +157,31 @@ def pad_to_a_multiple(net, x):
     return F.pad(net.linear(x), (0, 0, 0, -sizes(x)[1] % 8))
 
 
+@frozen(SEQUENCE)
+def pad_to_a_length(net, x):
+    return F.pad(heads(net, x), (0, 0, 0, 32 - sizes(x)[1]))
+
+
+@frozen(SEQUENCE)
+def log_of_the_length(net, x):
+    return heads(net, x) * math.log(sizes(x)[1])
+
+
+@frozen(SEQUENCE)
+def mean_over_pairs(net, x):
+    return (heads(net, x) @ x.transpose(1, 2)).sum((1, 2)) / sizes(x)[1] ** 2
+
+
+@frozen(SEQUENCE)
+def first_quarter(net, x):
+    return heads(net, x)[:, : sizes(x)[1] // 4].sum(1)
+
+
+@frozen(SEQUENCE)
+def largest_half(net, x):
+    return heads(net, x).topk(sizes(x)[1] // 2, dim=1)[0].sum(1)
+
+
 @frozen(IMAGE)
 def pixel_shuffle(net, x):
     _, _, h, w = sizes(x)

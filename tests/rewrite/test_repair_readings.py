@@ -170,6 +170,48 @@ DOUBTS = {
         lambda x: x / x[0].size,
         lambda x: x / 24,
     ),
+    "a logarithm": (
+        "log = Constant<value_float = 1.7917595>()  y = Mul(r, log)",
+        "the factor 1.79176",
+        None,
+        lambda x: x * np.log(6),
+    ),
+    "a square": (
+        SUM + "square = Constant<value_float = 36.0>()  y = Div(s, square)",
+        "the number 36",
+        None,
+        lambda x: x.sum(1, keepdims=True) / 36,
+    ),
+    "a slope": (
+        "y = LeakyRelu<alpha = 0.16666667>(r)",
+        "the alpha 0.166667,",
+        None,
+        lambda x: np.maximum(x, x / 6),
+    ),
+    "half of the largest": (
+        "y, places = TopK<axis = 1>(r, half)",
+        "the 3 in entry 0",
+        lambda x: -np.sort(-x, 1)[:, : x.shape[1] // 2],
+        lambda x: -np.sort(-x, 1)[:, :3],
+    ),
+    "padding up to a length": (
+        "pads = Constant<value_ints = [0, 0, 0, 0, 26, 0]>()  y = Pad(r, pads)",
+        "the padding 26 of axis 1, up to 32,",
+        None,
+        lambda x: np.pad(x, [(0, 0), (0, 26), (0, 0)]),
+    ),
+    "a diagonal": (
+        "k = Constant<value_int = -2>()  y = Trilu(r, k)",
+        "the diagonal -2",
+        None,
+        lambda x: np.triu(x, -2),
+    ),
+    "a scale that gives a whole length": (
+        "by = Constant<value_floats = [1.0, 1.5, 1.0]>()  y = Resize(r, , by)",
+        "the scale 1.5",
+        None,
+        None,
+    ),
     "a count of copies": (
         "to3 = Concat<axis = 0>(a1, a1, n)  y = Tile(r, to3)",
         "the 6 in entry 2",
@@ -225,6 +267,21 @@ def test_an_output_that_is_declared_with_the_number_does_not_settle_it():
     assert_computes(repaired(model, meant), meant)
 
 
+def test_a_quarter_of_the_length_is_settled():
+    model = traced("y = Slice(r, a0, half, a1)")
+    model.graph.initializer[0].int64_data[1] = 12
+
+    def meant(x):
+        return x[:, : x.shape[1] // 4]
+
+    assert_computes(repaired(model, meant, 17), meant)
+
+
+def test_results_show_up_a_number_that_cannot_be_rebuilt():
+    with pytest.raises(InspectError, match="no reading of its sizes reproduces"):
+        repaired(traced(DOUBTS["a logarithm"][0]), lambda x: x * np.log(x.shape[1]))
+
+
 def test_the_factor_of_a_gemm_is_in_doubt():
     nodes = "s = ReduceSum<keepdims = 0>(r, a1)  y = Gemm<alpha = 0.16666667, transB = 1>(s, s)"
     with pytest.raises(InspectError, match=r"the alpha 0\.166667"):
@@ -253,6 +310,11 @@ def test_an_adaptive_pool_is_never_kept_on_results_that_cannot_tell():
         SUM + "eight = Constant<value_float = 8.0>()  y = Div(s, eight)",
         "y = Gather<axis = 1>(r, a0)",
         "y = Slice(r, a1, a2, a2)",
+        "y = HardSigmoid<alpha = 0.16666667>(r)",
+        "y = Trilu(r, a1)",
+        "pads = Constant<value_ints = [0, 1, 0, 0, 1, 0]>()  y = Pad(r, pads)",
+        "by = Constant<value_floats = [1.0, 2.0, 1.0]>()  y = Resize(r, , by)",
+        "learned = Constant<value_float = 14.2857>()  y = Mul(r, learned)",
     ],
 )
 def test_other_numbers_raise_no_question(nodes):

@@ -5,7 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from onnx_inspect.ops.traits import END, role_of
+from onnx_inspect.ops.traits import END, ops, role_of
+from onnx_inspect.rewrite.rules.repairs.baked.derived import is_near
 from onnx_inspect.rewrite.rules.repairs.baked.doubts import Doubt, Evidence, equation
 from onnx_inspect.rewrite.rules.repairs.baked.flat_graph import FlatNode
 from onnx_inspect.rewrite.rules.repairs.baked.overrides import Formula, Override
@@ -16,6 +17,7 @@ from onnx_inspect.shapes.size import OPEN_END
 GLOBAL_POOLS = {"AveragePool": "GlobalAveragePool", "MaxPool": "GlobalMaxPool"}
 _END = Formula(Product(END))
 _USUAL_RATIOS = tuple(map(Fraction, (1, 2, 4, 0.5)))
+_COUNTING = ops("Loop Range TopK")
 Fits = Callable[[FlatNode, Override], bool]
 
 
@@ -30,10 +32,15 @@ def doubtful_sizes(seen: Evidence, fits: Fits) -> Iterator[Doubt]:
         elif step.node.op == "Slice":
             yield from _of_slice(seen, step, data, operands, fits)
         elif step.node.op == "Resize":
-            yield from _of_resize(seen, step, data, operands)
+            yield from _of_resize(seen, step, data)
+            yield from _of_scales(seen, step, data, operands)
         elif step.node.op in GLOBAL_POOLS:
             yield from _of_pool(seen, step, data)
         elif step.node.op != "Reshape":
+            if step.node.op == "Pad":
+                yield from _of_pad(seen, step, data)
+            elif step.node.op == "Trilu":
+                yield from _of_diagonal(seen, step, data)
             for slot in range(len(operands)):
                 is_count = step.node.op == "Loop" and not slot and step.kind == (step.node, "into")
                 if is_count or role_of(step.node.op, slot) in ("shape", "end", "bound"):
@@ -141,20 +148,63 @@ def _positions(
             formulas[name] = _END
         elif is_last or (0 < back < number and number > 2):
             formulas[f"{name}-{back}"] = Formula(Product(-back))
-        elif number == length // 2 > 2:
-            formulas[f"{name}//2"] = Formula(size, over=2)
+        elif over := _share(number, length):
+            formulas[f"{name}//{over}"] = Formula(size, over=over)
         elif -number == length > 2:
             formulas[f"-{name}"] = Formula(backwards)
-        elif -number == length // 2 > 3:  # The last two or three are mostly meant as they are.
-            formulas[f"-({name}//2)"] = Formula(backwards, over=2)
+        elif number < -3 and (over := _share(-number, length)):  # Fewer are mostly meant so.
+            formulas[f"-({name}//{over})"] = Formula(backwards, over=over)
         for label, formula in formulas.items():
             readings[label] = Override("entry", slot, position, formula, equation(size, length))
     return readings
 
 
-def _of_resize(
+def _share(number: int, length: int) -> int | None:
+    """By what the length was divided. Small numbers are everywhere, so they are no sign."""
+    return next((over for over in (2, 3, 4, 8) if number == length // over > 2), None)
+
+
+def _traced_axis(seen: Evidence, step: FlatNode, data: TensorPair, axis: int) -> int | None:
+    size = _axis(seen, step, data, axis)
+    return seen.when_traced(size) if size else None
+
+
+def _of_pad(seen: Evidence, step: FlatNode, data: TensorPair) -> Iterator[Doubt]:
+    """One that fills one side up to a round length, or to a multiple."""
+    pads = _numbers(seen, step, 1) or dict(enumerate(step.node.attributes.get("pads", ())))
+    axes = _numbers(seen, step, 3) or dict(enumerate(range(len(data.shape))))
+    for position, axis in axes.items():
+        sides = pads.get(position, 0), pads.get(position + len(axes), 0)
+        if sides.count(0) == 1 and (traced := _traced_axis(seen, step, data, axis)):
+            total = traced + sum(sides)
+            if sum(sides) != traced and 0 in (total % 8, total % 10):
+                yield Doubt(step, f"the padding {sum(sides)} of axis {axis}, up to {total},", {})
+
+
+def _of_diagonal(seen: Evidence, step: FlatNode, data: TensorPair) -> Iterator[Doubt]:
+    """One beside the main diagonal is a causal mask's. Any other may be a difference of sizes."""
+    offset = _numbers(seen, step, 1).get(0, 0)
+    lengths = {_traced_axis(seen, step, data, axis) for axis in (-2, -1)} - {None}
+    if abs(offset) > 1 and lengths and abs(offset) not in lengths:
+        yield Doubt(step, f"the diagonal {offset}", {})
+
+
+def _of_scales(
     seen: Evidence, step: FlatNode, data: TensorPair, operands: TensorPairs
 ) -> Iterator[Doubt]:
+    """An odd scale that gives a whole length may have been worked out from that length."""
+    given = next((o for o in operands[2:3] or operands[1:] if o and o.elements), None)
+    if not given or not given.elements:
+        return
+    axes = step.node.attributes.get("axes", range(len(data.shape)))
+    for axis, scale, other in zip(axes, *given.elements, strict=False):
+        traced = _traced_axis(seen, step, data, axis)
+        is_odd = scale == other and scale % 1 and scale not in (0.5, 0.25, 0.125)
+        if traced and is_odd and is_near(scale * traced, round(scale * traced)):
+            yield Doubt(step, f"the scale {scale:g} of axis {axis}", {})
+
+
+def _of_resize(seen: Evidence, step: FlatNode, data: TensorPair) -> Iterator[Doubt]:
     axes = step.node.attributes.get("axes", range(len(data.shape)))
     for position, number in _numbers(seen, step, 3).items():
         if position >= len(axes) or not (size := _axis(seen, step, data, axes[position])):
@@ -201,13 +251,15 @@ def _of_pool(seen: Evidence, step: FlatNode, data: TensorPair) -> Iterator[Doubt
 def _of_size(
     seen: Evidence, step: FlatNode, slot: int, position: int, number: int, fits: Fits
 ) -> Iterator[Doubt]:
-    least = 3 if role_of(step.node.op, slot) == "bound" else 2
+    is_bound = role_of(step.node.op, slot) == "bound"
     readings = {}
-    for factor in seen.walk.factors[step] if abs(number) >= least else ():
-        if seen.traced.get(factor) == abs(number):
-            formula = Formula(Product(-1 if number < 0 else 1, (factor,)))
-            override = Override("entry", slot, position, formula)
+    for factor in seen.walk.factors[step] if abs(number) >= (3 if is_bound else 2) else ():
+        traced, whole = seen.traced.get(factor, 0), Product(-1 if number < 0 else 1, (factor,))
+        over = _share(abs(number), traced) if step.node.op in _COUNTING else None
+        if traced == abs(number) or over:
+            override = Override("entry", slot, position, Formula(whole, over=over or 1))
             if fits(step, override):
-                readings["-" * (number < 0) + seen.names[factor]] = override
+                name = seen.names[factor] + (f"//{over}" if over else "")
+                readings["-" * (number < 0) + name] = override
     if readings:
         yield Doubt(step, f"the {number} in entry {position} of input {slot}", readings)

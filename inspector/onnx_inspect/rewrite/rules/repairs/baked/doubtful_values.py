@@ -9,14 +9,18 @@ import numpy as np
 
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.traits import (
+    ATTENTION,
     BROADCASTING,
     ELEMENTWISE,
     MATMULS,
+    NORMALIZATIONS,
+    RESIZING,
     SHAPE_READERS,
     TOTALS,
     VIEWS,
     role_of,
 )
+from onnx_inspect.rewrite.rules.repairs.baked.derived import is_derived, is_near, is_power
 from onnx_inspect.rewrite.rules.repairs.baked.doubts import Doubt, Evidence, equation
 from onnx_inspect.rewrite.rules.repairs.baked.flat_graph import FlatNode, Key
 from onnx_inspect.rewrite.rules.repairs.baked.overrides import Formula, Override
@@ -26,6 +30,8 @@ from onnx_inspect.tensors.values import is_float
 _POWERS = (1, -1, 0.5, -0.5)
 _SCALING = frozenset({"Div", "Mul"})
 _TAKE_NUMBERS = BROADCASTING | {"Clip", "Pad"}
+# Their attributes belong to the function, as HardSigmoid's 1/6, or to the size of a head.
+_OWN_NUMBERS = ATTENTION | NORMALIZATIONS | RESIZING | {"HardSigmoid", "Selu"}
 _CUBE = 3  # Powers up to this one are those of norms, and of Gelu.
 _KEEP_NUMBERS = VIEWS | {"Cast", "Expand", "Identity", "Tile", "Transpose"}
 _SUMS = TOTALS - {"ReduceMean"}
@@ -41,14 +47,15 @@ def doubtful_values(seen: Evidence) -> Iterator[Doubt]:
 class _Finder:
     def __init__(self, seen: Evidence) -> None:
         self.seen = seen
+        self.lengths = {size for size in seen.traced.values() if size > 2}
         # The values that no input and no shape bears on, with the number that fills some of them.
         self.constants = set(seen.steps.stored)
         self.numbers = {key: _fill(w) for key, w in seen.steps.stored.items() if w.size <= _FEW}
         self.touching: defaultdict[Key, list[FlatNode]] = defaultdict(list)
         for step in seen.sound:
             given = [key for key in step.inputs if key[1]]
-            is_derived = step.node.op not in SHAPE_READERS and not step.node.subgraphs
-            if given and is_derived and step not in seen.ties and self.constants.issuperset(given):
+            is_computed = step.node.op not in SHAPE_READERS and not step.node.subgraphs
+            if given and is_computed and step not in seen.ties and self.constants.issuperset(given):
                 self._fold(step)
             else:
                 for key in {*given, *step.outputs} - self.constants:
@@ -60,8 +67,7 @@ class _Finder:
             fill = node.attributes.get("value") if node.op == "ConstantOfShape" else None
             if isinstance(fill, Weight):
                 yield from self._of_number(step, Override("fill"), _fill(fill))
-            if node.op == "Gemm":
-                yield from self._of_scales(step)
+            yield from self._of_attributes(step)
             result = self.seen.walk.values.get(step.outputs[0])
             if self.constants.issuperset(step.outputs) or (result and result.entries):
                 continue  # It computes a constant, or a shape that later nodes have confirmed.
@@ -82,12 +88,13 @@ class _Finder:
             return abs(self.numbers.get(step.inputs[slot]) or math.inf) <= _CUBE
         return step.node.op == "Pad" and role_of("Pad", slot) != "data"
 
-    def _of_scales(self, step: FlatNode) -> Iterator[Doubt]:
-        """Gemm has its factors as attributes, which cannot follow a size."""
-        sizes = [size for size in self.seen.traced.values() if size > 2]
-        for name in "alpha", "beta":
-            number = step.node.attributes.get(name, 1.0)
-            if any(_is_near(abs(number), size**power) for size in sizes for power in _POWERS):
+    def _of_attributes(self, step: FlatNode) -> Iterator[Doubt]:
+        """As Gemm's alpha or LeakyRelu's slope, which cannot follow a size."""
+        node = step.node
+        for name, number in node.attributes.items() if node.op not in _OWN_NUMBERS else ():
+            if not isinstance(number, float) or (node.op == "LeakyRelu" and _is_slope(number)):
+                continue
+            if is_power(number, self.lengths) or is_derived(number, self.lengths):
                 yield Doubt(step, f"the {name} {number:g}, an attribute,", {})
 
     def _of_list(self, step: FlatNode, key: Key) -> Iterator[Doubt]:
@@ -101,9 +108,8 @@ class _Finder:
                 if key in self.constants and known and known.elements
                 else []
             )
-        sizes = [size for size in self.seen.traced.values() if size > 2]
         for number in numbers:
-            if any(_is_near(number, size) or _is_near(number, 1 / size) for size in sizes):
+            if any(is_near(number, size) or is_near(number, 1 / size) for size in self.lengths):
                 yield Doubt(step, f"the {number:g} in '{key[1]}'", {})
                 return
 
@@ -139,9 +145,12 @@ class _Finder:
                     (known if is_known else possible)[formula.spelled(self.seen.names)] = override
                     is_mean = size in sums and abs(formula.power) == 1 and length > 2
                     is_optional &= not (is_known or is_mean)
-        if readings := known or possible:
-            noun = "factor" if step.node.op == "Mul" else "number"
-            yield Doubt(step, f"the {noun} {number:g}", readings, is_optional)
+        what = f"the {'factor' if step.node.op == 'Mul' else 'number'} {number:g}"
+        if not known and is_derived(number, self.lengths):
+            is_optional = _is_of_gelu(number, near) or self._scales_scores(number, 0, near)
+            yield Doubt(step, what, possible, is_optional)
+        elif readings := known or possible:
+            yield Doubt(step, what, readings, is_optional)
 
     def _formulas(
         self, step: FlatNode, place: Override, size: Product, number: float, is_summed: bool
@@ -154,7 +163,7 @@ class _Finder:
         is_whole = place.kind == "value" and operand and not is_float(operand.dtype)
         for power in _POWERS if is_scale and not is_whole else (1,):
             base = round(min(abs(number) ** (1 / power), 2**40)) if abs(number) > 1e-12 else 0
-            if not base or not _is_near(abs(number), base**power):
+            if not base or not is_near(abs(number), base**power):
                 continue
             # Small whole numbers are everywhere, so they need more of a sign.
             least = 1 if is_summed and (power, sign) == (1, 1) else 2 if is_scale else 3
@@ -209,21 +218,20 @@ class _Finder:
             if data and data.shape and data.shape[-1].is_fixed:
                 head = data.shape[-1].first
                 scales = [head**power for power in (0.5, -0.5, -0.25) if head not in (0, traced)]
-                if any(_is_near(number, scale) for scale in scales):
+                if any(is_near(number, scale) for scale in scales):
                     return True
         return False
+
+
+def _is_slope(number: float) -> bool:
+    return any(is_near(number, usual) for usual in (0.01, 0.1, 0.2))
 
 
 def _is_of_gelu(number: float, near: list[FlatNode]) -> bool:
     ops = {step.node.op for step in near}
     if "Erf" in ops:
-        return any(_is_near(number, part) for part in (0.5, 2**0.5, 2**-0.5))
+        return any(is_near(number, part) for part in (0.5, 2**0.5, 2**-0.5))
     return number == 0.5 and {"Tanh", "Add"} <= ops
-
-
-def _is_near(number: float, exact: float) -> bool:
-    """As float32 or float16 holds it."""
-    return math.isclose(number, exact, rel_tol=1e-5) or number == float(np.float16(min(exact, 6e4)))
 
 
 def _fill(weight: Weight) -> float | None:
