@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from onnx_inspect.api.snapshot import Snapshot, StepSummary
+from onnx_inspect.api.snapshot import Breakpoint, Snapshot, StepSummary
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
 from onnx_inspect.gc_pause import gc_paused
@@ -13,7 +13,6 @@ from onnx_inspect.model.inference import Types
 from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.present.blocks import ValueAt
-from onnx_inspect.public import Breakpoint
 from onnx_inspect_tui.comparison import Comparison, OtherSide
 from onnx_inspect_tui.findings_by_source import FindingsBySource
 from onnx_inspect_tui.formatting import short_type, weight_text

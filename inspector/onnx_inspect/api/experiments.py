@@ -14,7 +14,8 @@ from onnx_inspect.files import PathLike
 from onnx_inspect.inputs.convert import Unfit, to_tensor
 from onnx_inspect.inputs.dimensions import Dimensions
 from onnx_inspect.inputs.given import as_path, read_given
-from onnx_inspect.inputs.request import ImageOptions, InputRequest, snapshot
+from onnx_inspect.inputs.request import ImageOptions as ImageOptions
+from onnx_inspect.inputs.request import InputRequest, snapshot
 from onnx_inspect.inputs.streaming import Pairs, carried, continued, pairs_of
 from onnx_inspect.inputs.tokenizer import Tokenizer
 from onnx_inspect.inputs.tokens import TokenInputs

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from onnx_inspect.analysis.overview import InfoReport, overview
+from onnx_inspect.analysis.overview import InfoReport as InfoReport
+from onnx_inspect.analysis.overview import overview
 from onnx_inspect.files import PathLike
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.graph import Node

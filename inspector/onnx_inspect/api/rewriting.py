@@ -12,9 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from onnx_inspect.analysis.expected.results import outputs_by_array
-from onnx_inspect.analysis.expected.saved import read_saved
-from onnx_inspect.api.matching import refuse_many_samples
 from onnx_inspect.api.precision import aimed, evidence_of
 from onnx_inspect.api.targets import MODEL, RECIPE, check_target
 from onnx_inspect.errors import InspectError
@@ -29,11 +26,12 @@ from onnx_inspect.rewrite.check.checker import Checker
 from onnx_inspect.rewrite.check.expected import Expected
 from onnx_inspect.rewrite.edits.address import address_of
 from onnx_inspect.rewrite.engine.question import Question, Readings
-from onnx_inspect.rewrite.engine.result import Match
+from onnx_inspect.rewrite.engine.result import Match as Match
 from onnx_inspect.rewrite.engine.rule import Rule
 from onnx_inspect.rewrite.history import Entry
 from onnx_inspect.rewrite.pass_list import PassInfo as PassInfo
-from onnx_inspect.rewrite.pass_list import PassList, pass_list_of
+from onnx_inspect.rewrite.pass_list import PassList as PassList
+from onnx_inspect.rewrite.pass_list import pass_list_of
 from onnx_inspect.rewrite.passes import all_passes, find_pass
 from onnx_inspect.rewrite.recipe import check_text, read_recipe, write_recipe
 from onnx_inspect.rewrite.steps import (
@@ -314,6 +312,11 @@ def _take(
 
 
 def _results(session: Session, expected: Saved) -> Expected:
+    # Few rewrites need the comparing code, and the screen's first frame would wait for it.
+    from onnx_inspect.analysis.expected.results import outputs_by_array
+    from onnx_inspect.analysis.expected.saved import read_saved
+    from onnx_inspect.api.matching import refuse_many_samples
+
     refuse_many_samples(session)
     graph = session.revision.graph
     saved = read_saved(expected, graph)

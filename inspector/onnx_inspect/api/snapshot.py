@@ -11,8 +11,8 @@ from onnx_inspect.findings import Finding
 from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.types import ValueType
-from onnx_inspect.rewrite.history import Entry
-from onnx_inspect.run.breakpoints import Breakpoint
+from onnx_inspect.rewrite.history import Entry as Entry
+from onnx_inspect.run.breakpoints import Breakpoint as Breakpoint
 from onnx_inspect.run.debugger import Stop
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.tape import Engine, Frame, Step

@@ -1,4 +1,7 @@
-"""Setting the run against onnxruntime, saved values or another model."""
+"""Setting the run against onnxruntime, saved values or another model.
+
+The engine's comparisons are imported when used, so that the first frame does not wait for them.
+"""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -6,8 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from onnx_inspect.api.comparing import absolute_difference, compare, providers
-from onnx_inspect.api.matching import check_expected, compare_models
 from onnx_inspect.api.values import value_in_iteration
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs.parsing import parse_inputs, parse_number
@@ -17,14 +18,7 @@ from onnx_inspect.text import listed
 from onnx_inspect_tui.commands.faults import run_trial
 from onnx_inspect_tui.commands.files import as_path
 from onnx_inspect_tui.commands.navigation import selected
-from onnx_inspect_tui.comparison import (
-    Comparison,
-    NodeDifference,
-    OtherSide,
-    with_expected,
-    with_model,
-    with_runtime,
-)
+from onnx_inspect_tui.comparison import Comparison, NodeDifference, OtherSide
 from onnx_inspect_tui.completion import PATHS
 from onnx_inspect_tui.dialogs import Choice, Field, Form, words_of
 from onnx_inspect_tui.graph.index import GraphIndex
@@ -46,6 +40,8 @@ async def toggle_comparison(workspace: Workspace) -> None:
 
 
 async def choose_other_side(workspace: Workspace) -> None:
+    from onnx_inspect.api.comparing import providers
+
     names = await workspace.read(lambda session: providers())
     choices: list[Choice[Callable[[Workspace], Awaitable[None]]]] = [
         *(Choice(partial(_with_runtime, provider=n), f"onnxruntime on {n}") for n in names),
@@ -58,6 +54,8 @@ async def choose_other_side(workspace: Workspace) -> None:
 
 async def next_side(workspace: Workspace) -> None:
     """Theirs, the difference and ours in turn, of the chosen value or else the node's result."""
+    from onnx_inspect.api.comparing import absolute_difference
+
     state = workspace.state
     if not (comparison := state.comparison):
         raise InspectError("there is no comparison yet; x makes one")
@@ -96,6 +94,9 @@ async def open_worst_sample(workspace: Workspace) -> None:
 
 
 async def _with_runtime(workspace: Workspace, **choice: Any) -> None:
+    from onnx_inspect.api.comparing import compare
+    from onnx_inspect_tui.comparison_reports import with_runtime
+
     await _show(workspace, lambda session, index: with_runtime(compare(session, **choice)))
 
 
@@ -126,6 +127,9 @@ async def _with_options(workspace: Workspace) -> None:
 
 
 async def _with_expected(workspace: Workspace) -> None:
+    from onnx_inspect.api.matching import check_expected
+    from onnx_inspect_tui.comparison_reports import with_expected
+
     def against(session: Session, index: GraphIndex, path: Path, rtol: float | None) -> Comparison:
         return with_expected(check_expected(session, path, rtol=rtol), path.name)
 
@@ -133,6 +137,9 @@ async def _with_expected(workspace: Workspace) -> None:
 
 
 async def _with_model(workspace: Workspace) -> None:
+    from onnx_inspect.api.matching import compare_models
+    from onnx_inspect_tui.comparison_reports import with_model
+
     def against(session: Session, index: GraphIndex, path: Path, rtol: float | None) -> Comparison:
         return with_model(compare_models(session, path, rtol=rtol), path.name, index)
 

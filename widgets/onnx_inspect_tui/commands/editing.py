@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from onnx_inspect.api import rewriting
+from onnx_inspect.api.snapshot import Entry
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs.parsing import parse_literal
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.public import Entry
 from onnx_inspect_tui.commands import cutting
 from onnx_inspect_tui.commands.navigation import selected
 from onnx_inspect_tui.commands.rewriting import take_step

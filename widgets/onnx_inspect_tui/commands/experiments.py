@@ -3,15 +3,12 @@
 import re
 from pathlib import Path
 
-from onnx_inspect.api import experiments, reducing, saving
-from onnx_inspect.api.reducing import ReduceReport
-from onnx_inspect.api.reproduction import foreign_files
+from onnx_inspect.api import experiments, saving
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import in_brief
 from onnx_inspect.inputs.parsing import parse_inputs
 from onnx_inspect.present.blocks import Findings, verdict
 from onnx_inspect.present.experiments import describe_chunks, describe_float16
-from onnx_inspect.present.reduce import describe_reduction
 from onnx_inspect.text import counted, listed
 from onnx_inspect_tui.commands.files import ask_target, beside_model
 from onnx_inspect_tui.commands.values import EXPRESSION_HINT, open_value
@@ -124,7 +121,12 @@ async def save_outputs(workspace: Workspace) -> None:
 
 
 async def reduce(workspace: Workspace) -> None:
-    async def write(folder: Path, overwrite: bool) -> ReduceReport:
+    # It needs all of comparing, which the first frame must not wait for.
+    from onnx_inspect.api import reducing
+    from onnx_inspect.api.reproduction import foreign_files
+    from onnx_inspect.present.reduce import describe_reduction
+
+    async def write(folder: Path, overwrite: bool) -> reducing.ReduceReport:
         return await workspace.read(lambda s: reducing.reduce(s, folder, overwrite=overwrite))
 
     title = "Write the smallest reproduction to the folder"

@@ -3,11 +3,12 @@
 from dataclasses import replace
 from inspect import isawaitable
 
-from onnx_inspect.api.diagnosing import Record
+from onnx_inspect.api.diagnosing import Record, Trial
+from onnx_inspect.api.rewriting import Match
+from onnx_inspect.api.snapshot import Breakpoint
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
 from onnx_inspect.present.blocks import ValueAt
-from onnx_inspect.public import Breakpoint, Match, Trial
 from onnx_inspect_tui.action import Action
 from onnx_inspect_tui.commands import faults, navigation, rewriting, stepping, values
 from onnx_inspect_tui.commands.files import confirm

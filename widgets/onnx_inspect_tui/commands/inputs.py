@@ -5,11 +5,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
-from onnx_inspect.api.experiments import set_inputs
+from onnx_inspect.api.experiments import ImageOptions, set_inputs
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs import parsing
 from onnx_inspect.model.types import ValueType
-from onnx_inspect.public import ImageOptions
 from onnx_inspect_tui.commands.files import as_path
 from onnx_inspect_tui.commands.text import feed_text
 from onnx_inspect_tui.completion import PATHS

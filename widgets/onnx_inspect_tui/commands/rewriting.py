@@ -6,13 +6,14 @@ from pathlib import Path
 from onnx_inspect.api import rewriting
 from onnx_inspect.api.overview import info
 from onnx_inspect.api.precision import is_measured, repair_of, takes_reference
+from onnx_inspect.api.rewriting import Match
+from onnx_inspect.api.snapshot import Entry
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs.parsing import parse_number
 from onnx_inspect.model.save import note_on_leftovers
 from onnx_inspect.present.blocks import Line
 from onnx_inspect.present.info import describe_fit
 from onnx_inspect.present.rewrite import describe_step, describe_steps, size_change
-from onnx_inspect.public import Entry, Match
 from onnx_inspect.session import Session
 from onnx_inspect.text import counted, listed
 from onnx_inspect_tui.commands import faults, navigation, stepping

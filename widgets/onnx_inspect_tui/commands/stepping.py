@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from onnx_inspect.api.diagnosing import explain
+from onnx_inspect.api.snapshot import Breakpoint
 from onnx_inspect.api.stepping import backward, forward
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Node
-from onnx_inspect.public import Breakpoint
 from onnx_inspect.session import Session
 from onnx_inspect_tui.completion import Names
 from onnx_inspect_tui.dialogs import Choice, Field, Form

@@ -35,6 +35,8 @@ class IndexedScope(Scope):
 
     def source(self, name: str) -> Node | None:
         """The producer of a name, or the node that is drawn for an input."""
+        if producer := self.graph.producers.get(name):
+            return producer
         if not isinstance(home := self.home(name), IndexedScope):
             return None
         return home.graph.producers.get(name) or home.inputs.get(name)
@@ -176,7 +178,10 @@ def _with_inputs_and_outputs(body: IndexedScope) -> Iterator[Node]:
         before[node] += [inputs.pop(name) for name in node.reads if name in inputs]
     yield from inputs.values()
     for node in body.graph.order:
-        yield from before.get(node, ())
+        if node in before:
+            yield from before[node]
         yield node
-        yield from [outputs.pop(name) for name in node.outputs if name in outputs]
+        for name in node.outputs:
+            if name in outputs:
+                yield outputs.pop(name)
     yield from outputs.values()

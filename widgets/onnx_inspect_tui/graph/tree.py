@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from onnx_inspect.api.architecture import Architecture, Module, Part, nodes_of
@@ -53,9 +54,10 @@ class Tree:
     def reads(self, module: Module) -> set[str]:
         """The values that come from outside, but for weights."""
         if module not in self._reads:
-            read = {name for node in module.nodes for name in node.reads}
-            made = {name for node in module.nodes for name in node.outputs}
-            self._reads[module] = read - made - self._body.graph.weights.keys()
+            graph, nodes = self._body.graph, module.nodes
+            read = set(_names(nodes, "reads" if graph.subgraphs else "inputs"))
+            read.difference_update(_names(nodes, "outputs"))
+            self._reads[module] = {name for name in read if name not in graph.weights}
         return self._reads[module]
 
     def around(self, node: Node) -> list[Module]:
@@ -112,6 +114,10 @@ def first_look(graph_index: "GraphIndex") -> tuple[set[str], set[int]]:
         for parts, home in inner:
             offer(parts, home)
     return modules, bodies
+
+
+def _names(nodes: Iterable[Node], field: str) -> Iterator[str]:
+    return itertools.chain.from_iterable(map(attrgetter(field), nodes))
 
 
 def _size(part: Part) -> int:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from onnx_inspect.api import overview
+from onnx_inspect.api.overview import InfoReport
 from onnx_inspect.api.profiling import Profile, profile
 from onnx_inspect.model.graph import Node
 from onnx_inspect.present.info import describe_info
-from onnx_inspect.public import InfoReport
 from onnx_inspect.session import Session
 from onnx_inspect.text import bytes_text
 from onnx_inspect_tui import plots

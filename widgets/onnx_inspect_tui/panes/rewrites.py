@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from onnx_inspect.api.rewriting import PassInfo, list_passes
+from onnx_inspect.api.rewriting import Match, PassInfo, PassList, list_passes
+from onnx_inspect.api.snapshot import Entry
 from onnx_inspect.present.rewrite import style_of
-from onnx_inspect.public import Entry, Match, PassList
 from onnx_inspect.session import Session
 from onnx_inspect.text import counted, listed
 from onnx_inspect_tui.panes.rows import Fetching, Line, heading

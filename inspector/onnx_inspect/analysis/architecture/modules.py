@@ -38,7 +38,10 @@ class Module:
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:
-        return tuple(itertools.chain.from_iterable(map(nodes_of, self.parts)))
+        found: list[Node] = []
+        for part in self.parts:
+            found += part.nodes if isinstance(part, Module) else (part,)
+        return tuple(found)
 
     @cached_property
     def has_repeats(self) -> bool:
@@ -78,11 +81,14 @@ class _Builder:
     def _module(self, path: str, placed: list[_Placed], depth: int) -> Module:
         inner: defaultdict[str, list[_Placed]] = defaultdict(list)
         parts: list[Part] = []
-        for node, paths in placed:
-            if depth < min(len(paths), _DEEPEST):
-                inner[paths[depth]].append((node, paths))
+        for each in placed:
+            node, paths = each
+            if depth < len(paths) and depth < _DEEPEST:
+                inner[paths[depth]].append(each)
             else:
                 parts.append(node)
+        if not inner and len(parts) <= LARGE:  # As most modules are.
+            return Module(path, tuple(parts), path)
         for first, *others in _siblings(inner):
             if shared := self._shared(inner[first], (inner[other] for other in others)):
                 parts += shared

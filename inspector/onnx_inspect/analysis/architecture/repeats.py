@@ -40,8 +40,9 @@ def _periodic(nodes: Sequence[Node]) -> Iterator[tuple[int, int, int]]:
     codes: dict[str, int] = {}
     ops = np.array([codes.setdefault(node.op, len(codes)) for node in nodes], np.int32)
     for length in range(1, min(len(ops) // 2, _LONGEST_BLOCK) + 1):
-        same = ops[length:] == ops[:-length]
-        edges = np.flatnonzero(np.diff(same, prepend=False, append=False)).reshape(-1, 2)
+        same = np.zeros(len(ops) - length + 2, bool)  # Both ends stay false.
+        same[1:-1] = ops[length:] == ops[:-length]
+        edges = np.flatnonzero(same[1:] != same[:-1]).reshape(-1, 2)
         least = max(length, _LEAST_NODES - length)
         for start, stop in edges[edges[:, 1] - edges[:, 0] >= least].tolist():
             yield start, stop + length, length
