@@ -1,10 +1,11 @@
-"""Healthy models from both of PyTorch's exporters raise no alarm."""
+"""Healthy models from both of PyTorch's exporters raise no alarm, and show PyTorch's parameters."""
 
 import json
 
 import pytest
 
 from onnx_inspect.cli import main
+from terminal import opened
 
 
 @pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
@@ -34,3 +35,12 @@ def test_a_healthy_export(architecture, exporter, with_torch, tmp_path, monkeypa
         saved = healthy(f"compare {model} --inputs inputs.npz --expected expected.npz")["expected"]
         agreeing = {array["value"] for array in saved if array["status"] == "agrees"}
         assert agreeing > set(run["outputs"])
+
+
+@pytest.mark.parametrize("exporter", ["torchscript", "dynamo"])
+async def test_the_parameters_are_those_that_pytorch_counts(exporter, with_torch, tmp_path):
+    with_torch("torch_parameters.py", exporter, tmp_path)
+    async with opened(tmp_path / "model.onnx") as terminal:
+        architecture = terminal.state.graph_index.main.architecture
+        count = architecture.parameters.count(architecture.root.nodes)
+    assert count == int((tmp_path / "count").read_text())

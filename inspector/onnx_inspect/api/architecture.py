@@ -24,10 +24,11 @@ class Architecture:
     """
 
     def __init__(self, scope: Scope, constants: Set[int]) -> None:
-        self._scope, self.parameters = scope, Parameters(scope, constants)
+        self._scope = scope
         self.pairs = quantizing_pairs(scope.graph) - constants
         self.helpers = self.pairs | shape_nodes(scope, constants)
         self.helpers |= {node.id for node in scope.graph.nodes if node.id in constants}
+        self.parameters = Parameters(scope, constants, self.helpers)
 
     @cached_property
     def root(self) -> Module:

@@ -215,6 +215,8 @@ _OPERANDS = {
     "ConvInteger": "data weight zero zero",
     "DeformConv": "data weight other bias other",
     "DFT": "data bound axes",
+    "DynamicQuantizeLSTM": "data weight weight bias lengths state state weight "
+    "scale zero scale zero",
     "DynamicQuantizeMatMul": "data weight scale zero bias",
     "EmbedLayerNormalization": "indices indices weight weight weight weight bias other indices",
     "GatherBlockQuantized": "data indices scale zero",

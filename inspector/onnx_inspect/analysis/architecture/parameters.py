@@ -5,22 +5,27 @@ from functools import cached_property
 
 from onnx import TensorProto
 
+from onnx_inspect.analysis.architecture.exported import Exported
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops import traits
 
-_NOT_LEARNED = traits.SETTINGS | {"scale", "zero", "indices", "condition"}
+_NOT_LEARNED = traits.SETTINGS | {"scale", "zero", "indices", "condition", "variance"}
 _POSITIONS_AND_MASKS = (TensorProto.INT64, TensorProto.BOOL)
+_QUANTIZED_TYPES = (TensorProto.INT8, TensorProto.UINT8)
 _HEAVY = 0.05
 _NONE: frozenset[Weight] = frozenset()
 
 
 class Parameters:
-    """Stored tensors, but for single numbers, positions, masks and quantization's scales."""
+    """Stored tensors, but for buffers, single numbers, positions, masks and quantization's scales.
 
-    def __init__(self, scope: Scope, constants: Set[int]) -> None:
-        self._scope, self._constants = scope, constants
+    The `helpers` read none of their own.
+    """
+
+    def __init__(self, scope: Scope, constants: Set[int], helpers: Set[int]) -> None:
+        self._scope, self._constants, self._helpers = scope, constants, helpers
         self._known: dict[Node, frozenset[Weight]] = {}
         self._unpacked: dict[Weight, int] = {}  # The sizes of those with several in a byte.
 
@@ -43,7 +48,11 @@ class Parameters:
 
     @cached_property
     def _total(self) -> int:
-        return self.count(self._scope.graph.nodes)
+        return self.count(n for n in self._scope.graph.nodes if n.id not in self._helpers)
+
+    @cached_property
+    def _exported(self) -> Exported:
+        return Exported(self._scope.revision.graph)
 
     def of(self, node: Node, scope: Scope | None = None) -> frozenset[Weight]:
         """Those that it reads, through constant nodes and in its subgraphs too."""
@@ -65,10 +74,13 @@ class Parameters:
                 producer = scope.producer(name)
                 if producer and producer.id not in self._constants:
                     continue
-                if traits.role_of(reader.op, slot) in _NOT_LEARNED:
+                if not _may_be_learned(reader, slot, scope):
                     continue
-                if weight := scope.constant(name):
-                    if weight.size > 1 and weight.type_code not in _POSITIONS_AND_MASKS:
+                if stored := scope.constant(name):
+                    is_number = stored.size == 1 and traits.role_of(reader.op, slot) != "bias"
+                    if is_number or stored.type_code in _POSITIONS_AND_MASKS:
+                        continue
+                    if weight := self._exported.parameter(name, stored):
                         found.add(weight)
                         self._note_packing(reader, slot, weight)
                 elif producer and producer not in seen:
@@ -81,3 +93,21 @@ class Parameters:
             rows, columns = reader.attributes.get("K"), reader.attributes.get("N")
             if isinstance(rows, int) and isinstance(columns, int):
                 self._unpacked[weight] = rows * columns
+
+
+def _may_be_learned(reader: Node, slot: int, scope: Scope) -> bool:
+    if reader.op == "Mul" and len(reader.inputs) == 2:
+        return not _takes_scale(reader.inputs[1 - slot], scope)
+    is_mean = traits.role_of(reader.op, slot + 1) == "variance"
+    return not is_mean and traits.role_of(reader.op, slot) not in _NOT_LEARNED
+
+
+def _takes_scale(name: str, scope: Scope) -> bool:
+    """Whether this is a quantizer's own scale, or quantized numbers that were cast to floats."""
+    producer = scope.producer(name)
+    if producer and producer.op == "Cast" and producer.inputs:
+        stored, before = scope.constant(producer.inputs[0]), scope.producer(producer.inputs[0])
+        if stored:
+            return stored.type_code in _QUANTIZED_TYPES
+        return bool(before and before.op in traits.INTEGER_PRODUCTS)
+    return bool(producer and producer.op in traits.QUANTIZERS and name != producer.outputs[0])
