@@ -1,5 +1,6 @@
 """The first screen of a large model, and what its rows say."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from oracle import parse
 from samples import SAMPLES
-from terminal import opened
+from terminal import NARROW, opened
 
 BLOCK = ["MatMul({}, w{i})", *["Relu({})", "Neg({})", "Abs({})", "Sigmoid({})", "Exp({})"] * 2]
 X = {"x": np.ones((3, 8), np.float32)}
@@ -50,7 +51,7 @@ def row(terminal, words):
 @pytest.mark.parametrize("exporter", ["torchscript", "tensorflow", "dynamo", "nameless"])
 async def test_equal_blocks_are_one_row_with_their_costs(exporter):
     async with opened(stack(exporter), X) as terminal:
-        title = "MatMul … Exp" if exporter == "nameless" else "net.layer.0–5"
+        title = "MatMul block" if exporter == "nameless" else "net.layer.0–5"
         assert terminal.rows == ["x", title, "v5_10"]
         assert row(terminal, "×6") == ["×6", "384", "1.15k", "f32[3,8]"]  # 6·64, and 3 times that.
         await terminal.press("#")
@@ -245,3 +246,81 @@ async def test_a_block_lstm_is_counted():
         steps, batch, width = types[main.graph][node.inputs[1]].shape
         units = main.constant(node.inputs[8]).size // 4
         assert counted_in(terminal) == (steps * batch * (width + units) * 4 * units, True)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "q, a, z = DynamicQuantizeLinear(x) p = MatMulInteger(q, w, z) f = Cast<to=1>(p)"
+        " both = Mul(a, s) y = Mul(f, both)",
+        "q = Cast<to=2>(x) p = MatMulInteger(q, w) f = Cast<to=1>(p) y = Mul(f, s)",
+        "f = Cast<to=1>(w) v = Mul(s, f) y = MatMul(x, v)",
+        "y = com.microsoft.DynamicQuantizeLSTM(x, w, w, , , , , , s, s, s, s)",
+    ],
+)
+async def test_a_scale_is_no_parameter(nodes):
+    model = with_weights(f"g (float[3,32] x) => (y) {{ {nodes} }}", s=(4,))
+    model.graph.initializer.append(numpy_helper.from_array(np.ones((32, 4), np.int8), "w"))
+    async with opened(model) as terminal:
+        main = terminal.state.graph_index.main
+        assert main.architecture.parameters.count(main.graph.nodes) == 32 * 4
+
+
+def renamed(model, rename):
+    for node in model.graph.node:
+        node.name = rename(node.name)
+    return model
+
+
+async def test_the_first_of_keras_blocks_has_no_number():
+    model = renamed(stack("tensorflow"), lambda n: n.replace("layer.0", "layer").replace(".", "_"))
+    async with opened(model, X) as terminal:
+        assert terminal.rows[1:-1] == ["net.layer_0–5"]
+
+
+async def test_a_long_mask_is_one_row_without_repeats_too():
+    model = stack("torchscript")
+    for number, node in enumerate(model.graph.node):
+        node.name = node.name.replace(f"layer.{number // 11}", "abcdef"[number // 11])
+        if number < 11:
+            node.op_type, node.name = "Identity", f"/net/mask_{number}"
+            del node.input[1:]
+    model.graph.node.add(op_type="Neg", name="/head", input=["v5_10"], output=["y"])
+    model.graph.output[0].name = "y"
+    async with opened(model, X) as terminal:
+        assert terminal.rows[:4] == ["x", "net", "Identity … Identity", "b"]
+
+
+async def test_names_start_in_one_column():
+    model = renamed(
+        stack("torchscript"), lambda name: name.replace("Neg", "a_rather_long_name" * 2)
+    )
+    async with opened(model, X, size=(80, 40)) as terminal:
+        await terminal.press("n")
+        relu, neg = (re.search(rf".*●  +{op} +", terminal.text)[0] for op in ("Relu", "Neg"))
+        assert len(relu) == len(neg)
+
+
+async def test_a_modules_name_is_whole_beside_the_errors():
+    model = renamed(stack("torchscript"), lambda name: name.replace("/net", "/text_model/encoder"))
+    async with opened(model, X) as terminal:
+        await terminal.press("x")
+        assert terminal.state.comparison
+        assert "▸ text_model.encoder.layer.0–5 ×6" in terminal.text
+
+
+async def test_a_small_terminal_opens_fewer_modules():
+    stages, ops = "abcde", ["Neg", *["Relu", "Abs", "Exp", "Sin"] * 4]
+    lines = [f"v{i + 1} = {op}(v{i})" for i, op in enumerate(ops * len(stages))]
+    model = parse(f"g (float[3] v0) => (float[3] v{len(lines)}) {{ {' '.join(lines)} }}")
+    for number, node in enumerate(model.graph.node):
+        stage, place = divmod(number, len(ops))
+        block = f"layer.{(place - 1) // 4}/" if place else ""
+        node.name = f"/stage_{stages[stage]}/{block}{node.op_type}"
+    async with opened(model) as terminal:
+        wide = terminal.rows
+    async with opened(model, size=NARROW) as terminal:
+        assert len(terminal.rows) < len(wide)
+        assert all(f"stage_{stage}" in terminal.text for stage in stages)
+        assert "params" in terminal.text
+        assert "×4" in terminal.text

@@ -22,6 +22,7 @@ from onnx_inspect_tui.action import Action
 from onnx_inspect_tui.dialogs import Answers, Choice, Dialog, Field, Form, Picker
 from onnx_inspect_tui.graph.index import GraphIndex
 from onnx_inspect_tui.graph.latest_run import frame_of
+from onnx_inspect_tui.graph.outline import MOST_FIRST_ROWS, first_folds
 from onnx_inspect_tui.key_advice import with_keys
 from onnx_inspect_tui.keyboard import Keyboard
 from onnx_inspect_tui.node_values import read_node_values, value_text, watch_text
@@ -46,6 +47,7 @@ T = TypeVar("T")
 Pane = Rows | TensorPane
 
 WIDE = 120
+_FRAME = 6  # Lines of a wide screen that are not rows of the graph.
 _PATIENCE = 0.15  # Seconds of work before its progress shows.
 _EARLY_ESCAPE = 1.0  # Seconds of work before an escape that was typed ahead cancels it.
 
@@ -101,6 +103,12 @@ class Workspace(Screen[None], inherit_bindings=False):
     @property
     def is_busy(self) -> bool:
         return self.status.progress is not None
+
+    @property
+    def first_rows(self) -> int:
+        """About how many rows of the graph show at once, up to those of a first look."""
+        width, height = self.app.size
+        return min(height - _FRAME if width >= WIDE else height // 2, MOST_FIRST_ROWS)
 
     def focus_on(self, pane: Pane) -> None:
         """Bring a pane into view, and give it the keys."""
@@ -256,6 +264,10 @@ class Workspace(Screen[None], inherit_bindings=False):
             pane.redraw()
         self.status.redraw()
         self.footer.follow(self.pane.id)
+
+    def on_mount(self) -> None:
+        if self.first_rows < MOST_FIRST_ROWS and not self.state.outline.is_flat:
+            self.state.fold(first_folds(self.state.graph_index, self.first_rows))
 
     def on_resize(self) -> None:
         self._arrange()

@@ -109,7 +109,8 @@ def go_forward(workspace: Workspace) -> None:
 
 def fold_all(workspace: Workspace) -> None:
     state = workspace.state
-    modules, _ = first_look(state.graph_index)  # One row for the whole model would show nothing.
+    # One row for the whole model would show nothing.
+    modules, _ = first_look(state.graph_index, workspace.first_rows)
     state.fold(replace(state.outline.folds, modules=modules, opened=frozenset()))
     if state.location and (callers := state.graph_index.callers(state.location.node)):
         state.select(Location(callers[-1]))

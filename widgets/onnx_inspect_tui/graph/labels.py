@@ -13,6 +13,9 @@ from onnx_inspect_tui.state import State
 from onnx_inspect_tui.style import fit, styled
 
 _COSTS = 14  # Cells.
+_MARKS = 6  # Those of a module: "▸ " and " ×12".
+_LEAST_NAME = 8
+_LEAST_TITLE = 14
 _MEASURED = 200  # Rows. In a longer list, so many decide the widths.
 
 
@@ -22,14 +25,14 @@ class Labels:
         self._costs = lru_cache(maxsize=1024)(self._costs_of)
         self._costs_for: object = None
         self._measured_for: object = None
-        self._op_width = self._name_width = 0
+        self._op_width = self._name_width = self._title_width = 0
 
     def columns(self, room: int) -> tuple[int, int]:
         """The widths of the label and the result. The result gets what the label does not need."""
         self._follow()
         needed = self._op_width + self._name_width + 3
         if not self._state.outline.is_flat:
-            needed = max(needed, 40) + _COSTS
+            needed = max(needed, self._title_width, 40) + _COSTS
         width = min(needed, room - min(max(room * 3 // 10, 18), 36))
         return width, room - width
 
@@ -40,34 +43,41 @@ class Labels:
         if row.is_note and row.heading:
             return styled(indent, (row.heading, "muted"))
         if row.is_note:
-            return styled(("params   MACs".rjust(width), "muted"))
+            return styled(("params   MACs".rjust(width) * self._has_costs(width), "muted"))
         op, name = self._op(row), row.name
-        costs = self._node_costs(row, width - op.cell_len - 1)
         shared = min(self._op_width, max(width // 2, width - self._name_width - 1))
-        width -= len(costs)
-        # A row departs from the columns sooner than cut its words.
-        op_width = max(min(shared, width - cell_len(name) - 1), min(op.cell_len, width - 8), 1)
+        # The names start in one column. Only an operator that is wider than that pushes its own.
+        op_width = max(shared, min(op.cell_len, width - _LEAST_NAME), 1)
         op.truncate(op_width, overflow="ellipsis", pad=True)
         room = width - op_width - 1
+        costs = self._node_costs(row, room) if self._has_costs(width) else ""
+        room -= len(costs)
         if cell_len(name) > room and row.within is not None and name.find("/") > 0:
             name = f"{name.partition('/')[0]}/…"  # Its module tells more than its number.
         return styled(op, " ", fit(name, room, keep_end=True), costs)
 
+    def _has_costs(self, width: int) -> bool:
+        """Beside a comparison's errors, the modules' names matter more."""
+        titles = self._title_width if self._state.comparison else _LEAST_TITLE
+        return not self._state.outline.is_flat and width - _COSTS >= titles
+
     def _node_costs(self, row: GraphRow, room: int) -> str:
         """They give way to the name, unless the node has many of the parameters."""
-        if self._state.outline.is_flat or not (costs := self._costs(row.node)).strip():
+        if not (costs := self._costs(row.node)).strip():
             return ""
         parameters = self._state.graph_index.scope_of[row.node.id].architecture.parameters
-        needed = 7 if parameters.is_heavy(row.node) else cell_len(row.name)
+        needed = _LEAST_NAME - 1 if parameters.is_heavy(row.node) else cell_len(row.name)
         return costs if needed <= room - _COSTS else ""
 
     def _module(self, row: GraphRow, module: Module, indent: str, width: int) -> Text:
         start = indent + ("▸ " if row.heading is None else "▾ ")
         times, odd = f" ×{module.repeats}" if module.repeats else "", " ≠" * module.differs
-        has_costs = width > 2 * _COSTS and not is_input_or_output(row.node)
+        has_costs = self._has_costs(width) and not is_input_or_output(row.node)
         costs = self._costs(module) if has_costs else ""
+        costs = costs.lstrip()  # The name may reach into their columns.
         room = width - len(start + times + odd + costs)
-        name = fit(row.name, room, keep_end=bool(module.path or times)).rstrip()
+        is_named = any(isinstance(m, Module) and m.path for m in (module, module.parts[0]))
+        name = fit(row.name, room - bool(costs), keep_end=is_named).rstrip()
         style = "current" if module.differs else "heading" if module.path or times else "layout"
         gap = " " * (room - cell_len(name))
         figures = (costs, "" if row.heading is None else "muted")
@@ -109,4 +119,6 @@ class Labels:
             sample = [*rows[:: len(rows) // _MEASURED | 1], *rows[-2:]]
             nodes = [row for row in sample if row.heading is None and not row.module]
             self._op_width = max((self._op(row).cell_len for row in nodes), default=0)
+            titles = (min(r.depth, 8) + cell_len(r.name) + _MARKS for r in sample if r.module)
+            self._title_width = max(titles, default=0)
             self._name_width = max((cell_len(row.name) for row in nodes), default=0)

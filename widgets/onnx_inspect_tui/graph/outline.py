@@ -11,6 +11,7 @@ from onnx_inspect_tui.graph.index import GraphIndex, IndexedScope, is_input_or_o
 from onnx_inspect_tui.graph.lanes import route, width_of
 from onnx_inspect_tui.graph.tree import first_look
 
+MOST_FIRST_ROWS = 34  # What the pane has in a terminal of 40 lines.
 _MOST_PAIRED = 4  # Nodes in a row. The pairs of a broken graph may form a cycle.
 
 
@@ -50,14 +51,14 @@ class GraphRow(NamedTuple):
         return self.node.label if self.within is None else name_within(self.node, self.within)
 
 
-def first_folds(graph_index: GraphIndex) -> Folds:
-    """A large model opens folded, and a small one flat."""
+def first_folds(graph_index: GraphIndex, room: int = MOST_FIRST_ROWS) -> Folds:
+    """A large model opens folded to about so many rows, and a small one flat."""
     if graph_index.node_count - len(graph_index.helpers) <= LARGE:
         return Folds()
     roots = (body.architecture.root for body in _with_subgraphs(graph_index))
     if not any(isinstance(part, Module) for root in roots for part in root.parts):
         return Folds()
-    modules, opened = first_look(graph_index)
+    modules, opened = first_look(graph_index, room)
     return Folds(opened, modules)
 
 

@@ -14,7 +14,6 @@ from onnx_inspect.model.graph import Node
 if TYPE_CHECKING:
     from onnx_inspect_tui.graph.index import GraphIndex, IndexedScope
 
-_FIRST_ROWS = 34  # What the pane has in a terminal of 40 lines.
 _FEW_PORTS = 3
 _BEFORE_NUMBER = re.compile(r"\D*")
 
@@ -76,7 +75,7 @@ class Tree:
         return set(map(self.key, unvisited))
 
 
-def first_look(graph_index: "GraphIndex") -> tuple[set[str], set[int]]:
+def first_look(graph_index: "GraphIndex", room: int) -> tuple[set[str], set[int]]:
     """The modules and bodies to open, the largest first, so that repeated blocks show."""
     modules: set[str] = set()
     bodies: set[int] = set()
@@ -96,6 +95,7 @@ def first_look(graph_index: "GraphIndex") -> tuple[set[str], set[int]]:
     main = graph_index.main
     whole, rows = sum(map(_size, main.tree.parts)), 1 + _rows(main.tree.parts)
     offer(main.tree.parts, main)
+    shows_blocks = _any_repeats(main.tree.parts)
     while waiting:
         *_, part, body = heapq.heappop(waiting)
         if isinstance(part, Node):
@@ -103,8 +103,9 @@ def first_look(graph_index: "GraphIndex") -> tuple[set[str], set[int]]:
         else:
             inner = [(list(part.parts), body)]
         added = sum(_rows(parts) + isinstance(part, Node) for parts, _ in inner)
-        # A screen with next to nothing on it is worse than one that scrolls.
-        if rows + added > _FIRST_ROWS and _size(part) < 0.9 * whole:
+        # A screen without blocks, or with next to nothing on it, is worse than one that scrolls.
+        is_way_to_blocks = not shows_blocks and isinstance(part, Module) and part.has_repeats
+        if rows + added > room and _size(part) < 0.9 * whole and not is_way_to_blocks:
             continue
         rows += added
         if isinstance(part, Node):
@@ -113,6 +114,7 @@ def first_look(graph_index: "GraphIndex") -> tuple[set[str], set[int]]:
             modules.add(body.tree.key(part))
         for parts, home in inner:
             offer(parts, home)
+            shows_blocks |= _any_repeats(parts)
     return modules, bodies
 
 
@@ -124,6 +126,10 @@ def _size(part: Part) -> int:
     nodes = nodes_of(part)
     graphs = (graph for node in nodes if node.subgraphs for graph in node.subgraphs.values())
     return len(nodes) + sum(n.op != "Constant" for graph in graphs for n in graph.walk())
+
+
+def _any_repeats(parts: Iterable[Part]) -> bool:
+    return any(module.repeats for module in _modules(parts))
 
 
 def _rows(parts: Iterable[Part]) -> int:

@@ -69,6 +69,8 @@ class GraphPane(Rows):
         self.name_it(f"Graph · only {reason}" if reason else "Graph", reason and "esc shows all")
         super().prepare()
         if self._seen != (seen := (location, outline, self.size)):
+            if self.size not in self._seen and (self.cursor or 0) < self.size.height:
+                self._scroll(0)  # The pane has its room only after a first, smaller layout.
             self._seen = seen
             self.show(self.cursor or 0)
 

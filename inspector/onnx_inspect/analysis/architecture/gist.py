@@ -10,7 +10,7 @@ from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops import traits
 
-_TELLING = ("product", "normalization", "activation", "reduction")
+TELLING = ("product", "normalization", "activation", "reduction")
 _MOST_CONVERSIONS = 4
 
 
@@ -24,7 +24,7 @@ def gist(node: Node, scope: Scope) -> str:
 def census(nodes: Iterable[Node]) -> str:
     """The operators that tell most about a block, as in "8 MatMul, Softmax"."""
     counts = Counter(node.op for node in nodes).most_common()
-    telling = [(op, n) for family in _TELLING for op, n in counts if traits.family_of(op) == family]
+    telling = [(op, n) for family in TELLING for op, n in counts if traits.family_of(op) == family]
     return ", ".join(f"{n} {op}" if n > 1 else op for op, n in telling or counts)
 
 

@@ -7,15 +7,17 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from onnx_inspect.analysis.architecture.gist import TELLING
 from onnx_inspect.analysis.architecture.parameters import Parameters
 from onnx_inspect.analysis.architecture.repeats import repeats_in
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.module_paths import module_paths
-from onnx_inspect.ops.traits import QUANTIZERS
+from onnx_inspect.ops.traits import PRODUCTS, QUANTIZERS, family_of
 
 LARGE = 60  # Nodes. Fewer are easier to read one by one.
 _CROWDED = 6  # Parts of one module.
 _LOOSE = 4  # Nodes in a row between modules.
+_LONG = 8  # Nodes in a row that only prepare something, such as a mask.
 _DEEPEST = 24
 _NUMBERED = re.compile(r"(.*\D|)(\d{1,9})", re.DOTALL | re.ASCII)
 
@@ -135,7 +137,10 @@ class _Builder:
             if isinstance(part, Module) and (match := _NUMBERED.fullmatch(part.path)):
                 siblings[match[1]].append(part)
         changed: dict[Part, Module | None] = {}
+        named = {part.path: part for part in parts if isinstance(part, Module) and part.path}
         for stem, blocks in siblings.items():
+            if stem.endswith("_") and (first := named.get(stem[:-1])):  # Keras leaves out "_0".
+                blocks = blocks if _NUMBERED.fullmatch(first.path) else [first, *blocks]
             for run, differs in self._alike(blocks) if len(blocks) > 1 else ():
                 changed |= dict.fromkeys(run)
                 changed[run[0]] = _together(stem + _numbers(run, stem), run, differs)
@@ -150,27 +155,32 @@ class _Builder:
             found += self._with_repeats(nodes) if len(nodes) > LARGE else nodes or modules
         inner = [part for part in found if isinstance(part, Module)]
         is_outline = any(is_top or module.repeats or module.has_repeats for module in inner)
-        if not is_outline or len(found) <= _CROWDED:
+        if not inner or len(found) <= _CROWDED:
             return found
+        stays, least = (self._parameters.is_heavy, _LOOSE) if is_outline else (self._tells, _LONG)
         bundled: list[Part] = []
         for nodes, modules in _runs(found):
             bundled += modules
-            for is_heavy, group in itertools.groupby(nodes, self._parameters.is_heavy):
+            for is_kept, group in itertools.groupby(nodes, stays):
                 run = list(group)
-                bundled += run if is_heavy or len(run) < _LOOSE else [_bundle(run)]
+                bundled += run if is_kept or len(run) < least else [_bundle(run)]
         return bundled
+
+    def _tells(self, node: Node) -> bool:
+        return family_of(node.op) in TELLING or bool(self._parameters.of(node))
 
     def _with_repeats(self, nodes: list[Node]) -> Iterator[Part]:
         done = 0
         for starts in repeats_in(nodes):
             yield from nodes[done : starts.start]
-            blocks = [_bundle(nodes[start : start + starts.step]) for start in starts]
+            title = next(f"{n.op} block" for n in nodes[starts.start :] if n.op in PRODUCTS)
+            blocks = [Module(title, tuple(nodes[i : i + starts.step])) for i in starts]
             runs = self._alike(blocks)
             odd = sum(len(run) for run, differs in runs if differs)
             if len(runs) == 1 or 0 < odd <= len(blocks) / 4:
-                yield from (_together(run[0].title, run, differs) for run, differs in runs)
+                yield from (_together(title, run, differs) for run, differs in runs)
             else:
-                yield replace(_together(blocks[0].title, blocks, False), is_uniform=False)
+                yield replace(_together(title, blocks, False), is_uniform=False)
             done = starts.stop
         yield from nodes[done:]
 
@@ -254,7 +264,7 @@ def _together(title: str, blocks: list[Module], differs: bool) -> Module:
 
 def _numbers(blocks: list[Module], stem: str) -> str:
     """As in "0–5" or "3,5,7"."""
-    numbers = sorted(int(block.path.removeprefix(stem)) for block in blocks)
+    numbers = sorted(int(block.path[len(stem) :] or 0) for block in blocks)
     if numbers[-1] - numbers[0] == len(numbers) - 1:
         return f"{numbers[0]}–{numbers[-1]}"
     return ",".join(map(str, numbers if len(numbers) < 5 else [*numbers[:2], "…", numbers[-1]]))
