@@ -417,3 +417,85 @@ def test_a_node_that_lacks_inputs_ends_in_a_message(name, kept):
     del model.graph.node[-1].input[kept:]
     with pytest.raises(InspectError, match="declined"):
         onnx_inspect.apply_passes(onnx_inspect.open(model), PASS, check=False)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "words"),
+    [
+        ("k = Constant<value_float = 48.0>()  y = Mul(r, k)", "the factor 48"),
+        ("k = Constant<value_floats = [48.0, 32.0, 48.0, 32.0]>()  y = Mul(r, k)", "the 32 in 'k'"),
+        ("y = Slice(r, a1, n, a1)", "the end 6 on axis 1"),
+        ("k = Constant<value_ints = [5, 4, 3, 2, 1, 0]>()  y = Gather<axis = 1>(r, k)", "up to 5"),
+        ("k = Constant<value_ints = [12]>()  y = Resize<axes = [1]>(r, , , k)", "12 of axis 1"),
+    ],
+)
+def test_a_frozen_batch_casts_doubt_on_a_length_that_nothing_tells(nodes, words):
+    model = parse(f"""g (float[b,seq,2,2] x) => (float[?,?,?] y) <int64[3] to = {{3, 0, 4}},
+        int64[1] a1 = {{1}}, int64[1] n = {{6}}> {{ r = Reshape(x, to)  {nodes} }}""")
+    with pytest.raises(InspectError, match=f"{words} may be meant as it is"):
+        onnx_inspect.apply_passes(onnx_inspect.open(model), PASS)
+
+
+def assert_settled(graph, meant, saved, other):
+    x, z = (np.random.default_rng(0).normal(size=s).astype(np.float32) for s in (saved, other))
+    session = onnx_inspect.open(parse(graph), {"x": x})
+    onnx_inspect.apply_passes(session, PASS, expected={"y": meant(x)})
+    assert_same(run_onnxruntime(to_proto(session.revision), {"x": z}), [meant(z)], 1e-5)
+
+
+def test_the_divisor_of_a_gram_matrix_counts_an_area_whose_sides_are_unknown():
+    graph = """g (float[1,2,h,w] x) => (float[1,2,2] y) <int64[3] to = {1, 2, 35}, float n = {70}> {
+        f = Reshape(x, to)  t = Transpose<perm = [0, 2, 1]>(f)  g = MatMul(f, t)  y = Div(g, n) }"""
+    with pytest.raises(InspectError, match=r"the number 70 .* h\*w\*2;"):
+        onnx_inspect.apply_passes(onnx_inspect.open(parse(graph)), PASS)
+
+    def gram(x):
+        return np.einsum("bchw,bdhw->bcd", x, x) / x.size
+
+    assert_settled(graph, gram, (1, 2, 8, 9), (1, 2, 3, 4))
+
+
+def test_a_resize_may_go_back_to_the_size_before_a_stride():
+    graph = """g (float[1,1,n] x) => (float[1,1,?] y) <int64[3] to = {1, 1, 64}> {
+        p = MaxPool<kernel_shape = [1], strides = [8]>(x)  m = GlobalMaxPool(p)
+        z = Sub(p, p)  s = Add(z, m)  y = Resize(s, , , to) }"""
+    assert_settled(graph, lambda x: np.full_like(x, x[..., ::8].max()), (1, 1, 75), (1, 1, 21))
+
+
+def test_a_mean_over_the_frames_of_a_long_window():
+    graph = """g (float[1,1,n] x) => (float[1,1,1] y) <int64[1] last = {2}, float frames = {8}> {
+        p = MaxPool<kernel_shape = [400], strides = [160]>(x)
+        s = ReduceSum(p, last)  y = Div(s, frames) }"""
+
+    def mean(x):
+        frames = np.lib.stride_tricks.sliding_window_view(x, 400, 2)[:, :, ::160]
+        return frames.max(3).mean(2, keepdims=True)
+
+    assert_settled(graph, mean, (1, 1, 2400), (1, 1, 900))
+
+
+def test_a_mask_from_stored_rows_and_columns():
+    graph = """g (float[seq,seq] x) => (float[?,?] y) <int64[1,3] keys = {0, 1, 2},
+        int64[3,1] queries = {0, 1, 2}, float zero = {0}> {
+        seen = LessOrEqual(keys, queries)  y = Where(seen, x, zero) }"""
+    assert_settled(graph, np.tril, (5, 5), (2, 2))
+
+
+def test_positions_behind_a_cache_are_not_kept_at_its_traced_length():
+    model = parse("""g (float[past,1] cache, float[new,1] x) => (float[?,1] y)
+        <float[8,1] table = {3, 1, 4, 1, 5, 9, 2, 6}, int64[3] places = {4, 5, 6}> {
+        p = Gather(table, places)  e = Add(x, p)  y = Concat<axis = 0>(cache, e) }""")
+    with pytest.raises(InspectError, match="the first position 4 may be meant"):
+        onnx_inspect.apply_passes(onnx_inspect.open(model), PASS)
+
+
+def test_no_results_are_asked_for_where_no_answer_would_help():
+    nodes = "s = Div(r, six)  table = Constant<value = float[6,1] {3, 1, 4, 1, 5, 9}>()"
+    with pytest.raises(InspectError, match="no constant that can be tied"):
+        onnx_inspect.apply_passes(onnx_inspect.open(traced(nodes + "  y = Add(s, table)")), PASS)
+
+
+def test_a_zero_is_no_reciprocal_of_a_long_length():
+    model = parse("""g (float[n,4] x, float[2,2] w) => (float[?,2] y) <int64[2] to = {2000, 2}> {
+        r = Reshape(x, to)  y = Gemm<beta = 0.0>(r, w) }""")
+    assert onnx_inspect.open_question(onnx_inspect.open(model), PASS) is None

@@ -15,7 +15,7 @@ _MOST_TRIES = 128
 _MOST_OPTIONAL = 3
 _TOO_SMALL = (
     "the expected results do not tell, so save them again with every dimension larger than it "
-    "was traced"
+    "was traced, and odd if it may be"
 )
 Shortfall = Callable[[Revision], str | None]
 

@@ -68,12 +68,12 @@ def _rebuilt(plan: Plan, change: Change, node: Node, at: Context) -> Sequence[st
 
     inputs: list[Operand] = list(node.inputs)
     entries: defaultdict[int, dict[int, Operand]] = defaultdict(dict)
-    tie = change.tie
-    sizes = {position: size(Formula(product)) for position, product in tie.ties}
-    if tie.pattern:
-        inputs[tie.input] = resized(at, node.inputs[tie.input], tie.pattern, sizes)
-    elif sizes:
-        entries[tie.input] = sizes
+    for tie in change.tie.members:
+        sizes = {position: size(Formula(product)) for position, product in tie.ties}
+        if tie.pattern:
+            inputs[tie.input] = resized(at, node.inputs[tie.input], tie.pattern, sizes)
+        elif sizes:
+            entries[tie.input] = sizes
     for override in change.overrides:
         if override.kind == "entry":
             entries[override.input][override.position] = size(override.formula)

@@ -34,7 +34,8 @@ class Candidate:
     """Other sizes for some entries of one input or, given its `pattern`, for some of its axes.
 
     Of the candidates that suit the whole model, the least `penalty` wins. A Reshape `joins`
-    and `parts` pairs of factors, of which the first is the outer one.
+    and `parts` pairs of factors, of which the first is the outer one. A `twin` resizes another
+    input along with this one.
     """
 
     input: int = 0
@@ -44,6 +45,15 @@ class Candidate:
     pattern: Pattern | None = None
     joins: Pairs = frozenset()
     parts: Pairs = frozenset()
+    twin: "Candidate | None" = None
+
+    @property
+    def members(self) -> list["Candidate"]:
+        """One for each input that it changes."""
+        return [self, self.twin] if self.twin else [self]
+
+    def is_like(self, other: "Candidate") -> bool:
+        return (self.ties, self.twin) == (other.ties, other.twin)
 
     def penalty_after(self, joined: Pairs) -> int:
         """Factors that an earlier Reshape joined come apart in the same order."""
@@ -53,6 +63,8 @@ class Candidate:
         return joined - _turned(self.joins) | self.joins
 
     def applied(self, operands: TensorPairs) -> TensorPairs:
+        if self.twin:
+            operands = self.twin.applied(operands)
         if not self.ties or not (operand := operands[self.input]):
             return operands
         is_entry = self.pattern is None
@@ -99,6 +111,15 @@ def resizings(
         is_square = len({shape[axis] for axis in pattern.varied}) == 1
         if not is_square or len({ties.get(axis) for axis in pattern.varied}) == 1:
             yield replace(candidate, pattern=pattern)
+
+
+def twins(resized: Sequence[Candidate]) -> Iterator[Candidate]:
+    """Positions as a row and as a column, from which a mask or distances are computed."""
+    counts = [each for each in resized if each.pattern and each.pattern.kind == "count"]
+    for one, other in itertools.combinations(counts, 2):
+        is_single = len(one.ties) == len(other.ties) == 1
+        if is_single and one.input != other.input and one.equations == other.equations:
+            yield replace(one, twin=other)
 
 
 def _of_numbers(input: int, numbers: dict[int, int], factors: Factors) -> Iterator[Candidate]:

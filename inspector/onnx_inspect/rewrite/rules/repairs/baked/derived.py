@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-_PLAIN = 10  # Whole numbers up to this one are everywhere, and so are their reciprocals.
+# These are everywhere, and so are their reciprocals.
+_PLAIN = (*range(1, 10), 255, *(10**exponent for exponent in range(1, 13)))
 
 
 def is_near(number: float, exact: float) -> bool:
     """As float32 or float16 holds it."""
-    return math.isclose(number, exact, rel_tol=1e-5) or number == float(np.float16(min(exact, 6e4)))
+    is_half = 1e-6 < exact < 6e4 and number == float(np.float16(exact))
+    return is_half or math.isclose(number, exact, rel_tol=1e-5)
 
 
 def is_power(number: float, sizes: Iterable[int]) -> bool:
@@ -20,9 +22,13 @@ def is_power(number: float, sizes: Iterable[int]) -> bool:
 
 def is_derived(number: float, sizes: Iterable[int]) -> bool:
     """As 2n, n squared or log n is. That is a weaker sign, so a plain number does not count."""
-    plain = [*range(1, _PLAIN), *(10**exponent for exponent in range(1, 13))]
     derived = (value for size in sizes for value in _derived(size))
-    return not _is_among(number, plain) and _is_among(number, derived)
+    return not _is_among(number, _PLAIN) and _is_among(number, derived)
+
+
+def is_like_a_size(number: float) -> bool:
+    """All that can be said of a number if the traced size is unknown."""
+    return number % 1 == 0 and 0 < number < 10_000 and number not in _PLAIN
 
 
 def _derived(n: int) -> Iterator[float]:

@@ -10,19 +10,22 @@ from onnx_inspect.rewrite.rules.repairs.baked.derived import is_near
 from onnx_inspect.rewrite.rules.repairs.baked.doubts import Doubt, Evidence, equation
 from onnx_inspect.rewrite.rules.repairs.baked.flat_graph import FlatNode
 from onnx_inspect.rewrite.rules.repairs.baked.overrides import Formula, Override
-from onnx_inspect.rewrite.rules.repairs.baked.size_pairs import Product, fixed
+from onnx_inspect.rewrite.rules.repairs.baked.size_pairs import Product, SizePair, fixed
 from onnx_inspect.rewrite.rules.repairs.baked.two_runs import TensorPair, TensorPairs
 from onnx_inspect.shapes.size import OPEN_END
 
 GLOBAL_POOLS = {"AveragePool": "GlobalAveragePool", "MaxPool": "GlobalMaxPool"}
 _END = Formula(Product(END))
 _USUAL_RATIOS = tuple(map(Fraction, (1, 2, 4, 0.5)))
+_FEW = 4  # So many places from the start of an axis are mostly meant as they are.
 _COUNTING = ops("Loop Range TopK")
 Fits = Callable[[FlatNode, Override], bool]
 
 
 def doubtful_sizes(seen: Evidence, fits: Fits) -> Iterator[Doubt]:
     """`fits` tells whether the shapes still agree with one more override."""
+    # The search has tried shapes and ends, so no answer about them would end a clash.
+    roles = ("bound",) if seen.walk.hypothesis.conflicts else ("shape", "end", "bound")
     for step in seen.sound:
         operands = seen.walk.operands[step]
         if step.node.domain or not (data := operands[0]):
@@ -43,7 +46,7 @@ def doubtful_sizes(seen: Evidence, fits: Fits) -> Iterator[Doubt]:
                 yield from _of_diagonal(seen, step, data)
             for slot in range(len(operands)):
                 is_count = step.node.op == "Loop" and not slot and step.kind == (step.node, "into")
-                if is_count or role_of(step.node.op, slot) in ("shape", "end", "bound"):
+                if is_count or role_of(step.node.op, slot) in roles:
                     for position, number in _numbers(seen, step, slot).items():
                         yield from _of_size(seen, step, slot, position, number, fits)
 
@@ -84,8 +87,10 @@ def _of_gather(
     if np.array_equal(values, np.arange(count)):
         every = Override("count", 1, 0, Formula(size), equation(size, count))
         readings = {f"all of {every.formula.spelled(seen.names)}": every}
-    if traced == count or (traced is None and readings):
-        yield Doubt(step, f"the list of indices up to {count - 1}", readings, traced is None)
+    is_hinted = seen.is_frozen and count > _FEW
+    if traced == count or (traced is None and (readings or is_hinted)):
+        is_optional = traced is None and not is_hinted
+        yield Doubt(step, f"the list of indices up to {count - 1}", readings, is_optional)
 
 
 def _of_slice(
@@ -102,8 +107,10 @@ def _of_slice(
             for slot, noun, bounds in (1, "start", starts), (2, "end", ends):
                 number = bounds.get(position, 0)
                 if readings := _positions(seen, size, slot, position, number, noun):
-                    what = f"the {noun} {number} on axis {axis}"
-                    yield Doubt(step, what, readings, seen.when_traced(size) is None)
+                    is_hinted = seen.when_traced(size) or (seen.is_frozen and number > _FEW)
+                    yield Doubt(
+                        step, f"the {noun} {number} on axis {axis}", readings, not is_hinted
+                    )
         elif not data.entries and starts.get(position) in (0, 1) and position in ends:
             is_cut = abs(axis + 0.5) < len(data.shape) and ends[position] < data.shape[axis].first
             if is_cut:
@@ -218,8 +225,20 @@ def _of_resize(seen: Evidence, step: FlatNode, data: TensorPair) -> Iterator[Dou
                 formula = Formula(scaled, over=ratio.denominator)
                 override = Override("entry", 3, position, formula, implied)
                 readings[formula.spelled(seen.names)] = override
+        for factor in seen.walk.factors[step]:
+            if seen.traced.get(factor, number) == number and _was_shrunk(factor, size.size):
+                whole = Product(1, (factor,))
+                override = Override("entry", 3, position, Formula(whole), equation(whole, number))
+                readings[seen.names[factor]] = override
         if readings:
-            yield Doubt(step, f"the size {number} of axis {axes[position]}", readings, not traced)
+            is_optional = not traced and not seen.is_frozen
+            yield Doubt(step, f"the size {number} of axis {axes[position]}", readings, is_optional)
+
+
+def _was_shrunk(earlier: SizePair, size: SizePair) -> bool:
+    """By strides, which round, so that no multiple of the size gives the earlier one back."""
+    runs = list(zip(earlier, size, strict=True))
+    return any(all(abs(a / 2**k - b) < 1 for a, b in runs) for k in range(1, 6))
 
 
 def _of_pool(seen: Evidence, step: FlatNode, data: TensorPair) -> Iterator[Doubt]:
@@ -240,7 +259,7 @@ def _of_pool(seen: Evidence, step: FlatNode, data: TensorPair) -> Iterator[Doubt
     if counts <= {1} and is_whole and not any(node.outputs[1:]):
         implied = tuple(e for size, width in varying for e in equation(size, width))
         whole = Override("window", equations=implied, window=tuple(map(fixed, window)))
-        yield Doubt(step, what, {"the whole input": whole}, is_optional=not counts)
+        yield Doubt(step, what, {"the whole input": whole}, not counts and not seen.is_frozen)
     elif counts and all(count % 1 == 0 for count in counts):
         is_tiled = tuple(node.attributes.get("strides", ())) == window
         is_halving = max(window) == 2 and min(counts) > 2

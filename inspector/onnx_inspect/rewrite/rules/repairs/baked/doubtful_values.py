@@ -20,7 +20,13 @@ from onnx_inspect.ops.traits import (
     VIEWS,
     role_of,
 )
-from onnx_inspect.rewrite.rules.repairs.baked.derived import is_derived, is_near, is_power
+from onnx_inspect.rewrite.rules.repairs.baked.candidates import LITERAL
+from onnx_inspect.rewrite.rules.repairs.baked.derived import (
+    is_derived,
+    is_like_a_size,
+    is_near,
+    is_power,
+)
 from onnx_inspect.rewrite.rules.repairs.baked.doubts import Doubt, Evidence, equation
 from onnx_inspect.rewrite.rules.repairs.baked.flat_graph import FlatNode, Key
 from onnx_inspect.rewrite.rules.repairs.baked.overrides import Formula, Override
@@ -68,6 +74,7 @@ class _Finder:
             if isinstance(fill, Weight):
                 yield from self._of_number(step, Override("fill"), _fill(fill))
             yield from self._of_attributes(step)
+            yield from self._of_first_position(step)
             result = self.seen.walk.values.get(step.outputs[0])
             if self.constants.issuperset(step.outputs) or (result and result.entries):
                 continue  # It computes a constant, or a shape that later nodes have confirmed.
@@ -97,6 +104,21 @@ class _Finder:
             if is_power(number, self.lengths) or is_derived(number, self.lengths):
                 yield Doubt(step, f"the {name} {number:g}, an attribute,", {})
 
+    def _of_first_position(self, step: FlatNode) -> Iterator[Doubt]:
+        """Behind a cache, stored positions start at the length that it had."""
+        stored, tie = self.seen.steps.stored, self.seen.ties.get(step, LITERAL)
+        slots = {
+            each.input for each in tie.members if each.pattern and each.pattern.kind == "count"
+        }
+        if step.node.op == "Gather" and step.inputs[0] in stored:
+            slots.add(1)
+        for slot, key in enumerate(step.inputs):
+            if slot in slots and key in stored and stored[key].size:
+                first = stored[key].array.flat[0]
+                is_untold = self.seen.traced.keys() < set(self.seen.walk.factors[step])
+                if first in self.lengths or (first > 2 and is_untold and self.seen.is_frozen):
+                    yield Doubt(step, f"the first position {first:g}", {})
+
     def _of_list(self, step: FlatNode, key: Key) -> Iterator[Doubt]:
         """As the width and the height by which boxes are divided."""
         weight, known = self.seen.steps.stored.get(key), self.seen.walk.values.get(key)
@@ -108,8 +130,9 @@ class _Finder:
                 if key in self.constants and known and known.elements
                 else []
             )
+        is_open = bool(self._untold(step)) and all(map(is_like_a_size, numbers))
         for number in numbers:
-            if any(is_near(number, size) or is_near(number, 1 / size) for size in self.lengths):
+            if is_open or any(is_near(number, n) or is_near(number, 1 / n) for n in self.lengths):
                 yield Doubt(step, f"the {number:g} in '{key[1]}'", {})
                 return
 
@@ -130,7 +153,8 @@ class _Finder:
         known: dict[str, Override] = {}
         possible: dict[str, Override] = {}
         is_optional = True
-        for size in dict.fromkeys([*sums, *self._sizes(step)]):
+        untold = self._untold(step)
+        for size in dict.fromkeys([*sums, *self._sizes(step, near), *untold]):
             traced = self.seen.when_traced(size)
             for formula, length in self._formulas(step, place, size, number, size in sums):
                 is_explained = _is_of_gelu(number, near) or self._scales_scores(
@@ -140,11 +164,12 @@ class _Finder:
                     continue
                 is_known = traced == length
                 is_own = traced is None and size in (*sums, *self._axes(step))
-                if is_known or (is_own and length > 1 and not formula.shift):
+                is_open = size in untold and abs(formula.power) == 1 and is_like_a_size(length)
+                if is_known or ((is_own or is_open) and length > 1 and not formula.shift):
                     override = Override(place.kind, place.input, 0, formula, equation(size, length))
                     (known if is_known else possible)[formula.spelled(self.seen.names)] = override
                     is_mean = size in sums and abs(formula.power) == 1 and length > 2
-                    is_optional &= not (is_known or is_mean)
+                    is_optional &= not (is_known or is_mean or is_open)
         what = f"the {'factor' if step.node.op == 'Mul' else 'number'} {number:g}"
         if not known and is_derived(number, self.lengths):
             is_optional = _is_of_gelu(number, near) or self._scales_scores(number, 0, near)
@@ -179,11 +204,20 @@ class _Finder:
         sizes = (self.seen.product(step, size) for size in (result.shape if result else ()))
         return [size for size in sizes if size]
 
-    def _sizes(self, step: FlatNode) -> Iterator[Product]:
+    def _untold(self, step: FlatNode) -> list[Product]:
+        """The sizes of which no tie tells the traced value, if the step may scale by one."""
+        if not self.seen.is_frozen or step.node.op not in _SCALING | {"Mod"}:
+            return []
+        return [Product(1, (f,)) for f in self.seen.walk.factors[step] if f not in self.seen.traced]
+
+    def _sizes(self, step: FlatNode, near: list[FlatNode]) -> Iterator[Product]:
         """The step's own axes and counts, each size in sight, and each product of two (an area)."""
         yield from self._axes(step)
-        if step.node.op in _SCALING and (result := self.seen.walk.values.get(step.outputs[0])):
-            counts = product(result.shape), product(result.shape[1:])  # In all, and in a sample.
+        # A product sums over an axis of its operands, as that of a Gram matrix does.
+        summed = [other.inputs[0] for other in near if other.node.op in MATMULS]
+        keys = [step.outputs[0], *summed] if step.node.op in _SCALING else []
+        for value in filter(None, map(self.seen.walk.values.get, keys)):
+            counts = product(value.shape), product(value.shape[1:])  # In all, and in a sample.
             yield from filter(None, (self.seen.product(step, count) for count in counts))
         known = [factor for factor in self.seen.walk.factors[step] if factor in self.seen.traced]
         yield from (Product(1, (factor,)) for factor in known)

@@ -43,14 +43,24 @@ class Evidence:
         clashing = set(self.walk.hypothesis.conflicts)
         return [s for s in self.walk.operands if s.inputs and s.outputs and s not in clashing]
 
+    @property
+    def is_frozen(self) -> bool:
+        """Where tracing froze one size it may have frozen others, whose traced value is unknown."""
+        return bool(self.ties or self.walk.hypothesis.conflicts)
+
     def product(self, step: FlatNode, size: SizePair) -> Product | None:
         """For a size that varies, in factors that the step can read."""
         return None if size.is_fixed else factored(size, self.walk.factors[step])
 
     def when_traced(self, size: Product) -> int | None:
-        if not all(factor in self.traced for factor in size.factors):
-            return None
-        return size.coefficient * math.prod(self.traced[factor] for factor in size.factors)
+        """A tie may tell an area, but not its sides."""
+        known = math.prod(self.traced.get(factor, 1) for factor in size.factors)
+        rest = tuple(factor for factor in size.factors if factor not in self.traced)
+        for factors, total in self.walk.hypothesis.equations if rest else [((), 1)]:
+            if tuple(factor for factor in factors if factor not in self.traced) == rest:
+                told = math.prod(self.traced.get(factor, 1) for factor in factors)
+                return size.coefficient * known * total // told
+        return None
 
 
 def equation(size: Product, traced: int) -> tuple[Equation, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from onnx_inspect.ops.traits import CONVOLUTIONS, POOLS
 from onnx_inspect.rewrite.rules.repairs.baked.candidates import (
     LITERAL,
     Candidate,
@@ -15,6 +16,8 @@ from onnx_inspect.rewrite.rules.repairs.baked.size_pairs import (
     SizePair,
 )
 from onnx_inspect.rewrite.rules.repairs.baked.two_runs import TensorPair, TensorPairs
+
+_WINDOWS = CONVOLUTIONS | POOLS | {"STFT"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Hypothesis:
         rivals = dict(self.rivals)
         for step in {*self.chosen, *other.chosen, *other.rivals}:
             theirs = {other.candidate(step), *other.rivals.get(step, ())}
-            if differing := {c for c in theirs if c.ties != self.candidate(step).ties}:
+            if differing := {c for c in theirs if not c.is_like(self.candidate(step))}:
                 rivals[step] = rivals.get(step, frozenset()) | differing
         return replace(self, rivals=rivals)
 
@@ -83,3 +86,18 @@ class Walk:
     values: dict[Key, TensorPair]
     operands: dict[FlatNode, TensorPairs]
     factors: dict[FlatNode, tuple[SizePair, ...]]
+
+    @property
+    def is_too_small(self) -> bool:
+        """Whether a window, as one over a sound, left next to nothing of an axis that varies."""
+        for step, operands in self.operands.items():
+            is_fed = step.node.op in _WINDOWS and operands and operands[0] and step.outputs
+            if is_fed and step not in self.hypothesis.conflicts:
+                result = self.values.get(step.outputs[0])
+                if not result or _long_axes(result) < _long_axes(operands[0]):
+                    return True
+        return False
+
+
+def _long_axes(tensor: TensorPair | None) -> int:
+    return sum(not size.is_fixed and min(size) > 1 for size in tensor.shape) if tensor else 0

@@ -25,6 +25,7 @@ from onnx_inspect.rewrite.rules.repairs.baked.candidates import (
     Candidate,
     candidates,
     resizings,
+    twins,
 )
 from onnx_inspect.rewrite.rules.repairs.baked.flat_graph import FlatGraph, FlatNode, Key, truth
 from onnx_inspect.rewrite.rules.repairs.baked.hypotheses import Given, Hypothesis, Walk
@@ -151,7 +152,7 @@ class TieSearch:
         pinned = dict(given.pinned).get(step) if only is None else None
         for candidate in options:
             penalty = hypothesis.penalty + candidate.penalty_after(hypothesis.joined)
-            if penalty > self._bound or (pinned and pinned.ties != candidate.ties):
+            if penalty > self._bound or (pinned and not pinned.is_like(candidate)):
                 continue
             tick(SEARCHING, position, len(self.steps.all))
             equations = hypothesis.equations | candidate.equations
@@ -187,6 +188,7 @@ class TieSearch:
         traced = self._solved(hypothesis.equations) or {}
         factors = tuple((factor, traced.get(factor)) for factor in _in_sight(hypothesis, step))
         yield from self._candidates(step.node, operands, factors)
+        resized: list[Candidate] = []
         for position, key in enumerate(step.inputs):
             if not (weight := self.steps.stored.get(key)) or not _may_resize(step, position):
                 continue
@@ -196,7 +198,8 @@ class TieSearch:
             is_filled = weight.size > 1 and not pattern.varied
             is_striking = pattern.kind != "repeat" or (is_filled and is_moved)
             if is_striking or self._computed(step, operands) is None:
-                yield from resizings(position, weight.shape, pattern, factors)
+                resized += resizings(position, weight.shape, pattern, factors)
+        yield from (*resized, *twins(resized))
 
     def _computed(self, step: FlatNode, operands: TensorPairs) -> TensorPairs | None:
         """None at a conflict."""

@@ -51,22 +51,27 @@ def plan_ties(revision: Revision, is_thorough: bool, *readings: tuple[str, str])
 class _Planner:
     """Takes the readings that it is given one by one, and searches again after each."""
 
-    def __init__(self, revision: Revision, readings: Mapping[str, str], is_thorough: bool) -> None:
+    def __init__(
+        self,
+        revision: Revision,
+        readings: Mapping[str, str],
+        is_thorough: bool,
+        scales: Sequence[int] = _SCALES,
+    ) -> None:
         self.revision, self.readings, self.is_thorough = revision, readings, is_thorough
         self.given = Given()
         self.questions: dict[str, tuple[Question, FlatNode]] = {}
         self.probes = 0
-        trials = [trial_of(revision, scale) for scale in _SCALES]
-        self.sound = next((t for t in trials if self._is_sound(t)), None)
-        self.trial = self.sound or trials[0]
+        self.trials = [trial_of(revision, scale) for scale in scales]
+        self.sound = next((t for t in self.trials if self._is_sound(t)), None)
+        self.trial = self.sound or self.trials[0]
         # What an earlier repair left as it is was either settled then, or not the traced size.
         self.was_repaired = any(node.made_by == NAME for node in revision.nodes())
         self.is_hinted = not self.was_repaired and bool(self._stated(self.trial.walk({}, Given())))
 
     def plan(self) -> Plan:
         if not self.sound and self.trial.best(self.given).conflicts:
-            trials = (trial_of(self.revision, scale) for scale in _SCALES)
-            self.trial = min(trials, key=lambda trial: len(trial.best(self.given).conflicts))
+            self.trial = min(self.trials, key=lambda trial: len(trial.best(self.given).conflicts))
         while True:
             self.questions, given = {}, self.given
             ties = self._ties()
@@ -75,6 +80,8 @@ class _Planner:
             if self.given is not given:
                 continue
             seen = self._evidence(ties)
+            if self.trial is not self.trials[-1] and seen.walk.is_too_small:
+                return _Planner(self.revision, self.readings, self.is_thorough, _SCALES[1:]).plan()
             if self.is_settled:
                 self._ask_about_numbers(seen)
             if self.given is given:
@@ -124,7 +131,7 @@ class _Planner:
             why += f", or that {told}"
             if self._answer(step, "its sizes", why, (AS_IT_IS, told), False) == AS_IT_IS:
                 return None
-        if ties and self.is_settled:
+        if ties and self.is_settled and not best.conflicts:  # A rival would clash as well.
             self._ask_about_rivals(best, ties)
         return ties
 
@@ -211,7 +218,9 @@ class _Planner:
 
         self.probes = 0
         groups: defaultdict[tuple[object, ...], list[Doubt]] = defaultdict(list)
-        for doubt in (*doubtful_sizes(seen, fits), *doubtful_values(seen)):
+        # No other value would end a clash, so to ask about one would promise too much.
+        values = () if seen.walk.hypothesis.conflicts else doubtful_values(seen)
+        for doubt in (*doubtful_sizes(seen, fits), *values):
             groups[doubt.step.node.op, doubt.what, *doubt.readings].append(doubt)
         is_repaired = self.was_repaired and not seen.ties and not self.given.overrides
         given, changed = self.given, {step for step, _ in self.given.overrides}
@@ -242,7 +251,7 @@ class _Planner:
     def _told(self, hypothesis: Hypothesis, candidate: Candidate) -> str:
         noun, names = "axis" if candidate.pattern else "entry", self._names(hypothesis)
         ties = (f"{noun} {at} is {Formula(tie).spelled(names)}" for at, tie in candidate.ties)
-        return " and ".join(ties) or AS_IT_IS
+        return " and ".join(ties) + " in both inputs" * bool(candidate.twin) or AS_IT_IS
 
 
 def _why(doubts: Sequence[Doubt]) -> str:

@@ -15,7 +15,7 @@ from onnx_inspect.rewrite.rules.repairs.baked.search import TieSearch
 from onnx_inspect.rewrite.rules.repairs.baked.size_pairs import SizePair, fixed
 from onnx_inspect.rewrite.rules.repairs.baked.two_runs import TensorPair
 
-# Large enough for any window, and short of the 512 at which models often cut a sequence.
+# Large enough for most windows, and short of the 512 at which models often cut a sequence.
 _SMALLEST = (200, 400)
 
 
