@@ -97,6 +97,15 @@ def with_weight(folder, side):
     return path
 
 
+def in_modules(chain_file):
+    """The same nodes, in stages of 100 layers of 20."""
+    model = onnx.load(chain_file)
+    for i, node in enumerate(model.graph.node):
+        node.name = f"/stage.{i // 2000}/layer.{i // 20 % 100}/{node.op_type}_{i % 20}"
+    onnx.save(model, path := chain_file.with_name("modules.onnx"))
+    return path
+
+
 def real_models(folders):
     header("model", "on screen, s", "bare load, s", "ratio")
     for folder in folders:
@@ -126,6 +135,9 @@ def keys(chains, folder):
             terminal.rest()
             terminal.report(f"cursor, {nodes:,} nodes", DOWN)
             terminal.report(f"step, {nodes:,} nodes", b"n")
+    with screen(in_modules(chains[100_000])) as terminal:
+        terminal.rest()
+        terminal.report("step that unfolds modules, 100,000 nodes", b"n")
     for side in (100, 10_000):
         with screen(with_weight(folder, side)) as terminal:
             for key in (b",", b"\r"):  # Open the weight.

@@ -9,6 +9,7 @@ from onnx_inspect.files import PathLike
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.inference import Types, infer_types
+from onnx_inspect.ops.registry import built_in_kernels
 from onnx_inspect.ops.traits import RANDOM
 from onnx_inspect.ops.validity import check_validity
 from onnx_inspect.run.job import Job
@@ -44,6 +45,7 @@ def static_facts(job: Job) -> Iterator[StaticFacts]:
     yield StaticFacts(types)
     invalid = check_validity(revision)
     yield StaticFacts(types, invalid)
+    built_in_kernels()  # Imports them, or the first step would.
     if is_huge:
         yield StaticFacts(types, invalid, with_fed_sizes(revision, types, job.inputs))
     else:

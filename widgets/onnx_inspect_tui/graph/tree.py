@@ -54,7 +54,9 @@ class Tree:
         """The values that come from outside, but for weights."""
         if module not in self._reads:
             graph, nodes = self._body.graph, module.nodes
-            read = set(_names(nodes, "reads" if graph.subgraphs else "inputs"))
+            own = [part for part in module.parts if isinstance(part, Node)]
+            read = set(_names(own, "reads" if graph.subgraphs else "inputs"))
+            read.update(*map(self.reads, _modules(module.parts)))  # Kept for when it unfolds.
             read.difference_update(_names(nodes, "outputs"))
             self._reads[module] = {name for name in read if name not in graph.weights}
         return self._reads[module]

@@ -31,7 +31,7 @@ class Parameters:
 
     def count(self, nodes: Iterable[Node]) -> int:
         """A tensor that several of the nodes read counts once."""
-        weights = {weight for node in nodes for weight in self.of(node)}
+        weights = {weight for node in self._readers.intersection(nodes) for weight in self.of(node)}
         return sum(self._unpacked.get(weight, weight.size) for weight in weights)
 
     def is_heavy(self, node: Node) -> bool:
@@ -40,15 +40,16 @@ class Parameters:
         return own > 0 and own > _HEAVY * self._total
 
     @cached_property
-    def _stored(self) -> set[str]:
-        """The names that may lead to a weight. Most nodes read none."""
+    def _readers(self) -> set[Node]:
+        """The nodes that may read a weight. Most read none."""
         graph = self._scope.graph
         made = (name for n in graph.nodes if n.id in self._constants for name in n.outputs)
-        return {*graph.weights, *made, *(graph.captures if self._scope.outer else ())}
+        stored = {*graph.weights, *made, *(graph.captures if self._scope.outer else ())}
+        return {n for n in graph.nodes if n.subgraphs or not stored.isdisjoint(n.inputs)}
 
     @cached_property
     def _total(self) -> int:
-        return self.count(n for n in self._scope.graph.nodes if n.id not in self._helpers)
+        return self.count(node for node in self._readers if node.id not in self._helpers)
 
     @cached_property
     def _exported(self) -> Exported:
@@ -56,7 +57,7 @@ class Parameters:
 
     def of(self, node: Node, scope: Scope | None = None) -> frozenset[Weight]:
         """Those that it reads, through constant nodes and in its subgraphs too."""
-        if not scope and not node.subgraphs and self._stored.isdisjoint(node.inputs):
+        if not scope and node not in self._readers:
             return _NONE
         if node not in self._known:
             scope = scope or self._scope
