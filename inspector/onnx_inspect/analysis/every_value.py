@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from onnx_inspect.progress import tick
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine, Overrides
+from onnx_inspect.run.numpy_state import computing
 from onnx_inspect.run.tape import Step
 from onnx_inspect.tensors.values import Value
 
@@ -28,7 +27,7 @@ class EveryValue:
         machine.on_result = lambda *result: fresh.append(result)
         while not machine.finished and not machine.failure:
             tick(self._task, machine.reached, len(machine.root.schedule.nodes))
-            with np.errstate(all="ignore"):
+            with computing():
                 machine.advance()
             yield from fresh
             fresh.clear()

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx_inspect.blas import one_blas_thread
 from onnx_inspect.tensors.values import (
     Tensor,
     Value,
@@ -162,6 +163,7 @@ def _of_text(first: Tensor, second: Tensor) -> Difference:
 
 
 @np.errstate(all="ignore")
+@one_blas_thread()
 def _of_numbers(first: Tensor, second: Tensor) -> Difference:
     discrete = _is_whole(first) and _is_whole(second)
     absolute, scale, differing, worst = 0.0, 0.0, 0, 0

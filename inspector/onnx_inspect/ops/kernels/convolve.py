@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from onnx_inspect.blas import blas_product
 from onnx_inspect.ops.call import Dim
 from onnx_inspect.ops.checks import reserve
 from onnx_inspect.ops.kernels.sliding import Shape, Slices, Window, trailing
@@ -33,7 +34,7 @@ def convolve(x: Tensor, w: Tensor, b: Tensor | None, window: Window, group: int)
     else:
         filters = np.ascontiguousarray(w).reshape(group, maps, -1)
         if window.is_pointwise:
-            y = filters @ np.ascontiguousarray(x).reshape(len(x), group, -1, area)
+            y = blas_product(filters, np.ascontiguousarray(x).reshape(len(x), group, -1, area))
         elif _lines_pay_off(filters, window):
             y = _by_lines(x, filters, window)
         else:
@@ -53,7 +54,7 @@ def _by_patches(x: Tensor, filters: Tensor, window: Window) -> Tensor:
         block = np.ascontiguousarray(patches[images, groups][trailing(*stops)])
         block = block.reshape(*block.shape[:2], depth, -1)
         result = y[images, groups][trailing(*stops)]
-        np.matmul(filters[groups], block, out=result.reshape(*result.shape[:3], -1))
+        blas_product(filters[groups], block, out=result.reshape(*result.shape[:3], -1))
     return y
 
 
@@ -114,7 +115,9 @@ def convolve_transposed(
     results = y.reshape(len(x), group, maps, *window.image)
     some = max(4 * _BLOCK // max(taps * area, 1), -(-64 // taps))
     for images, groups, (part,) in _blocks(len(x), group, (maps,), some) if y.size else ():
-        patches = filters[groups, part.start * taps : part.stop * taps] @ pixels[images, groups]
+        patches = blas_product(
+            filters[groups, part.start * taps : part.stop * taps], pixels[images, groups]
+        )
         result = results[images, groups, part]
         window.fold(patches.reshape(*result.shape[:3], *window.kernel, *window.stops), result)
     return y

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from onnx_inspect.blas import blas_product
 from onnx_inspect.ops.call import Call, Dim, Element, KernelError
 from onnx_inspect.ops.checks import (
     at_text,
@@ -35,7 +36,7 @@ def matrix_product(a: Tensor, b: Tensor) -> Tensor:
             return _by_tiles(a, b, len(b))
         if b.flags.c_contiguous and not len(b) % _TILE_ROWS:
             return _by_tiles(a, b, _TILE_ROWS)
-    return np.asarray(_for_blas(a) @ _for_blas(b))
+    return blas_product(_for_blas(a), _for_blas(b))
 
 
 def _by_tiles(a: Tensor, b: Tensor, depth: int) -> Tensor:

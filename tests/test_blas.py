@@ -1,0 +1,35 @@
+"""BLAS has one thread in a run, but for large products, and gets its own count back."""
+
+import numpy as np
+import pytest
+from threadpoolctl import ThreadpoolController
+
+import onnx_inspect
+from onnx_inspect import blas
+from oracle import parse
+
+
+@pytest.fixture
+def threads():
+    blas._libraries()  # SciPy may load a BLAS of its own later.
+    with ThreadpoolController().limit(limits=2, user_api="blas"):
+        yield lambda: blas._libraries()[0].num_threads
+
+
+@pytest.mark.parametrize(("large", "wanted"), [(24, 2), (25, 1)])
+def test_only_a_large_product_gets_the_threads(threads, monkeypatch, large, wanted):
+    seen, matmul = [], np.matmul
+    monkeypatch.setattr(blas, "_LARGE", large)
+    monkeypatch.setattr(np, "matmul", lambda *given: seen.append(threads()) or matmul(*given))
+    model = parse("g (float[2,3] a, float[3,4] b) => (float[2,4] y) { y = MatMul(a, b) }")
+    assert onnx_inspect.open(model).resume().reason == "finished"
+    assert (seen, threads()) == ([wanted], 2)
+
+
+def test_the_count_comes_back_after_an_error_in_a_nested_block(threads):
+    with pytest.raises(KeyError), blas.one_blas_thread():
+        with blas.one_blas_thread():
+            pass
+        assert threads() == 1
+        raise KeyError
+    assert threads() == 2
