@@ -1,5 +1,7 @@
 """BLAS has one thread in a run, but for large products, and gets its own count back."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from threadpoolctl import ThreadpoolController
@@ -26,10 +28,10 @@ def test_only_a_large_product_gets_the_threads(threads, monkeypatch, large, want
     assert (seen, threads()) == ([wanted], 2)
 
 
-def test_the_count_comes_back_after_an_error_in_a_nested_block(threads):
-    with pytest.raises(KeyError), blas.one_blas_thread():
+def test_the_count_comes_back_only_when_the_outer_block_ends(threads):
+    with suppress(KeyError), blas.one_blas_thread():
         with blas.one_blas_thread():
             pass
-        assert threads() == 1
+        between = threads()
         raise KeyError
-    assert threads() == 2
+    assert (between, threads()) == (1, 2)

@@ -7,6 +7,7 @@ import click
 
 from onnx_inspect.cli.options import PATH, Opener, json_option, session_options
 from onnx_inspect.errors import InspectError
+from onnx_inspect.runtime.launcher import started_early
 
 if TYPE_CHECKING:
     from onnx_inspect.analysis.compare.report import CompareReport
@@ -46,13 +47,11 @@ def command(
     as_json: bool,
 ) -> int:
     """Compare NumPy with onnxruntime, node by node, or MODEL with an OTHER model."""
-    from onnx_inspect.api.comparing import compare
-    from onnx_inspect.api.matching import compare_models
-    from onnx_inspect.cli.output import answer
-    from onnx_inspect.present.compare import describe_comparison
-    from onnx_inspect.present.two_models import describe_models
-
     if other:
+        from onnx_inspect.api.matching import compare_models
+        from onnx_inspect.cli.output import answer
+        from onnx_inspect.present.two_models import describe_models
+
         if (
             provider
             or provider_options
@@ -71,6 +70,8 @@ def command(
     options = parse_provider_options(provider_options)
 
     def work() -> "CompareReport":
+        from onnx_inspect.api.comparing import compare
+
         return compare(
             opener(),
             provider=provider or "cpu",
@@ -83,7 +84,11 @@ def command(
             timeout=timeout,
         )
 
-    return answer(work, describe_comparison, as_json)
+    with started_early(runtime_python):  # It gets ready while onnx is imported.
+        from onnx_inspect.cli.output import answer
+        from onnx_inspect.present.compare import describe_comparison
+
+        return answer(work, describe_comparison, as_json)
 
 
 def parse_provider_options(texts: tuple[str, ...]) -> dict[str, str]:

@@ -29,7 +29,7 @@ class Store:
         if recording and sum(store.held for store in _stores) > _WORTH_COLLECTING:
             gc.collect()
         _stores.add(self)
-        budget = free_memory() // 2 if budget is None else budget
+        self.budget = budget = free_memory() // 2 if budget is None else budget
         self._spent_budget = budget if recording else 0
         self._awaited_budget = max(budget, _WORKING_SET)
         self.held: int = 0

@@ -29,6 +29,7 @@ from onnx_inspect.tensors.values import Value
 
 UNOPTIMIZED, OPTIMIZED = "ORT_DISABLE_ALL", "ORT_ENABLE_ALL"
 
+_RUNNING = "Running onnxruntime"
 _PROBE_FEED = {"x": np.ones(4, np.float32)}
 _PATIENCE_SECONDS = 600.0
 _DEVICE_FAULT = re.compile(
@@ -110,23 +111,10 @@ class Runtime:
         profile: bool = False,
         keep: bool = False,
         verbose: bool = False,
-        task: str = "Running onnxruntime",
+        task: str = _RUNNING,
     ) -> RuntimeResult:
         """Raises ModelFailure. With `keep`, the model stays loaded for the next run."""
-        setup = {
-            "model": str(model.path),
-            "provider": self.provider,
-            "provider_options": self.provider_options,
-            "library": self._library,
-            "level": level,
-            "disabled": sorted(disabled),
-            "config": dict(config or {}),
-            "profile": profile,
-            "verbose": verbose,
-        }
-        # A GPU spends its first run compiling, so the second is timed.
-        repeats = int(profile and self.provider != CPU)
-        request = {"do": "run", "setup": setup, "keep": keep, "repeats": repeats}
+        request = self._request(model, level, disabled, config, profile, keep, verbose)
         try:
             answer, values = self._worker.ask(request, feed, self.timeout, task)
         except RuntimeFailure as failure:
@@ -143,6 +131,43 @@ class Runtime:
         placed = self._compiled(model, timings, answer["assigned"])
         placed.update((timing.node.id, timing.provider) for timing in timings if timing.node)
         return RuntimeResult(values, timings, placed)
+
+    def load_ahead(self, model: Staged, *, profile: bool) -> None:
+        """Have the worker load a model for an unoptimized `run`, without waiting for it."""
+        request = self._request(model, UNOPTIMIZED, profile=profile) | {"do": "load"}
+        self._worker.ask_ahead(request, {}, self.timeout, _RUNNING)
+
+    def run_ahead(
+        self, model: Staged, feed: Mapping[str, Value], level: str, *, profile: bool = False
+    ) -> None:
+        """Start what a `run` with the same arguments will ask for, without waiting for it."""
+        request = self._request(model, level, profile=profile)
+        self._worker.ask_ahead(request, feed, self.timeout, _RUNNING)
+
+    def _request(
+        self,
+        model: Staged,
+        level: str,
+        disabled: Collection[str] = (),
+        config: Mapping[str, str] | None = None,
+        profile: bool = False,
+        keep: bool = False,
+        verbose: bool = False,
+    ) -> dict[str, Any]:
+        setup = {
+            "model": str(model.path),
+            "provider": self.provider,
+            "provider_options": self.provider_options,
+            "library": self._library,
+            "level": level,
+            "disabled": sorted(disabled),
+            "config": dict(config or {}),
+            "profile": profile,
+            "verbose": verbose,
+        }
+        # A GPU spends its first run compiling, so the second is timed.
+        repeats = int(profile and self.provider != CPU)
+        return {"do": "run", "setup": setup, "keep": keep, "repeats": repeats}
 
     def _compiled(
         self, model: Staged, timings: list[Timing], assigned: list[list[str]] | None

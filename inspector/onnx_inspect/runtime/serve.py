@@ -134,12 +134,17 @@ def load(text: str) -> Any:
 
 
 load_once = functools.lru_cache(maxsize=16)(load)
+_loaded_ahead: dict[str, Any] = {}  # For the next request alone.
 
 
 def run(request: dict[str, Any], feed: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     setup = json.dumps(request["setup"])
-    open_session = functools.partial(load_once if request["keep"] else load, setup)
-    session = open_session()
+    session = _loaded_ahead.pop(setup, None)
+    _loaded_ahead.clear()
+    session = session or (load_once if request["keep"] else load)(setup)
+    if request["do"] == "load":
+        _loaded_ahead[setup] = session
+        return {}, {}
     feed = {name: value for name, value in feed.items() if value is not None}
     types = {output.name: output.type for output in session.get_outputs()}
     if any(_PACKED_TYPE.search(text) for text in types.values()):

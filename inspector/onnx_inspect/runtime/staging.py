@@ -15,7 +15,8 @@ from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.traits import RANDOM
 from onnx_inspect.runtime import wire
-from onnx_inspect.runtime.worker import scratch_errors, stored_form
+from onnx_inspect.runtime.launcher import scratch_errors
+from onnx_inspect.runtime.worker import stored_form
 from onnx_inspect.tensors.values import TYPE_CODES
 
 _WEIGHTS_FILE = "weights"

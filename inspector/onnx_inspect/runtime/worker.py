@@ -1,20 +1,14 @@
-"""The worker process: starting it, waiting for it, and outliving it."""
+"""Asking the worker process, waiting for it, and outliving it."""
 
-import errno
 import os
 import queue
 import re
 import signal
-import subprocess
-import sys
-import tempfile
-import threading
 import time
-import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import IO, Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 from onnx import TensorProto, numpy_helper
@@ -24,12 +18,12 @@ from onnx_inspect.files import PathLike
 from onnx_inspect.findings import Reason
 from onnx_inspect.progress import tick
 from onnx_inspect.runtime import wire
+from onnx_inspect.runtime.launcher import launcher_for, scratch_errors
 from onnx_inspect.tensors.values import PACKED_BITS, TYPE_CODES, Tensor, Value, read_only_value
 
 How = Literal["refuses", "fails", "dies", "hangs"]
+Answer = tuple[dict[str, Any], dict[str, Value]]
 
-_SCRIPT = Path(__file__).with_name("serve.py")
-_ENVIRONMENT = {"PYTHONSAFEPATH": "", "PYTHONUNBUFFERED": "1", "OPENBLAS_NUM_THREADS": "1"}
 _START_SECONDS = 120
 _POLL_SECONDS = 0.05
 # What onnxruntime's messages say of its own source: status codes, paths and C++ signatures.
@@ -63,25 +57,27 @@ class RuntimeFailure(Exception):
         return Reason(self.how, quote=" ".join(re.findall(r"[a-z]+", plain)[:6]))
 
 
+@dataclass
+class _Ahead:
+    """A request that was sent before its answer was needed."""
+
+    request: dict[str, Any]
+    feed: Mapping[str, Value]
+    answer: Answer | None = None
+
+
 class Worker:
     """Starts when first asked, and again after a crash, a hang or a cancelled request."""
 
     def __init__(self, python: PathLike | None = None) -> None:
-        self._python = sys.executable if python is None else os.path.expanduser(python)  # noqa: PTH111
-        with scratch_errors():
-            self._scratch = tempfile.TemporaryDirectory(
-                prefix="onnx-inspect-", ignore_cleanup_errors=True
-            )
-        self.folder = Path(self._scratch.name)
-        self._log = self.folder / "log"
-        self._running: list[_Process] = []
-        # Also runs when the worker is forgotten, and when the interpreter exits.
-        self.close = weakref.finalize(self, _close, self._running, self._scratch)
+        self._launcher = launcher_for(python)
+        self.folder, self.close = self._launcher.folder, self._launcher.close
+        self._ahead: _Ahead | None = None
 
     @property
     def log(self) -> str:
         """What the process printed during the latest request."""
-        return self._log.read_bytes().replace(b"\0", b"").decode(errors="replace")
+        return self._launcher.log.read_bytes().replace(b"\0", b"").decode(errors="replace")
 
     @property
     def last_words(self) -> str:
@@ -96,46 +92,83 @@ class Worker:
 
     def stop(self) -> None:
         """The next request starts a new process."""
-        _stop(self._running)
+        self._ahead = None
+        self._launcher.stop()
 
     def ask(
         self, request: dict[str, Any], feed: Mapping[str, Value], timeout: float, task: str
-    ) -> tuple[dict[str, Any], dict[str, Value]]:
-        try:
-            with scratch_errors():
-                process = self._running[0] if self._running else self._start(task)
-                os.truncate(self._log, 0)
-                packed = {name: _pack(value) for name, value in feed.items()}
-                with suppress(BrokenPipeError):  # It has died, as waiting will show.
-                    wire.write(process.input, self.folder, request | {"timeout": timeout}, packed)
-                answer, values = wire.read(self._wait(timeout, task), self.folder, _unpack)
-        except BaseException:
-            self.stop()
-            raise
+    ) -> Answer:
+        ahead = self._ahead
+        is_asked = bool(ahead and ahead.request == request and ahead.feed is feed)
+        self._catch_up(timeout, task, is_asked)
+        if ahead and ahead.answer and is_asked:
+            self._ahead = None
+            return ahead.answer
+        self._send(request, feed, timeout, task)
+        return self._receive(timeout, task)
+
+    def ask_ahead(
+        self, request: dict[str, Any], feed: Mapping[str, Value], timeout: float, task: str
+    ) -> None:
+        """Have the answer ready for an `ask` of the same, while this process does other work."""
+        self._catch_up(timeout, task, False)
+        self._send(request, feed, timeout, task)
+        self._ahead = _Ahead(request, feed)
+
+    def _catch_up(self, timeout: float, task: str, is_asked: bool) -> None:
+        """What failed ahead of time is tried anew if it is asked, unless it would hang again."""
+        if self._ahead and not self._ahead.answer:
+            try:
+                self._ahead.answer = self._receive(timeout, task)
+            except (RuntimeFailure, InspectError, MemoryError) as error:
+                self.stop()
+                if is_asked and isinstance(error, RuntimeFailure) and error.how == "hangs":
+                    raise
+
+    def _send(
+        self, request: dict[str, Any], feed: Mapping[str, Value], timeout: float, task: str
+    ) -> None:
+        with self._stopping_on_error():
+            process = self._launcher.process()
+            if not process.is_ready:
+                self._wait_until_ready(task)
+                process.is_ready = True
+            os.truncate(self._launcher.log, 0)
+            packed = {name: _pack(value) for name, value in feed.items()}
+            with suppress(BrokenPipeError):  # It has died, as waiting will show.
+                wire.write(process.input, self.folder, request | {"timeout": timeout}, packed)
+
+    def _receive(self, timeout: float, task: str) -> Answer:
+        with self._stopping_on_error():
+            answer, values = wire.read(self._wait(timeout, task), self.folder, _unpack)
         if "error" in answer:
             if _NO_MEMORY.search(answer["error"]):
                 raise MemoryError("onnxruntime ran out")
             raise RuntimeFailure(answer["how"], tidy(answer["error"]))
         return answer, {name: read_only_value(value) for name, value in values.items()}
 
-    def _start(self, task: str) -> "_Process":
-        self._log.write_bytes(b"")
+    @contextmanager
+    def _stopping_on_error(self) -> Iterator[None]:
         try:
-            self._running.append(_Process([self._python, _SCRIPT, self.folder], self._log))
+            with scratch_errors():
+                yield
+        except BaseException:
+            self.stop()
+            raise
+
+    def _wait_until_ready(self, task: str) -> None:
+        try:
             while self._wait(_START_SECONDS, task).strip() != b"ready":
                 pass
-        except OSError as error:
-            raise InspectError(f"cannot start {self._python}: {error.strerror}") from None
         except RuntimeFailure as failure:
             raise InspectError(
-                f"cannot start onnxruntime under {self._python}: "
+                f"cannot start onnxruntime under {self._launcher.python}: "
                 f"{self.last_words or failure.detail}; "
                 "it must be a Python that has numpy and onnxruntime"
             ) from None
-        return self._running[0]
 
     def _wait(self, timeout: float, task: str) -> bytes:
-        process, deadline = self._running[0], time.monotonic() + timeout
+        process, deadline = self._launcher.process(), time.monotonic() + timeout
         while True:
             tick(task)
             with suppress(queue.Empty):
@@ -156,30 +189,6 @@ class Worker:
         return RuntimeFailure("dies", f"its process {end}" + (f", after: {words}" if words else ""))
 
 
-class _Process:
-    def __init__(self, command: list[PathLike], log: Path) -> None:
-        with log.open("ab") as errors:
-            # In a session of its own, it does not get the terminal's Ctrl-C.
-            self.popen = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-                start_new_session=True,
-                env=os.environ | _ENVIRONMENT,
-            )
-        assert self.popen.stdin
-        self.input = self.popen.stdin
-        self.lines: queue.Queue[bytes] = queue.Queue()
-        threading.Thread(target=self._collect, args=[self.popen.stdout], daemon=True).start()
-
-    def _collect(self, output: IO[bytes]) -> None:
-        with output:
-            for line in output:
-                self.lines.put(line)
-        self.lines.put(b"")
-
-
 def tidy(message: str) -> str:
     return " ".join(_NODE_FAILURE.sub(r"\1 \2: ", _CLUTTER.sub("", message)).split())
 
@@ -189,33 +198,6 @@ def stored_form(tensor: Tensor) -> Tensor:
     if tensor.dtype in PACKED_BITS:
         return np.frombuffer(numpy_helper.from_array(tensor).raw_data, np.uint8)
     return tensor
-
-
-@contextmanager
-def scratch_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno == errno.ENOMEM:
-            raise MemoryError from None
-        raise InspectError(
-            f"cannot write onnxruntime's temporary files: {error.strerror}; "
-            "set TMPDIR to a folder with more room"
-        ) from None
-
-
-def _stop(running: list[_Process]) -> None:
-    while running:
-        process = running.pop()
-        process.popen.kill()
-        process.popen.wait()
-        with suppress(OSError):
-            process.input.close()
-
-
-def _close(running: list[_Process], scratch: "tempfile.TemporaryDirectory[str]") -> None:
-    _stop(running)
-    scratch.cleanup()
 
 
 def _pack(value: Value) -> Any:

@@ -3,12 +3,14 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from onnx_inspect.blas import one_blas_thread
 from onnx_inspect.tensors.values import (
+    DType,
     Tensor,
     Value,
     describe,
@@ -18,9 +20,14 @@ from onnx_inspect.tensors.values import (
 from onnx_inspect.text import shape_text
 
 # Large tensors are measured in pieces, so that no temporary is as large as they are.
-_PIECE = 1 << 16
+_PIECE = 1 << 15
+_FEW = 8
+# The squares of float32 numbers that are this large do not vanish.
+_SQUARABLE = 1e-12
 # Masks hold -1e9 or the lowest float in place of -inf. As a scale, it would hide every difference.
 _MASK_FILL = 1e8
+# Of two pieces x and y: their distances, the largest magnitude, and the sums of xy, xx and yy.
+_Piece = tuple[Tensor, float, tuple[float, float, float]]
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,10 @@ def difference(first: Value, second: Value, *, same_type: bool = True) -> Differ
             if _is_text(first):
                 return _of_text(first, second)
             if first.dtype == second.dtype or not same_type:
-                return _of_numbers(first, second)
+                if first.size > _FEW:
+                    return _of_numbers(first, second)
+                pair = (first.dtype, first.tobytes()), (second.dtype, second.tobytes())
+                return _of_few(first.shape, *pair)
     elif isinstance(first, list) and isinstance(second, list) and len(first) == len(second):
         pairs = zip(first, second, strict=True)
         return _of_items([difference(a, b, same_type=same_type) for a, b in pairs])
@@ -162,6 +172,11 @@ def _of_text(first: Tensor, second: Tensor) -> Difference:
     return _located(found, first, second, int(unequal.argmax())) if count else found
 
 
+@lru_cache(maxsize=1024)  # Most such tensors are shapes, and the same ones come again and again.
+def _of_few(shape: tuple[int, ...], *sides: tuple[DType, bytes]) -> Difference:
+    return _of_numbers(*(np.frombuffer(data, dtype).reshape(shape) for dtype, data in sides))
+
+
 @np.errstate(all="ignore")
 @one_blas_thread()
 def _of_numbers(first: Tensor, second: Tensor) -> Difference:
@@ -171,27 +186,44 @@ def _of_numbers(first: Tensor, second: Tensor) -> Difference:
     flat_first, flat_second = first.reshape(-1), second.reshape(-1)
     for start in range(0, first.size, _PIECE):
         x, y = flat_first[start : start + _PIECE], flat_second[start : start + _PIECE]
-        # Most pieces are ordinary floats, which need no wider type to be set against each other.
-        is_single = x.dtype == y.dtype == np.float32
-        largest = np.maximum(np.abs(x).max(), np.abs(y).max()) if is_single else math.inf
-        is_plain = largest < _MASK_FILL
-        apart = np.abs(x - y) if is_plain else gaps(x, y)
+        apart, largest, sums = _close_floats(x, y) or _any_numbers(x, y)
         if count := np.count_nonzero(apart != 0):
             differing += int(count)
             at = int(apart.argmax())
-            if (gap := float(gaps(x[at : at + 1], y[at : at + 1])[0])) > absolute:
+            gap = abs(float(x[at]) - float(y[at])) if apart.itemsize == 4 else float(apart[at])
+            if gap > absolute:
                 absolute, worst = gap, start + at
-        a, b = _wide(x), _wide(y)
-        if not is_plain:
-            magnitude = np.maximum(np.abs(a), np.abs(b))
-            kept = np.isfinite(magnitude) & ((magnitude < _MASK_FILL) | (apart > 0))
-            a, b, largest = a[kept], b[kept], magnitude[kept].max(initial=0.0)
-        scale = max(scale, float(largest))
-        products += np.vdot(a, b).real, np.vdot(a, a).real, np.vdot(b, b).real
+        scale = max(scale, largest)
+        products += sums
     ratio = products[0] / (np.sqrt(products[1]) * np.sqrt(products[2]))
     cosine = min(1.0, max(-1.0, float(ratio))) if np.isfinite(ratio) else None
     found = Difference(absolute, scale, cosine, differing, first.size, discrete=discrete)
     return _located(found, first, second, worst) if differing else found
+
+
+def _close_floats(x: Tensor, y: Tensor) -> _Piece | None:
+    """Most pieces are ordinary floats that nearly agree, and need no wider type."""
+    if not x.dtype == y.dtype == np.float32:
+        return None
+    apart = x - y
+    xx, yy, between = float(np.dot(x, x)), float(np.dot(y, y)), float(np.dot(apart, apart))
+    if not between <= 1e-4 * xx < math.inf:
+        return None
+    largest = float(max(x.max(), -x.min(), y.max(), -y.min()))
+    if not _SQUARABLE < largest < _MASK_FILL:
+        return None
+    # Their own product would round away all that tells the cosine from 1.
+    return np.abs(apart, out=apart), largest, ((xx + yy - between) / 2, xx, yy)
+
+
+def _any_numbers(x: Tensor, y: Tensor) -> _Piece:
+    apart, a, b = gaps(x, y), _wide(x), _wide(y)
+    magnitude = np.maximum(np.abs(a), np.abs(b))
+    if not (largest := magnitude.max()) < _MASK_FILL:
+        kept = np.isfinite(magnitude) & ((magnitude < _MASK_FILL) | (apart > 0))
+        a, b, largest = a[kept], b[kept], magnitude[kept].max(initial=0.0)
+    xy, xx, yy = (float(np.vdot(*pair).real) for pair in ((a, b), (a, a), (b, b)))
+    return apart, float(largest), (xy, xx, yy)
 
 
 def _of_items(items: list[Difference]) -> Difference:

@@ -5,24 +5,26 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from onnx_inspect.analysis.compare.accuracy_level import ALLOWED_ROUNDING
 from onnx_inspect.analysis.compare.lockstep import Lockstep
 from onnx_inspect.analysis.compare.messages import as_chance, mismatch_finding
 from onnx_inspect.analysis.compare.optimizers import DROPOUT_OPTIMIZERS, OptimizerSearch
 from onnx_inspect.analysis.compare.output_verdict import OutputCheck
+from onnx_inspect.analysis.compare.own_run import own_run
 from onnx_inspect.analysis.compare.placement import placed_rows, placement, refuse_idle_provider
 from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy
 from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison, OutputComparison
 from onnx_inspect.analysis.compare.runtime_run import RuntimeRun
-from onnx_inspect.analysis.diagnose.findings import diagnose
+from onnx_inspect.analysis.diagnose.findings import explain, run_through
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding, faults_first
 from onnx_inspect.inputs.feed import Feed
 from onnx_inspect.numerics.policy import Tolerance
 from onnx_inspect.run.debugger import Debugger
 from onnx_inspect.run.job import Job
+from onnx_inspect.run.machine import Machine
 from onnx_inspect.runtime.client import Runtime
 from onnx_inspect.runtime.precision import narrowing_of
 from onnx_inspect.runtime.providers import CPU, short_name
@@ -31,14 +33,6 @@ from onnx_inspect.tensors.values import Values
 from onnx_inspect.text import counted
 
 _LARGE_RECORD = 64 << 20
-
-
-@dataclass(frozen=True)
-class _OwnRun:
-    findings: tuple[Finding, ...]
-    outputs: Values | None  # None where the run did not end.
-    seconds: float
-    fits: bool  # Whether all its values fit the memory budget at once.
 
 
 def compare_job(
@@ -61,31 +55,41 @@ def compare_job(
     )
     if timeout is not None and not 0 < timeout < 1e9:
         raise InspectError(f"the timeout is {timeout}, and must be a positive number of seconds")
-    own = _run_ours(job, feed)
-    report = CompareReport(own.findings, runtime.version, runtime.provider)
-    if own.outputs is None:
-        return _without_a_run(report)
-    runtime.timeout = timeout or _patience(job, runtime, own.seconds)
     runtime_run = RuntimeRun(job, runtime)
-    values = runtime_run.start(expose=own.fits)
+    runtime_run.load_ahead()
+    debugger, started = Debugger(job), time.perf_counter()
+    run_through(debugger)
+    if not debugger.machine.finished or job.revision.graph.captures:
+        met = explain(debugger, feed)
+        return _without_a_run(CompareReport(met, runtime.version, runtime.provider))
+    runtime.timeout = timeout or _patience(job, runtime, time.perf_counter() - started)
+    own, fits = own_run(debugger.machine), _is_whole(debugger.machine)
+    if is_recorded := own.machine is debugger.machine:
+        runtime_run.run_ahead()
+    report = CompareReport(explain(debugger, feed), runtime.version, runtime.provider)
+    our_outputs, held = debugger.outputs(), debugger.machine.store.held
+    del debugger
+    if not is_recorded and held > _LARGE_RECORD:
+        gc.collect()  # The record is cyclic, and onnxruntime is about to need its memory.
+    values = runtime_run.start(expose=fits)
     refuse_idle_provider(runtime.provider, runtime_run)
-    lockstep = Lockstep(job, runtime_run, policies, keep_values=own.fits)
+    lockstep = Lockstep(own, runtime_run, policies, keep_values=fits)
     if runtime_run.reads_versions():
         lockstep.run(values)
     rows = placed_rows(lockstep.rows, runtime_run)
     findings = [
-        *(as_chance(found) if lockstep.is_chance(found) else found for found in own.findings),
+        *(as_chance(found) if lockstep.is_chance(found) else found for found in report.findings),
         *_in_running_order([*_mismatches(rows), *runtime_run.findings], rows),
     ]
     outputs: list[OutputComparison] = []
-    notes = [policies.note, *_notes(rows.values(), own.fits)]
+    notes = [policies.note, *_notes(rows.values(), fits)]
     if runtime_run.failure and runtime_run.placed_in_parts:
         notes.append("The providers are those that the nodes ran on when they were cut out.")
     if runtime_run.runs_optimized():
         notes.append("With its optimizations on, as they are by default, onnxruntime does run it.")
     if not runtime_run.failure:
         found, outputs, excused = _end_to_end(
-            job, runtime, policies, own.outputs, runtime_run, lockstep, blame
+            job, runtime, policies, our_outputs, runtime_run, lockstep, blame
         )
         findings += found
         notes += excused
@@ -115,20 +119,10 @@ def _without_a_run(report: CompareReport) -> CompareReport:
     return replace(report, findings=faults_first(findings), unchecked=why)
 
 
-def _run_ours(job: Job, feed: Feed | None) -> _OwnRun:
-    debugger, started = Debugger(job), time.perf_counter()
-    findings = diagnose(debugger, feed).findings
-    seconds = time.perf_counter() - started
-    machine = debugger.machine
-    defined = machine.finished and not job.revision.graph.captures
-    fits = not any(
-        c.evicted for step in machine.tape if not step.frame.caller for c in step.outputs
-    )
-    own = _OwnRun(findings, debugger.outputs() if defined else None, seconds, fits)
-    if machine.store.held > _LARGE_RECORD:
-        del debugger, machine
-        gc.collect()  # The record is cyclic, and onnxruntime is about to need its memory.
-    return own
+def _is_whole(machine: Machine) -> bool:
+    """Whether all values of the main graph fit the memory budget at once."""
+    steps = (step for step in machine.tape if not step.frame.caller)
+    return not any(cell.evicted for step in steps for cell in step.outputs)
 
 
 def _patience(job: Job, runtime: Runtime, our_seconds: float) -> float:

@@ -8,12 +8,12 @@ Our own run goes on beside it, to show what each node inherits.
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from onnx_inspect.analysis.compare.node_run import NodeRun
 from onnx_inspect.analysis.compare.node_verdict import NodeVerdict, judge_node
+from onnx_inspect.analysis.compare.own_run import OwnRun, adopt
 from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy, accumulated
 from onnx_inspect.analysis.compare.report import NodeComparison
 from onnx_inspect.analysis.compare.runtime_run import RuntimeRun
@@ -23,23 +23,23 @@ from onnx_inspect.numerics.policy import precision_of
 from onnx_inspect.ops.traits import CONVOLUTIONS, SUMMING
 from onnx_inspect.progress import tick
 from onnx_inspect.run.control import find_control
-from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.numpy_state import computing
-from onnx_inspect.run.tape import Cell, Frame, FrameKey, Step
+from onnx_inspect.run.tape import Frame, FrameKey, Step
 from onnx_inspect.tensors.difference import difference
 from onnx_inspect.tensors.values import FLOAT32, DType, Value, Values
 
 
 class Lockstep:
     def __init__(
-        self, job: Job, runtime_run: RuntimeRun, policies: ProviderPolicy, keep_values: bool
+        self, own: OwnRun, runtime_run: RuntimeRun, policies: ProviderPolicy, keep_values: bool
     ) -> None:
+        job = own.machine.job
         self._job, self._runtime_run, self._policies = job, runtime_run, policies
         self._keep_values = keep_values
         self._forced: dict[tuple[FrameKey, str], Value] = {}
         self._forced_run = Machine.start(job, self._forced, recording=False)
-        self._own_run = Machine.start(job, {}, recording=False)
+        self._own = own
         # onnxruntime's values in each open frame of the model's own; None for a node at a time.
         self._theirs: dict[Frame, Values | None] = {}
         self._drawing: set[Step] = set()  # Callers whose bodies drew random numbers.
@@ -61,7 +61,7 @@ class Lockstep:
                 if not self._force(step):
                     break
                 continue
-            twin = self._twin(step, reached)
+            twin = self._own.twin(step, reached)
             if step.is_random:
                 self._drawing.update(f.caller for f in step.frame.stack() if f.caller)
             if step.is_return:
@@ -74,12 +74,12 @@ class Lockstep:
                 and self._runtime_run.shows(step.node)
             ):
                 self._settle(step, twin)
-        self._own_run.finish("Comparing")
+        self._own.machine.finish("Comparing")
 
     @property
     def our_outputs(self) -> Values:
         """Of our own run, which took over onnxruntime's random draws and undefined elements."""
-        return self._own_run.read_all(self._job.revision.graph.output_names)
+        return self._own.machine.read_all(self._job.revision.graph.output_names)
 
     @property
     def their_outputs(self) -> Values:
@@ -114,18 +114,6 @@ class Lockstep:
         for name in self._theirs.pop(frame, None) or ():
             if (cell := frame.bindings.get(name)) and not cell.step and cell not in frame.results:
                 cell.value = None
-
-    def _twin(self, step: Step, reached: int) -> Step | None:
-        """The same step of our own run, unless that has taken another way."""
-        free = self._own_run
-        while not free.failure and not free.finished:
-            if free.reached >= reached:
-                ours = free.upcoming()
-                is_same = (ours.index, ours.frame.key) == (step.index, step.frame.key)
-                return free.advance() if is_same else None
-            tick("Comparing", reached, len(free.root.schedule.nodes))
-            free.advance()
-        return None
 
     def _force(self, step: Step) -> bool:
         """Our kernel refuses onnxruntime's inputs. Go on with its outputs, if there are any."""
@@ -162,11 +150,11 @@ class Lockstep:
             defined = {**theirs, **filled_in(theirs, undefined, ours)}
             verdict = self._verdict(step, run, ours, defined, is_random)
             if twin:
-                _adopt(self._own_run, twin, filled_in(free, undefined, theirs))
+                adopt(self._own.machine, twin, filled_in(free, undefined, theirs))
             self._record(step, verdict, theirs, {n: (v, ours[n]) for n, v in free.items()})
-        _adopt(self._forced_run, step, theirs)
+        adopt(self._forced_run, step, theirs)
         if is_random and twin:
-            _adopt(self._own_run, twin, theirs)
+            adopt(self._own.machine, twin, theirs)
 
     def _note_sum(self, run: NodeRun, result: Value, dtype: DType) -> None:
         if run.node.op in SUMMING | CONVOLUTIONS and isinstance(result, np.ndarray):
@@ -202,17 +190,12 @@ class Lockstep:
             return
         self._verdicts[node.id] = verdict
         pair = pairs.get(verdict.value or "") or next(iter(pairs.values()), None)
-        row = NodeComparison(node.id, node.label, node.op, path=step.scope.path, **vars(verdict))
-        self.rows[node.id] = replace(
-            row,
+        self.rows[node.id] = NodeComparison(
+            node.id,
+            node.label,
+            node.op,
+            path=step.scope.path,
+            **vars(verdict),
             inherited=difference(*pair) if pair and verdict.status != "random" else None,
             runtime_values=theirs if self._keep_values or verdict.status == "mismatch" else {},
         )
-
-
-def _adopt(machine: Machine, step: Step, values: Values) -> None:
-    for name, cell in zip(step.node.outputs, step.outputs, strict=False):
-        if name in values:
-            step.scope.bindings[name] = Cell(name, values[name])
-            if cell.step is step:
-                machine.store.release(cell)

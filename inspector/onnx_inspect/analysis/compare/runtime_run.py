@@ -10,17 +10,22 @@ from onnx import TypeProto
 
 from onnx_inspect.analysis.compare.messages import runtime_finding
 from onnx_inspect.analysis.compare.node_run import NodeRun, Reads
+from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
+from onnx_inspect.memory import free_memory
 from onnx_inspect.model.build import make_node
 from onnx_inspect.model.cut import common_type, empty_model, runnable_part, typed
 from onnx_inspect.model.graph import Node
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine
 from onnx_inspect.run.tape import Frame
-from onnx_inspect.runtime.client import OPTIMIZED, ModelFailure, Runtime, RuntimeResult
+from onnx_inspect.runtime.client import OPTIMIZED, UNOPTIMIZED, ModelFailure, Runtime, RuntimeResult
 from onnx_inspect.runtime.providers import CPU
 from onnx_inspect.runtime.staging import Staged
 from onnx_inspect.tensors.values import Values
+
+# A model is loaded ahead if it leaves this many bytes free for each weight, up to the most.
+_ROOM_PER_WEIGHT, _MOST_ROOM = 32, 16 << 30
 
 
 class RuntimeRun:
@@ -45,6 +50,11 @@ class RuntimeRun:
     def model(self) -> Staged:
         """The model with its own outputs only, as its users run it."""
         return self._runtime.stage(self._job.revision)
+
+    @cached_property
+    def _exposed(self) -> Staged:
+        revision = self._job.revision
+        return self._runtime.stage(revision.exposing(self._shown(revision.graph.nodes)))
 
     @property
     def findings(self) -> list[Finding]:
@@ -72,12 +82,25 @@ class RuntimeRun:
         names = (name for node in nodes if self.shows(node) for name in node.outputs if name)
         return list(dict.fromkeys(names))
 
+    def load_ahead(self) -> None:
+        """Before our own run, which tells whether there is room for every value.
+
+        A large model would take the memory or the disk from a run that may fail anyway.
+        """
+        size = sum(weight.size for weight in self._job.revision.weights())
+        if size * _ROOM_PER_WEIGHT < min(free_memory(), _MOST_ROOM):
+            with suppress(InspectError):  # It is told if the model is needed.
+                self._runtime.load_ahead(self._exposed, profile=True)
+
+    def run_ahead(self) -> None:
+        """What `start` will ask for, if it may expose every value."""
+        self._runtime.run_ahead(self._exposed, self._job.inputs, UNOPTIMIZED, profile=True)
+
     def start(self, expose: bool) -> Values | None:
         """Run the whole model. Returns every value of its main graph, where that can be had."""
         runtime, job = self._runtime, self._job
-        exposed = job.revision.exposing(self._shown(job.revision.graph.nodes))
-        for revision in [exposed] * expose + [None]:
-            model = runtime.stage(revision) if revision else self.model
+        for is_exposed in [True] * expose + [False]:
+            model = self._exposed if is_exposed else self.model
             try:
                 self.result, self.failure = runtime.run(model, job.inputs, profile=True), None
             except ModelFailure as failure:
@@ -85,7 +108,8 @@ class RuntimeRun:
                 if failure.how == "hangs":
                     break
             else:
-                return self.result.values if revision else None
+                runtime.run_ahead(self.model, job.inputs, OPTIMIZED)
+                return self.result.values if is_exposed else None
         return None
 
     def reads_versions(self) -> bool:
