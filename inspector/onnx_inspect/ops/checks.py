@@ -47,7 +47,10 @@ def reserve(shape: Iterable[int], dtype: npt.DTypeLike, *suspects: Suspect) -> N
 def broadcast(*tensors: Tensor) -> tuple[int, ...]:
     """The common shape of the node's leading inputs, checked to exist and to fit in memory."""
     shape = tensors[0].shape
-    if all(tensor.shape == shape or not tensor.ndim for tensor in tensors):
+    for tensor in tensors:
+        if tensor.shape != shape[len(shape) - tensor.ndim :]:
+            break
+    else:
         return shape
     sizes = []
     for axis in range(-max(tensor.ndim for tensor in tensors), 0):

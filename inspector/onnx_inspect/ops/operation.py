@@ -1,7 +1,8 @@
 """A node bound to its kernel: attributes parsed once, types checked on every call."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, TypeGuard
 
 import numpy as np
 from onnx import AttributeProto
@@ -11,8 +12,8 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.ops.call import Call, Dim, InvalidNode, KernelError, Unsupported
 from onnx_inspect.ops.registry import Kernel
-from onnx_inspect.ops.schema import Schema, type_key
-from onnx_inspect.tensors.values import Value, describe, is_float
+from onnx_inspect.ops.schema import Schema, TypeKey, type_key
+from onnx_inspect.tensors.values import DType, Tensor, Value, describe, is_float
 from onnx_inspect.text import listed
 
 
@@ -35,7 +36,7 @@ def check_form(node: Node, schema: Schema) -> None:
 class Operation:
     """Raises KernelError, when bound and when called. NumPy's warnings are the caller's to mute."""
 
-    __slots__ = ("_keywords", "kernel", "schema")
+    __slots__ = ("_function", "_takes_call", "_types", "kernel", "schema")
 
     def __init__(self, node: Node, kernel: Kernel, schema: Schema | None) -> None:
         self.kernel, self.schema = kernel, schema
@@ -50,28 +51,36 @@ class Operation:
             if unknown := attributes.keys() & node.attributes.keys() - kernel.keywords:
                 raise Unsupported(f"the kernel does not take the attribute {listed(unknown)}")
             attributes = {k: v for k, v in attributes.items() if k in kernel.keywords}
-        self._keywords = attributes
+        self._function = partial(kernel.function, **attributes)
+        self._takes_call = "call" in kernel.keywords
+        self._types: dict[tuple[TypeKey, ...], tuple[tuple[DType | None, ...], bool]] = {}
 
     def __call__(self, inputs: Sequence[Value], call: Call) -> list[Value]:
         """The node's outputs, one for each that it lists."""
         if not self.schema:
             return self.unchecked(inputs, call)
-        keys = [v.dtype if type(v) is np.ndarray else type_key(v) for v in inputs]
-        dtypes = self.schema.result_types(tuple(keys), len(call.outputs))
-        outputs = self.unchecked(inputs, call)
+        keys = tuple([v.dtype if type(v) is np.ndarray else type_key(v) for v in inputs])
+        if not (known := self._types.get(keys)):
+            dtypes = self.schema.result_types(keys, len(call.outputs))
+            known = self._types[keys] = dtypes, any(map(_is_narrow, inputs))
+        dtypes, has_narrow = known
+        outputs = self.unchecked(inputs, call, has_narrow)
         for position, dtype in enumerate(dtypes):
             output = outputs[position]
             if dtype is not None and isinstance(output, np.ndarray) and output.dtype != dtype:
                 outputs[position] = output.astype(dtype)
         return outputs
 
-    def unchecked(self, inputs: Sequence[Value], call: Call) -> list[Value]:
+    def unchecked(
+        self, inputs: Sequence[Value], call: Call, has_narrow: bool = True
+    ) -> list[Value]:
         """Without the schema's types, so that float64 can stand in for any float."""
-        kernel = self.kernel
-        arguments = inputs if kernel.narrow else list(map(_widened, inputs))
-        keywords = self._keywords | {"call": call} if "call" in kernel.keywords else self._keywords
+        arguments = map(_widened, inputs) if has_narrow and not self.kernel.narrow else inputs
         try:
-            result = kernel.function(*arguments, **keywords)
+            if self._takes_call:
+                result = self._function(*arguments, call=call)
+            else:
+                result = self._function(*arguments)
         except (KernelError, InspectError, MemoryError):
             raise
         except Exception as error:
@@ -87,10 +96,12 @@ class Operation:
         return [_as_value(result) for result in results[:count]]
 
 
+def _is_narrow(value: Value) -> TypeGuard[Tensor]:
+    return isinstance(value, np.ndarray) and value.itemsize < 4 and is_float(value.dtype)
+
+
 def _widened(value: Value) -> Value:
-    if isinstance(value, np.ndarray) and value.itemsize < 4 and is_float(value.dtype):
-        return value.astype(np.float32)
-    return value
+    return value.astype(np.float32) if _is_narrow(value) else value
 
 
 def _as_value(result: Any) -> Value:

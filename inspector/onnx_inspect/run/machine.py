@@ -64,6 +64,8 @@ class Machine:
         self._non_finite = NonFiniteDetector(self.tape)
         self._dispatcher = Dispatcher(job.revision, job.options)
         self._schedules: dict[Graph, Schedule] = {}
+        # An export may repeat a few small Constants thousands of times.
+        self._constants: dict[int, Value] = {}  # By their handler.
         self._weights: dict[Weight, Cell] = {}
         self._override_arguments(root)
 
@@ -213,9 +215,14 @@ class Machine:
         handler, step.engine = self._dispatcher.choose(node, frame.opsets, values)
         if isinstance(handler, BodyHandler):
             return self._visit(step, step, handler, None)
+        if not values and (constant := self._constants.get(id(handler))) is not None:
+            return self._leave(step, frame, step.index, [Cell(node.outputs[0], constant, step)])
         if self.on_inputs:
             values = self.on_inputs(step, values)
-        return self._leave(step, frame, step.index, self._compute(step, handler, values))
+        cells = self._compute(step, handler, values)
+        if node.op == "Constant" and step.engine == "numpy":
+            self._constants[id(handler)] = cells[0].value
+        return self._leave(step, frame, step.index, cells)
 
     def _compute(
         self, step: Step, handler: Operation | Delegated, values: list[Value]

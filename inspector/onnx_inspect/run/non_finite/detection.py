@@ -84,7 +84,7 @@ class NonFiniteDetector:
 
 
 def _enters(cell: Cell, value: Value) -> bool:
-    return cell.is_source and isinstance(value, np.ndarray) and is_float(value.dtype)
+    return isinstance(value, np.ndarray) and is_float(value.dtype) and cell.is_source
 
 
 def _is_fed(step: Step, cell: Cell, value: Value) -> bool:
