@@ -10,7 +10,7 @@ import numpy as np
 from onnx_inspect.numerics.channels import LostChannel, lost_channel
 from onnx_inspect.numerics.policy import Policy, epsilon, precision_of
 from onnx_inspect.numerics.scales import element_scales
-from onnx_inspect.tensors.difference import Difference, difference, flat_numbers, gaps
+from onnx_inspect.tensors.difference import PIECE, Difference, difference, flat_numbers, gaps
 from onnx_inspect.tensors.values import FLOAT32, Tensor, Value, is_float, limits_of, tensors_in
 from onnx_inspect.text import counted
 
@@ -158,8 +158,7 @@ class _Test:
         if self.floor:
             share = max(share, _FLOOR_MARGIN * self.floor.relative)
         least = max(self.policy.absolute, float(limits_of(self.dtype).tiny))
-        sizes = np.maximum(np.abs(first), np.abs(second))
-        wrong = np.flatnonzero(np.abs(first - second) > least + share * sizes)
+        sizes, wrong = _off_by_own_size(first, second, least, share)
         if wrong.size and self.policy.scale == "like elements":
             wrong = self._beyond_their_like(wrong, sizes, first, second, least, share)
         return _difference_at(wrong, first, second, self.values[0]) if wrong.size else None
@@ -207,6 +206,19 @@ class _Test:
             if moved.size == self.found.size:
                 self._reach = moved if self._reach is None else np.maximum(self._reach, moved)
                 yield self._reach
+
+
+def _off_by_own_size(
+    first: Tensor, second: Tensor, least: float, share: float
+) -> tuple[Tensor, Tensor]:
+    """The size of each pair of elements, and the places of those that are too far apart for it."""
+    sizes = np.empty(first.size, np.abs(first[:0] - second[:0]).dtype)
+    wrong = []
+    for start in range(0, first.size, PIECE):
+        a, b, size = (each[start : start + PIECE] for each in (first, second, sizes))
+        np.maximum(np.abs(a), np.abs(b), out=size)
+        wrong.append(start + np.flatnonzero(np.abs(a - b) > least + share * size))
+    return sizes, np.concatenate(wrong)
 
 
 def _covers(floor: Difference, found: Difference) -> bool:

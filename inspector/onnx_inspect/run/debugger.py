@@ -62,9 +62,7 @@ class Debugger:
     def progress(self) -> tuple[int, int]:
         """How many nodes of the main graph lie before the cursor, and how many it has."""
         step, total = self.current, len(self.machine.root.schedule.nodes)
-        while step and step.frame.caller:
-            step = step.frame.caller
-        return step.index if step else total, total
+        return step.place if step else total, total
 
     @property
     def noted(self) -> list[Step]:

@@ -173,6 +173,14 @@ class Step:
         return scope.caller if scope.is_definition and scope.caller else self
 
     @property
+    def place(self) -> int:
+        """Among the main graph's nodes, that of this one or of the one around it."""
+        step = self
+        while step.frame.caller:
+            step = step.frame.caller
+        return step.index
+
+    @property
     def is_return(self) -> bool:
         return self.index == len(self.frame.schedule.nodes)
 

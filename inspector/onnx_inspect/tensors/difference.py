@@ -20,7 +20,7 @@ from onnx_inspect.tensors.values import (
 from onnx_inspect.text import shape_text
 
 # Large tensors are measured in pieces, so that no temporary is as large as they are.
-_PIECE = 1 << 15
+PIECE = 1 << 15
 _FEW = 8
 # The squares of float32 numbers that are this large do not vanish.
 _SQUARABLE = 1e-12
@@ -184,8 +184,8 @@ def _of_numbers(first: Tensor, second: Tensor) -> Difference:
     absolute, scale, differing, worst = 0.0, 0.0, 0, 0
     products = np.zeros(3)
     flat_first, flat_second = first.reshape(-1), second.reshape(-1)
-    for start in range(0, first.size, _PIECE):
-        x, y = flat_first[start : start + _PIECE], flat_second[start : start + _PIECE]
+    for start in range(0, first.size, PIECE):
+        x, y = flat_first[start : start + PIECE], flat_second[start : start + PIECE]
         apart, largest, sums = _close_floats(x, y) or _any_numbers(x, y)
         if count := np.count_nonzero(apart != 0):
             differing += int(count)

@@ -59,6 +59,7 @@ def is_numbers(value: Value) -> TypeGuard[Tensor]:
     return isinstance(value, np.ndarray) and value.dtype.kind not in "OUSc" and value.size > 0
 
 
+@cache
 def dtype_name(dtype: DType) -> str:
     return "string" if dtype.kind in "OU" else dtype.name
 

@@ -12,7 +12,7 @@ from onnx_inspect.analysis.compare.lockstep import Lockstep
 from onnx_inspect.analysis.compare.messages import as_chance, mismatch_finding
 from onnx_inspect.analysis.compare.optimizers import DROPOUT_OPTIMIZERS, OptimizerSearch
 from onnx_inspect.analysis.compare.output_verdict import OutputCheck
-from onnx_inspect.analysis.compare.own_run import own_run
+from onnx_inspect.analysis.compare.own_run import OwnRun
 from onnx_inspect.analysis.compare.placement import placed_rows, placement, refuse_idle_provider
 from onnx_inspect.analysis.compare.provider_policy import ProviderPolicy
 from onnx_inspect.analysis.compare.report import CompareReport, NodeComparison, OutputComparison
@@ -63,14 +63,18 @@ def compare_job(
         met = explain(debugger, feed)
         return _without_a_run(CompareReport(met, runtime.version, runtime.provider))
     runtime.timeout = timeout or _patience(job, runtime, time.perf_counter() - started)
-    own, fits = own_run(debugger.machine), _is_whole(debugger.machine)
-    if is_recorded := own.machine is debugger.machine:
+    own, fits = OwnRun(debugger.machine), _is_whole(debugger.machine, bodies=False)
+    held = debugger.machine.store.held
+    # The record can stay if it leaves room for onnxruntime's values.
+    if is_kept := 2 * held <= own.machine.store.budget and _is_whole(own.machine, bodies=True):
         runtime_run.run_ahead()
     report = CompareReport(explain(debugger, feed), runtime.version, runtime.provider)
-    our_outputs, held = debugger.outputs(), debugger.machine.store.held
-    del debugger
-    if not is_recorded and held > _LARGE_RECORD:
-        gc.collect()  # The record is cyclic, and onnxruntime is about to need its memory.
+    our_outputs = debugger.outputs()
+    if not is_kept:
+        del debugger
+        own = OwnRun(Machine.start(job, {}, recording=False))
+        if held > _LARGE_RECORD:
+            gc.collect()  # The record is cyclic, and onnxruntime is about to need its memory.
     values = runtime_run.start(expose=fits)
     refuse_idle_provider(runtime.provider, runtime_run)
     lockstep = Lockstep(own, runtime_run, policies, keep_values=fits)
@@ -119,9 +123,9 @@ def _without_a_run(report: CompareReport) -> CompareReport:
     return replace(report, findings=faults_first(findings), unchecked=why)
 
 
-def _is_whole(machine: Machine) -> bool:
-    """Whether all values of the main graph fit the memory budget at once."""
-    steps = (step for step in machine.tape if not step.frame.caller)
+def _is_whole(machine: Machine, bodies: bool) -> bool:
+    """Whether all values of the main graph, or of its `bodies` too, fit the memory budget."""
+    steps = (step for step in machine.tape if bodies or not step.frame.caller)
     return not any(cell.evicted for step in steps for cell in step.outputs)
 
 

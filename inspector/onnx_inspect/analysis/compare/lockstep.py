@@ -54,14 +54,13 @@ class Lockstep:
         machine = self._forced_run
         self._theirs[machine.root] = values
         while not machine.finished:
-            reached = machine.reached
-            tick("Comparing", reached, len(machine.root.schedule.nodes))
+            tick("Comparing", machine.reached, len(machine.root.schedule.nodes))
             step = machine.advance()
             if step is machine.failure:
                 if not self._force(step):
                     break
                 continue
-            twin = self._own.twin(step, reached)
+            twin = self._own.twin(step)
             if step.is_random:
                 self._drawing.update(f.caller for f in step.frame.stack() if f.caller)
             if step.is_return:
@@ -150,11 +149,11 @@ class Lockstep:
             defined = {**theirs, **filled_in(theirs, undefined, ours)}
             verdict = self._verdict(step, run, ours, defined, is_random)
             if twin:
-                adopt(self._own.machine, twin, filled_in(free, undefined, theirs))
+                self._own.take_over(twin, filled_in(free, undefined, theirs))
             self._record(step, verdict, theirs, {n: (v, ours[n]) for n, v in free.items()})
         adopt(self._forced_run, step, theirs)
         if is_random and twin:
-            adopt(self._own.machine, twin, theirs)
+            self._own.take_over(twin, theirs)
 
     def _note_sum(self, run: NodeRun, result: Value, dtype: DType) -> None:
         if run.node.op in SUMMING | CONVOLUTIONS and isinstance(result, np.ndarray):
