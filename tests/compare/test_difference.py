@@ -51,3 +51,16 @@ def test_every_kind_of_value(a, b, absolute):
 def test_a_masks_fill_is_not_the_scale(fill):
     assert difference(floats(fill, 1), floats(fill, 2)).relative == 0.5
     assert difference(floats(fill, 1), floats(fill / 2, 2)).scale == -np.float32(fill)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-10, 1, 1e7])
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-3, 1, 1e3])
+def test_float32_measures_as_float64_does(scale, noise):
+    rng = np.random.default_rng(0)
+    a = (scale * rng.normal(size=70_000)).astype(np.float32)
+    b = (a * (1 + noise * rng.normal(size=a.size))).astype(np.float32)
+    found, x, y = difference(a, b), a.astype(float), b.astype(float)
+    assert (found.absolute, found.differing) == (abs(x - y).max(), (x != y).sum())
+    assert found.scale == max(abs(x).max(), abs(y).max())
+    cosine = x @ y / np.sqrt((x @ x) * (y @ y))
+    assert 1 - found.cosine == pytest.approx(1 - cosine, rel=1e-3, abs=1e-14)

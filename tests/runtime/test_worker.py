@@ -11,14 +11,18 @@ from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
+import onnx
 import psutil
 import pytest
 
 import onnx_inspect
 from onnx_inspect import InspectError
+from onnx_inspect.analysis.compare.comparison import compare_job
 from onnx_inspect.api.comparing import compare, providers
+from onnx_inspect.cli import main
 from onnx_inspect.progress import Cancelled, watching
 from onnx_inspect.runtime import worker
+from onnx_inspect.runtime.client import Runtime
 from oracle import parse
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses shell scripts and signals")
@@ -39,6 +43,13 @@ def run(self, *args):
     return real_run(self, *args)
 
 ort.InferenceSession.run = run
+"""
+LOADS = """
+real_init = ort.InferenceSession.__init__
+def init(*args, **options):
+    open({log!r}, "a").write("load ")
+    real_init(*args, **options)
+ort.InferenceSession.__init__ = init
 """
 
 
@@ -109,6 +120,28 @@ def test_the_node_is_named_and_the_rest_is_compared(
     assert (fault.kind, fault.node) == ("runtime", "cursed")
     assert words in fault.message
     assert [row.status for row in report.nodes.values()] == ["equal", "unchecked", "equal"]
+
+
+def test_work_that_is_done_ahead_is_not_done_again(python_that, tmp_path):
+    log = tmp_path / "work"
+    python = python_that(f"open({str(log)!r}, 'a').write('run ')", LOADS.format(log=str(log)))
+    onnx.save(parse(MODEL), model := tmp_path / "model.onnx")
+    assert main(["compare", str(model), "--runtime-python", str(python)]) == 0
+    assert log.read_text() == "load run load run "
+    assert len((tmp_path / "pids").read_text().split()) == 1
+
+
+def test_a_crash_ahead_of_time_is_not_blamed_on_the_next_request(python_that):
+    """The optimized run starts before the branch's own run is asked for."""
+    is_optimized = "self._sess_options.graph_optimization_level.value"
+    python = python_that(f"{is_optimized} and os.kill(os.getpid(), signal.SIGKILL)")
+    model = parse("""g (float[3] x) => (float[3] y) <bool c = {1}> { y = If(c) <
+        then_branch = t () => (float[3] a) { a = Sin(x) },
+        else_branch = e () => (float[3] b) { b = Neg(x) }> }""")
+    with Runtime(python=python) as runtime:
+        report = compare_job(onnx_inspect.open(model).job, runtime, blame=False)
+    assert [fault.kind for fault in report.faults] == ["optimizer"]
+    assert all(row.status in ("equal", "rounding") for row in report.nodes.values())
 
 
 def test_a_provider_that_falls_back_to_the_cpu_is_refused(python_that):
