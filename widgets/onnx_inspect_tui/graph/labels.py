@@ -46,6 +46,8 @@ class Labels:
             return styled(("params   MACs".rjust(width) * self._has_costs(width), "muted"))
         op, name = self._op(row), row.name
         shared = min(self._op_width, max(width // 2, width - self._name_width - 1))
+        if self._has_costs(width):
+            shared = min(shared, width - _COSTS - _LEAST_NAME)
         # The names start in one column. Only an operator that is wider than that pushes its own.
         op_width = max(shared, min(op.cell_len, width - _LEAST_NAME), 1)
         op.truncate(op_width, overflow="ellipsis", pad=True)
