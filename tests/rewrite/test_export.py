@@ -1,4 +1,5 @@
 import shutil
+import tracemalloc
 
 import numpy as np
 import onnx
@@ -9,6 +10,8 @@ import onnx_inspect
 from onnx_inspect.api import rewriting
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model import save
+from onnx_inspect.model.load import load
+from onnx_inspect.model.weight import Weight
 from onnx_inspect.progress import Cancelled, watching
 from oracle import parse, run_onnxruntime
 
@@ -164,3 +167,39 @@ def test_a_bad_target_is_refused(tmp_path, name, message):
     with pytest.raises(InspectError, match=message):
         rewriting.export(onnx_inspect.open(source), tmp_path / name, overwrite=True)
     assert names_in(tmp_path) == ["in.onnx", "weights.bin"]
+
+
+def heavy():
+    """Eight weights of 1 MB, with a small one and a sparse one among them."""
+    sums = " ".join(f"v{i + 1} = Add(v{i}, w{i})" for i in range(8))
+    model = parse(f"g (float[512,512] v0) => (float[512,512] v8) {{ {sums} }}")
+    for i in range(8):
+        weight = numpy_helper.from_array(np.full((512, 512), i, "f"), f"w{i}")
+        weight.doc_string = "written after the raw data"
+        model.graph.initializer.extend([weight, numpy_helper.from_array(W[:i], f"small{i}")])
+    values, places = numpy_helper.from_array(W[:2], "sparse"), numpy_helper.from_array(np.arange(2))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, places, [9]))
+    return model
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_embedding_gives_the_bytes_that_protobuf_would(tmp_path, is_external):
+    onnx.save(heavy(), tmp_path / "m.onnx", save_as_external_data=is_external)
+    save.save(load(tmp_path / "m.onnx"), tmp_path / "out.onnx", embed=True)
+    assert (tmp_path / "out.onnx").read_bytes() == heavy().SerializeToString()
+
+
+def test_an_export_copies_no_weight(tmp_path):
+    onnx.save(heavy(), tmp_path / "m.onnx")
+    revision = load(tmp_path / "m.onnx")
+    tracemalloc.start()
+    save.save(revision, tmp_path / "out.onnx")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 500_000
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64", "int8", "bool"])
+def test_a_new_large_weight_is_stored_as_onnx_would(dtype):
+    array = (np.arange(6000) % 7).astype(dtype).reshape(60, 100).T
+    assert Weight.of("w", array).to_proto() == numpy_helper.from_array(array, "w")

@@ -1,5 +1,6 @@
 """Reading a model file. A broken graph loads; a broken file gets a message with its cause."""
 
+import io
 import mmap
 import stat
 from contextlib import suppress
@@ -71,16 +72,11 @@ def form_of(path: Path) -> str:
 
 def is_model(path: Path) -> bool:
     """Whether a file that is not empty holds a model, however faulty."""
-    with suppress(_Refusal, DecodeError), _mapped(path) as data:
+    with suppress(_Refusal, DecodeError), path.open("rb") as file, map_file(file) as data:
         if (form := form_of(path)) == "protobuf":
             return wire.is_model(data)
         return len(data) <= MAX_TEXT_BYTES and _parse_text(data[:], form).HasField("graph")
     return False
-
-
-def _mapped(path: Path) -> mmap.mmap:
-    with path.open("rb") as file:
-        return map_file(file)
 
 
 def _from_proto(proto: ModelProto) -> Revision:
@@ -100,7 +96,7 @@ def _from_file(path: Path) -> Revision:
         raise _Refusal(f"is an empty file; {_AGAIN}")
     form = form_of(path)
     limit = MAX_BYTES if form == "protobuf" else MAX_TEXT_BYTES
-    with _mapped(path) as data:
+    with path.open("rb") as file, map_file(file) as data:
         if what := other_file_type(data[:HEAD]):
             raise _Refusal(f"is {what}")
         if len(data) > limit:
@@ -110,7 +106,7 @@ def _from_file(path: Path) -> Revision:
             )
         if form != "protobuf":
             return _checked(_parse_text(data[:], form), path)
-        proto, detached = _parse_binary(data)
+        proto, detached = _parse_binary(data, file)
         if proto.ir_version >= _IR_WITH_OPSETS and _ends_with_graph(proto):
             raise _Refusal(f"is truncated: it ends before its opsets; {_AGAIN}")
     revision = _checked(proto, path)
@@ -118,9 +114,12 @@ def _from_file(path: Path) -> Revision:
     return replace(revision, graph=replace(revision.graph, initializers=tuple(weights)))
 
 
-def _parse_binary(data: mmap.mmap) -> tuple[ModelProto, dict[int, memoryview]]:
+def _parse_binary(
+    data: mmap.mmap, file: io.BufferedReader
+) -> tuple[ModelProto, dict[int, memoryview]]:
     try:
-        return wire.parse(data)
+        proto, spans = wire.parse(data)
+        return proto, {position: wire.read_span(file, span) for position, span in spans.items()}
     except DecodeError as error:
         if "alloc" in str(error):
             raise MemoryError from None

@@ -19,9 +19,10 @@ from onnx import ModelProto, TensorProto, numpy_helper
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import check_writable, drafting, is_same_file, is_stream, publish, replacing
+from onnx_inspect.model import wire
 from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.external import external_tensors
-from onnx_inspect.model.load import form_of, load
+from onnx_inspect.model.load import MAX_BYTES, form_of, load
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.progress import tick
@@ -49,7 +50,7 @@ def save(revision: Revision, path: Path, *, embed: bool = False) -> tuple[Path, 
     with replacing(path) as file:
         if is_large or (had_data and not embed and _has_one_folder(path)):
             return _write_with_data(revision, file, path)
-        file.write(_serialized(to_proto(revision), revision, path))
+        _write(revision, file, path)
         return (path,)
 
 
@@ -80,6 +81,21 @@ def note_on_leftovers(written: Sequence[Path]) -> str:
     return f"{written[0].name} does not use {listed(unused)}; delete what no other model needs"
 
 
+def _write(revision: Revision, file: BinaryIO, path: Path) -> None:
+    """With all tensors embedded. Those of the main graph never pass through protobuf."""
+    dense = [w for w in revision.graph.initializers if isinstance(w.proto, TensorProto)]
+    detached, hollow = {}, {}
+    for position, weight in enumerate(dense if form_of(path) == "protobuf" else ()):
+        if (content := _outside_proto(weight)) is not None:
+            detached[position], hollow[weight] = content, _hollow(weight)
+            hollow[weight].raw_data = b""
+    model = _completed(to_proto(revision, hollow.get), revision)
+    pieces = wire.serialize(model, detached) if detached else [_serialized(model, path)]
+    if sum(map(len, pieces)) > MAX_BYTES:
+        raise InspectError("the graph and its weights together pass the limit of 2 GB; split it")
+    file.writelines(pieces)
+
+
 def _write_with_data(revision: Revision, file: BinaryIO, path: Path) -> tuple[Path, ...]:
     earlier = _data_files_of(path)
     with drafting(path.parent, like=earlier[0] if earlier else path) as draft:
@@ -87,7 +103,8 @@ def _write_with_data(revision: Revision, file: BinaryIO, path: Path) -> tuple[Pa
         draft.flush()
         same = _equal_file(Path(draft.name), earlier, path)
         data = same or next(name for name in _data_names(path) if not os.path.lexists(name))
-        file.write(_serialized(model, revision, path, data.name if draft.tell() else ""))
+        model = _completed(model, revision, data.name if draft.tell() else "")
+        file.write(_serialized(model, path))
         file.flush()  # A full disk shows now, and leaves no data file behind.
         if not draft.tell():
             return (path,)
@@ -105,7 +122,7 @@ def _total_bytes(revision: Revision) -> int:
     return sum(_bytes_of(weight) or 0 for weight in revision.weights())
 
 
-def _serialized(model: ModelProto, revision: Revision, path: Path, location: str = "") -> bytes:
+def _completed(model: ModelProto, revision: Revision, location: str = "") -> ModelProto:
     """With the data file named, and with all embedded that did not go there."""
     files = revision.files
     if location or (files and (files.paths or model.training_info)):
@@ -115,6 +132,10 @@ def _serialized(model: ModelProto, revision: Revision, path: Path, location: str
             elif files:
                 files.embed(tensor)
     revision.check_files()
+    return model
+
+
+def _serialized(model: ModelProto, path: Path) -> bytes:
     return cast(bytes, onnx.serialization.registry.get(form_of(path)).serialize_proto(model))
 
 
@@ -125,15 +146,10 @@ def _store(file: BinaryIO, total: int, weight: Weight) -> TensorProto | None:
         return None
     if not weight.is_external and not ((is_large or is_new) and (_bytes_of(weight) or 0) >= _SMALL):
         return None
-    tensor = TensorProto()
-    tensor.CopyFrom(cast(TensorProto, weight.to_proto()))
-    if weight.is_external and weight.files:
-        content = weight.files.bytes_of(tensor)[: _bytes_of(weight)]
-    else:
-        content = memoryview(tensor.raw_data or numpy_helper.from_array(weight.array).raw_data)
-    for field in tensor.DESCRIPTOR.fields:
-        if field.name.endswith("_data"):
-            tensor.ClearField(field.name)
+    tensor, content = _hollow(weight), _outside_proto(weight)
+    if content is None:
+        raw = cast(TensorProto, weight.proto).raw_data
+        content = memoryview(raw or numpy_helper.from_array(weight.array).raw_data)
     if len(content) >= _ALIGNED_FROM:
         file.write(bytes(-file.tell() % _ALIGNMENT))
     tensor.data_location = TensorProto.EXTERNAL
@@ -142,6 +158,25 @@ def _store(file: BinaryIO, total: int, weight: Weight) -> TensorProto | None:
     for start in range(0, len(content), _PIECE):
         tick("Writing", file.tell(), total)
         file.write(content[start : start + _PIECE])
+    return tensor
+
+
+def _outside_proto(weight: Weight) -> memoryview | None:
+    """The raw data of a dense tensor, unless its proto holds that."""
+    if weight.is_external and weight.files:
+        return weight.files.bytes_of(cast(TensorProto, weight.proto))[: _bytes_of(weight)]
+    return weight.raw
+
+
+def _hollow(weight: Weight) -> TensorProto:
+    """A dense tensor's proto, without its data or a reference to that."""
+    tensor = TensorProto()
+    tensor.CopyFrom(cast(TensorProto, weight.proto))
+    for field in tensor.DESCRIPTOR.fields:
+        if field.name.endswith("_data"):
+            tensor.ClearField(field.name)
+    if weight.is_external:
+        tensor.ClearField("data_location")
     return tensor
 
 

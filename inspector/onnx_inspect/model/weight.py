@@ -11,7 +11,8 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.external import DataFiles
 from onnx_inspect.model.types import ValueType
-from onnx_inspect.tensors.values import DTYPES, PACKED_BITS, DType, Tensor, read_only
+from onnx_inspect.model.wire import LARGE
+from onnx_inspect.tensors.values import DTYPES, PACKED_BITS, TYPE_CODES, DType, Tensor, read_only
 from onnx_inspect.text import shape_text
 
 
@@ -22,11 +23,14 @@ class Weight:
     name: str
     proto: TensorProto | SparseTensorProto
     files: DataFiles | None = None
-    raw: memoryview | None = None  # The raw data, where the loader has kept it out of the proto.
+    raw: memoryview | None = None  # The raw data, where it is kept out of the proto.
 
     @classmethod
     def of(cls, name: str, array: Tensor) -> "Weight":
-        return cls(name, numpy_helper.from_array(array, name))
+        if array.nbytes < LARGE or array.dtype.kind not in "biuf" or array.dtype in PACKED_BITS:
+            return cls(name, numpy_helper.from_array(array, name))
+        proto = TensorProto(name=name, data_type=TYPE_CODES[array.dtype], dims=array.shape)
+        return cls(name, proto, raw=array.flatten().view(np.uint8).data.toreadonly())
 
     @property
     def shape(self) -> tuple[int, ...]:

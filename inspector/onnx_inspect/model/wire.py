@@ -1,35 +1,62 @@
-"""Parsing a binary model with its large weights kept out of the proto.
+"""Parsing and writing a binary model with its large weights kept out of the proto.
 
 Protobuf would copy a weight once to parse it and again whenever it is read. Here it is copied once,
 into an aligned buffer that NumPy uses as it is. The file is not kept mapped, since the user's next
-export will overwrite it.
+export will overwrite it. An export writes each weight straight from its buffer.
 """
 
+import io
+import itertools
 import mmap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from google.protobuf.message import DecodeError, Message
 from onnx import GraphProto, ModelProto, TensorProto
 
-_LARGE = 4096
+LARGE = 4096
 _VARINT, _FIXED64, _BYTES, _START_GROUP, _END_GROUP, _FIXED32 = range(6)
+
+Piece = bytes | memoryview
 
 
 class Truncated(DecodeError):
     """A field ends past the end of the file."""
 
 
-def parse(data: mmap.mmap) -> tuple[ModelProto, dict[int, memoryview]]:
-    """The model, and the raw data that was left out, by the initializer's position."""
+def parse(data: mmap.mmap) -> tuple[ModelProto, dict[int, range]]:
+    """The model, and where the raw data lies that was left out, by the initializer's position."""
     model, detached = ModelProto(), {}
     for graph in _merge_around(data, range(len(data)), model, ModelProto.GRAPH_FIELD_NUMBER):
         for stored in _merge_around(data, graph, model.graph, GraphProto.INITIALIZER_FIELD_NUMBER):
             tensor = model.graph.initializer.add()
             for raw in _merge_around(data, stored, tensor, TensorProto.RAW_DATA_FIELD_NUMBER):
-                copy = np.frombuffer(data, np.uint8, len(raw), raw.start).copy()
-                detached[len(model.graph.initializer) - 1] = copy.data.toreadonly()
+                detached[len(model.graph.initializer) - 1] = raw
     return model, detached
+
+
+def read_span(file: io.BufferedReader, span: range) -> memoryview:
+    """Not through the mapping, whose pages would count as a second copy."""
+    copy = np.empty(len(span), np.uint8).data
+    file.seek(span.start)
+    if file.readinto(copy) < len(span):
+        raise Truncated
+    return copy.toreadonly()
+
+
+def serialize(model: ModelProto, detached: Mapping[int, memoryview]) -> list[Piece]:
+    """The bytes of a model, with these in place of the empty raw data of its initializers."""
+    data, positions = model.SerializeToString(), itertools.count()
+
+    def graph(span: range) -> list[Piece]:
+        return _replace_fields(data, span, GraphProto.INITIALIZER_FIELD_NUMBER, initializer)
+
+    def initializer(span: range) -> list[Piece]:
+        if (raw := detached.get(next(positions))) is None:
+            return [data[span.start : span.stop]]
+        return _replace_fields(data, span, TensorProto.RAW_DATA_FIELD_NUMBER, lambda _: [raw])
+
+    return _replace_fields(data, range(len(data)), ModelProto.GRAPH_FIELD_NUMBER, graph)
 
 
 def is_model(data: mmap.mmap) -> bool:
@@ -45,14 +72,28 @@ def _merge_around(data: mmap.mmap, span: range, message: Message, number: int) -
     """Parse a span into a message, but yield the large fields of one number instead."""
     merged = span.start
     for tag, start, content in _fields(data, span):
-        if tag == number << 3 | _BYTES and len(content) >= _LARGE:
+        if tag == number << 3 | _BYTES and len(content) >= LARGE:
             message.MergeFromString(data[merged:start])
             yield content
             merged = content.stop
     message.MergeFromString(data[merged : span.stop])
 
 
-def _fields(data: mmap.mmap, span: range) -> Iterator[tuple[int, int, range]]:
+def _replace_fields(
+    data: bytes, span: range, number: int, change: Callable[[range], list[Piece]]
+) -> list[Piece]:
+    """A message, with other content in its fields of one number."""
+    pieces: list[Piece] = []
+    kept = span.start
+    for tag, start, content in _fields(data, span):
+        if tag == number << 3 | _BYTES:
+            new = change(content)
+            pieces += [data[kept:start], _as_varint(tag), _as_varint(sum(map(len, new))), *new]
+            kept = content.stop
+    return [*pieces, data[kept : span.stop]]
+
+
+def _fields(data: mmap.mmap | bytes, span: range) -> Iterator[tuple[int, int, range]]:
     """The tag, the start and the content of each field, but for those inside a group."""
     position, depth = span.start, 0
     while position < span.stop or depth:
@@ -78,7 +119,11 @@ def _fields(data: mmap.mmap, span: range) -> Iterator[tuple[int, int, range]]:
             yield tag, start, range(content, position)
 
 
-def _varint(data: mmap.mmap, position: int) -> tuple[int, int]:
+def _as_varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _as_varint(value >> 7)
+
+
+def _varint(data: mmap.mmap | bytes, position: int) -> tuple[int, int]:
     value = 0
     for shift in range(0, 70, 7):
         if position >= len(data):
