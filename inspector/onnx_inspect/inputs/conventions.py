@@ -1,12 +1,14 @@
 """Every guess that rests on a name: what an input is for, and what an axis counts."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from onnx import ValueInfoProto
 
+from onnx_inspect.cache import cached_while_alive
+from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.tensors.values import is_float, is_integer
 
@@ -123,6 +125,12 @@ class Input:
 
     def says(self, hint: Hint) -> bool:
         return bool(re.search(_HINTS[hint], self.words))
+
+
+@cached_while_alive
+def inputs_of(graph: Graph) -> Mapping[str, Input]:
+    """Those that must be fed."""
+    return {info.name: Input.of(info) for info in graph.required_inputs}
 
 
 def words_of(name: str) -> str:

@@ -13,10 +13,12 @@ from onnx_inspect.inputs.conventions import (
     NEUTRAL,
     NUMBERED,
     Input,
+    inputs_of,
     is_length,
 )
 from onnx_inspect.inputs.dataflow import likely_rank, setting_length
 from onnx_inspect.inputs.requirements import Requirements, requirements_of
+from onnx_inspect.model.names import NameList
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.types import ValueType
@@ -53,25 +55,29 @@ class Dimensions:
     """An axis without a name is called by its place, as in `x[0]`."""
 
     def __init__(self, revision: Revision) -> None:
-        graph = revision.graph
         self.scope = Scope.of(revision)
-        self.inputs = {info.name: Input.of(info) for info in graph.required_inputs}
+        self.inputs = inputs_of(revision.graph)
         self.axes = {name: self._axes(input) for name, input in self.inputs.items()}
         self._places: dict[str, list[tuple[Input, int]]] = {}
         for name, axes in self.axes.items():
             for position, axis in enumerate(axes):
                 if isinstance(axis, str):
                     self._places.setdefault(axis, []).append((self.inputs[name], position))
+        self._unnamed = {
+            axis
+            for name, axes in self.axes.items()
+            for position, axis in enumerate(axes)
+            if axis == _place_name(name, position)
+        }
         parsed = {symbol: parse_size(symbol, self._places) for symbol in self._places}
         self.formulas = {
             s: f for s, f in parsed.items() if f is not None and not self.is_unnamed(s)
         }
         terms = (term for formula in self.formulas.values() for term in terms_of(formula))
-        self.symbols = tuple(dict.fromkeys((*self._places, *terms)))
+        self.symbols = NameList(dict.fromkeys((*self._places, *terms)))
 
     def is_unnamed(self, symbol: str) -> bool:
-        places = self._places.get(symbol, ())
-        return any(symbol == _place_name(input.name, axis) for input, axis in places)
+        return symbol in self._unnamed
 
     def length_axis(self, input: Input) -> Axis | None:
         """The axis along which an input's sequence runs."""
@@ -109,7 +115,7 @@ class Dimensions:
                     continue
                 is_batch = group == "batch" and len(axes) > 1
                 if isinstance(axis, str) and (
-                    self._follows(axis) or (is_batch and EXPORTED.fullmatch(axis))
+                    axis in self._followers or (is_batch and EXPORTED.fullmatch(axis))
                 ):
                     followers.setdefault(axis, group)
                 elif isinstance(axis, str) or is_batch:
@@ -151,10 +157,10 @@ class Dimensions:
             return SizeChoice(0)
         if symbol == self.sequence and self._takes_one_token:
             return SizeChoice(1, _OTHER_LENGTHS)
-        roles = {input.role for input in self.inputs.values()}
-        if symbol == self.sequence and "rate" in roles and "state" in roles:
+        roles = {input.role for input in self.inputs.values()} if symbol == self.sequence else set()
+        if "rate" in roles and "state" in roles:
             return SizeChoice(_STREAMED_SAMPLES)
-        is_audio = symbol == self.sequence and not roles.isdisjoint(("rate", "audio"))
+        is_audio = not roles.isdisjoint(("rate", "audio"))
         least = max(
             _FEWEST_SAMPLES if is_audio else 1, *(needs.least.get(s, 1) for s in (symbol, *sharing))
         )
@@ -194,18 +200,26 @@ class Dimensions:
             return size
         # What another input declares was not frozen by tracing.
         owners = {input.name for input, _ in places}
-        others = [axes for name, axes in self.axes.items() if name not in owners and len(axes) > 1]
         if is_length(symbol) and not self.is_unnamed(symbol):
             return None
         met = needs.met.get(symbol)
         is_head = symbol in self._head_sizes and symbol != self.past
-        if is_head or any(met in axes for axes in others):
+        if is_head or not self._declarers.get(met, set()) <= owners:
             return met
         if any(axis == self.batch_axis(input) for input, axis in places):
             return None
         # Features that are added to those of a layer are as many.
         is_width = met in needs.widths and all(self._is_features(*place) for place in places)
         return needs.features.get(symbol) or (met if is_width else None)
+
+    @cached_property
+    def _declarers(self) -> Mapping[Axis | None, set[str]]:
+        """For each size, the inputs that have it among several axes."""
+        found: dict[Axis | None, set[str]] = {}
+        for name, axes in self.axes.items():
+            for axis in axes if len(axes) > 1 else ():
+                found.setdefault(axis, set()).add(name)
+        return found
 
     @cached_property
     def _head_sizes(self) -> set[str]:
@@ -242,19 +256,28 @@ class Dimensions:
         """Dimensions of different inputs that meet in a node follow the first of them."""
         terms = {term for tie in ties.values() for term in terms_of(tie)}
         groups = {symbol: {symbol} for symbol in self._places if symbol not in ties}
+        owners = {symbol: {i.name for i, _ in self._places[symbol]} for symbol in groups}
         for pair in dict.fromkeys(self._requirements.equal):
-            if groups.keys() >= set(pair):
-                first, second = groups[pair[0]], groups[pair[1]]
-                owners = [{i.name for s in g for i, _ in self._places[s]} for g in (first, second)]
-                # Two axes of one input stay apart, but for those of a square mask.
-                if all(self.inputs[name].role == "mask" for name in owners[0] & owners[1]):
-                    groups |= dict.fromkeys(first | second, first | second)
-        for symbol, group in groups.items():
-            leader = min(
-                group, key=lambda s: (s not in terms, self._follows(s), self.symbols.index(s))
-            )
-            if leader != symbol and symbol not in terms:
-                yield symbol, _size(leader)
+            if not groups.keys() >= set(pair) or groups[pair[0]] is groups[pair[1]]:
+                continue
+            small, large = sorted(pair, key=lambda symbol: len(groups[symbol]))
+            # Two axes of one input stay apart, but for those of a square mask.
+            if all(self.inputs[name].role == "mask" for name in owners[small] & owners[large]):
+                groups[large] |= groups[small]
+                owners[large] |= owners[small]
+                for symbol in groups[small]:
+                    groups[symbol], owners[symbol] = groups[large], owners[large]
+        leaders: dict[str, str] = {}
+        for symbol in sorted(groups, key=lambda s: (s not in terms, s in self._followers)):
+            if symbol not in leaders:
+                leaders |= dict.fromkeys(groups[symbol], symbol)
+        for symbol in groups:
+            if leaders[symbol] != symbol and symbol not in terms:
+                yield symbol, _size(leaders[symbol])
+
+    @cached_property
+    def _followers(self) -> set[str]:
+        return set(filter(self._follows, self._places))
 
     def _follows(self, symbol: str) -> bool:
         """A mask is as large as what it masks, whatever its axes are called."""

@@ -8,12 +8,13 @@ from itertools import combinations, count, islice
 import numpy as np
 
 from onnx_inspect.errors import InspectError
-from onnx_inspect.inputs.conventions import Input
+from onnx_inspect.inputs.conventions import inputs_of
 from onnx_inspect.inputs.dataflow import offset_after
 from onnx_inspect.inputs.feed import make_feed
 from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.inputs.samples import Sample
 from onnx_inspect.inputs.uses import follow
+from onnx_inspect.model.names import NameList
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.scope import Scope
 from onnx_inspect.ops.traits import COMPARISONS
@@ -48,7 +49,7 @@ def at_thresholds(revision: Revision, current: Sample) -> Iterator[Sample]:
 def padded(revision: Revision, current: Sample) -> Iterator[Sample]:
     """The last position marked as padding, since a mask of ones has no effect."""
     masks = {}
-    for input in map(Input.of, revision.graph.required_inputs):
+    for input in inputs_of(revision.graph).values():
         mask = current.feed.values.get(input.name)
         if input.role != "mask" or not is_numbers(mask) or mask.ndim != 2:
             continue
@@ -61,9 +62,9 @@ def padded(revision: Revision, current: Sample) -> Iterator[Sample]:
 
 def redrawn(revision: Revision, current: Sample) -> Iterator[Sample]:
     """The data anew, at the same sizes, each time with the next seed."""
-    values = current.feed.values
-    inputs = map(Input.of, revision.graph.required_inputs)
-    data = [i.name for i in inputs if i.name in current.feed.generated or i.role == "data"]
+    values, generated = current.feed.values, current.feed.generated
+    inputs = inputs_of(revision.graph)
+    data = NameList(n for n, input in inputs.items() if n in generated or input.role == "data")
     kept = {name: value for name, value in values.items() if name not in data}
     shapes = {name: v.shape for name in data if isinstance(v := values[name], np.ndarray)}
     with suppress(InspectError):  # Nothing can be generated at the given sizes.

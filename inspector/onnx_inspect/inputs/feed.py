@@ -9,6 +9,7 @@ import numpy as np
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.findings import Finding
+from onnx_inspect.inputs.conventions import inputs_of
 from onnx_inspect.inputs.convert import Conversion, Unfit
 from onnx_inspect.inputs.data.dataset import Record, dataset_of
 from onnx_inspect.inputs.dimensions import Dimensions
@@ -21,6 +22,7 @@ from onnx_inspect.inputs.sizes import Shape, bind, check_dims, check_sizes, misf
 from onnx_inspect.inputs.sound import Frames
 from onnx_inspect.inputs.tokens import add_text, token_input
 from onnx_inspect.model.graph import Graph
+from onnx_inspect.model.names import NameList
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.shell import command
@@ -110,7 +112,7 @@ def make_feed(revision: Revision, request: InputRequest, earlier: Feed | None = 
     names = [info.name for info in graph.required_inputs] + list(graph.input_names)
     values = {name: read_only_value(given.values[name]) for name in names if name in given.values}
     guessed = {*(info.name for info in missing), *(earlier.generated if earlier else ())}
-    generated = tuple(name for name in values if name in guessed)
+    generated = NameList(name for name in values if name in guessed)
     named = {s: sizes[s] for s in dimensions.symbols if s in sizes and not dimensions.is_unnamed(s)}
     feed = Feed(
         values,
@@ -142,12 +144,12 @@ def _width(declared: ValueType) -> int:
 
 
 def _check_shapes(graph: Graph, shapes: Mapping[str, Shape], given: Mapping[str, Value]) -> None:
-    required = {info.name: ValueType.of(info.type) for info in graph.required_inputs}
+    required = inputs_of(graph)
     for name, shape in shapes.items():
         if name not in required:
             raise unknown_input(graph, name)
         check_sizes(f"the shape of '{name}'", shape)
-        if reason := misfit(shape, required[name]):
+        if reason := misfit(shape, required[name].type):
             raise refusal(graph, f"the input '{name}', as asked for, {reason}", name)
         value = given.get(name)
         if isinstance(value, np.ndarray) and value.shape != tuple(shape):

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
+from onnx_inspect.cache import cached_while_alive
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.inference import infer_types
@@ -111,7 +112,16 @@ def _uses(scope: Scope, name: str) -> Iterator[Use]:
     """The nodes of one graph that read a value. A call of a function is no use of it."""
     for node in scope.graph.consumers.get(name, ()):
         if not scope.revision.function_of(node):
-            yield from (Use(scope, node, i) for i, read in enumerate(node.inputs) if read == name)
+            yield from (Use(scope, node, slot) for slot in _slots(node).get(name, ()))
+
+
+@cached_while_alive
+def _slots(node: Node) -> dict[str, list[int]]:
+    """Where a node reads each value. A Concat is asked once for each of its inputs."""
+    slots: dict[str, list[int]] = {}
+    for slot, name in enumerate(node.inputs):
+        slots.setdefault(name, []).append(slot)
+    return slots
 
 
 def _aliases(scope: Scope, name: str) -> Iterator[tuple[Scope, str]]:

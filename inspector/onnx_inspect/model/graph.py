@@ -10,6 +10,7 @@ import numpy as np
 from onnx import AttributeProto, GraphProto, NodeProto, ValueInfoProto, helper
 
 from onnx_inspect.model.external import DataFiles
+from onnx_inspect.model.names import NameList
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.model.weight import Weight
 
@@ -101,11 +102,11 @@ class Graph:
 
     @cached_property
     def input_names(self) -> tuple[str, ...]:
-        return tuple(info.name for info in self.inputs)
+        return NameList(info.name for info in self.inputs)
 
     @cached_property
     def output_names(self) -> tuple[str, ...]:
-        return tuple(info.name for info in self.outputs)
+        return NameList(info.name for info in self.outputs)
 
     @cached_property
     def weights(self) -> Mapping[str, Weight]:

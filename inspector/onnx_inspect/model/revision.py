@@ -73,7 +73,7 @@ class Revision:
         """The model-local function that a node calls."""
         if not self.functions:
             return None
-        return self.functions.get((node.domain, node.op, node.proto.overload))
+        return self.functions.get(_key_of(node))
 
     def graphs(self) -> Iterator[Graph]:
         """Every graph: the main one, subgraphs and the bodies of functions."""
@@ -85,12 +85,16 @@ class Revision:
         """The nodes of every graph."""
         return (node for graph in self.graphs() for node in graph.nodes)
 
-    def called_functions(self) -> dict[FunctionKey, Function]:
-        """Those that the main graph calls, through any depth of calls."""
-        bodies = {body for node in self.graph.nodes for body in self.graphs_under(node)}
-        return {
-            key: function for key, function in self.functions.items() if function.body in bodies
-        }
+    def called_functions(self, caller: Graph | None = None) -> dict[FunctionKey, Function]:
+        """Those that a graph calls, through any depth of calls. By default it is the main one."""
+        caller = caller or self.graph
+        graphs = {caller, *(graph for node in caller.nodes for graph in self.graphs_under(node))}
+        keys = {_key_of(node) for graph in graphs for node in graph.nodes} & self.functions.keys()
+        return {key: self.functions[key] for key in sorted(keys, key=self._places.__getitem__)}
+
+    @cached_property
+    def _places(self) -> Mapping[FunctionKey, int]:
+        return {key: place for place, key in enumerate(self.functions)}
 
     def graphs_under(self, node: Node) -> list[Graph]:
         """The graphs that may run while a node does, through any depth of calls."""
@@ -114,3 +118,7 @@ class Revision:
                 for attribute in node.proto.attribute:
                     if attribute.type in _TENSORS and not attribute.ref_attr_name:
                         yield node.attributes[attribute.name]
+
+
+def _key_of(node: Node) -> FunctionKey:
+    return node.domain, node.op, node.proto.overload

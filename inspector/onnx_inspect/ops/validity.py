@@ -1,6 +1,5 @@
 """All that makes a model invalid, found without running it."""
 
-from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 
 import onnx
@@ -40,8 +39,7 @@ def _check_nodes(revision: Revision) -> Iterator[Finding]:
     spoiled: set[str] = set()  # What follows from a wrong type is no fault of its own.
     for scope in nested_scopes(Scope.of(revision)):
         graph = scope.graph
-        visible = [types[each.graph] for each in scope.chain()]
-        known = dict(ChainMap(*map(dict, visible))) if scope.outer else types[graph]
+        known = _visible_types(scope, types)
         for node in graph.order:
             opset = revision.opsets.get(node.domain)
             schema = (
@@ -58,6 +56,15 @@ def _check_nodes(revision: Revision) -> Iterator[Finding]:
                 spoiled.update(filter(None, node.outputs))
                 yield fault
         yield from _check_declared(scope, types[graph], spoiled)
+
+
+def _visible_types(scope: Scope, types: Types) -> Mapping[str, ValueType]:
+    """Those of a graph's own values, and of the ones that it captures."""
+    if not scope.outer:
+        return types[scope.graph]
+    homes = ((name, scope.home(name) or scope) for name in scope.graph.captures)
+    captured = {name: types[home.graph].get(name, _UNTYPED) for name, home in homes}
+    return {**captured, **types[scope.graph]}
 
 
 def _check_node(

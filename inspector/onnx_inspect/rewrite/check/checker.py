@@ -354,4 +354,7 @@ def _same_inputs(earlier: Run, sample: Sample) -> bool:
 
 
 def _includes(whole: Mapping[str, Value], part: Mapping[str, Value]) -> bool:
-    return all(n in whole and difference(whole[n], value).is_zero for n, value in part.items())
+    if not part.keys() <= whole.keys():
+        return False
+    pairs = ((whole[name], value) for name, value in part.items())
+    return all(one is other or difference(one, other).is_zero for one, other in pairs)

@@ -188,7 +188,7 @@ class _Walk:
                 if (rule.name, node_id) in self.made or not (match := self._ask(rule, scope, node)):
                     continue
                 yield scope, rule, match
-                if match.patch and scope.nodes.get(node_id) is not node:
+                if match.patch and not scope.holds(node):
                     waiting += [new.id for new in reversed(match.patch.added)]
                     break
             else:

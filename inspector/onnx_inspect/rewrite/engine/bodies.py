@@ -29,7 +29,7 @@ def with_bodies(revision: Revision, change: Callable[[Revision], Revision]) -> R
         before = _as_model(revision, function, calls[function])
         after = change(before)
         _note_calls(replace(after, functions=revision.functions), calls)
-        if after is not before and after.opsets == before.opsets:
+        if after is not before and after.opsets.items() <= before.opsets.items():
             functions[key] = replace(function, body=_as_body(after.graph, function.body))
     return revision if functions == revision.functions else replace(revision, functions=functions)
 
@@ -62,7 +62,8 @@ def _as_model(revision: Revision, function: Function, calls: list[list[Facts]]) 
         inputs.append(declaration(name, facts.type))
     graph = replace(_mapped(function.body, _opaque), inputs=tuple(inputs))
     opsets = {**revision.opsets, **function.opsets}
-    return replace(revision, graph=graph, opsets=opsets)
+    # With the other functions, each body would cost as much as the whole model.
+    return replace(revision, graph=graph, opsets=opsets, functions=revision.called_functions(graph))
 
 
 def _as_body(graph: Graph, old: Graph) -> Graph:

@@ -70,12 +70,12 @@ class Context:
         owner = scope.owner(name)
         if name not in owner.producers or name in owner.broken:
             return None
-        node = owner.nodes[owner.producers[name]]
-        if ops and operator_of(node) not in ops:
+        if ops and operator_of(owner.nodes[owner.producers[name]]) not in ops:
             return None
+        node = owner.node(owner.producers[name])
         if owner is not scope and any(scope.owner(n) is not owner.owner(n) for n in node.inputs):
             return None  # Its inputs have other meanings here.
-        return owner.node(node.id)
+        return node
 
     def readers(self, name: str) -> list[Node]:
         """The nodes that have a value as an input, those inside subgraphs too."""

@@ -5,7 +5,7 @@ matches cannot conflict. `freeze` gives the next revision, which shares all that
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -23,7 +23,7 @@ from onnx_inspect.rewrite.engine.names import (
     trained_names,
     value_names,
 )
-from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.patch import Patch, Renaming, after_renamings
 from onnx_inspect.shapes.facts import Facts
 from onnx_inspect.shapes.likely import likely_types
 
@@ -33,7 +33,8 @@ class DraftGraph:
 
     def __init__(self, draft: "Draft", graph: Graph, outer: "DraftGraph | None") -> None:
         self.draft, self.base, self.outer = draft, graph, outer
-        self.nodes: dict[int, Node] = {}
+        self.nodes: dict[int, Node] = {}  # Only `node` brings one up to date.
+        self._renamings: dict[int, list[Renaming]] = {}  # Those that it has yet to get.
         self.inner: dict[int, dict[str, DraftGraph]] = {}
         self.places: dict[int, tuple[int, ...]] = {}
         self.producers = {name: node.id for name, node in graph.producers.items()}
@@ -66,11 +67,17 @@ class DraftGraph:
     def node(self, node_id: int) -> Node:
         """A node as it is now, with its subgraphs as they are now."""
         node = self.nodes[node_id]
+        if renamings := self._renamings.pop(node_id, None):
+            node = self.nodes[node_id] = after_renamings(node, renamings)
         if inner := self.inner.get(node_id):
             subgraphs = {attribute: scope.freeze() for attribute, scope in inner.items()}
             if subgraphs != node.subgraphs:
                 node = self.nodes[node_id] = replace(node, subgraphs=subgraphs)
         return node
+
+    def holds(self, node: Node) -> bool:
+        """Whether no patch has removed or changed this version of a node."""
+        return self.nodes.get(node.id) is node and node.id not in self._renamings
 
     def ordered(self) -> list[int]:
         return sorted(self.nodes, key=self.places.__getitem__)
@@ -99,12 +106,16 @@ class DraftGraph:
             self.owner(weight.name)._remove_weight(weight.name)
         for node in patch.rewired:
             homes[node.id]._rewire(node)
+        for renaming in patch.renamings:
+            homes[renaming.node.id]._rename(renaming)
         self.inputs |= {info.name: info for info in patch.inputs}
         self.draft.definitions.update(info.name for info in patch.inputs)
         for weight in patch.added_weights:
             self._add_weight(weight)
         for node in patch.added:
-            self._define(node)
+            self._define(node.id, node.outputs)
+        for renaming in patch.renamings:  # Only now does each name have its owner.
+            homes[renaming.node.id]._read(renaming.node.id, renaming.reads.values())
         for offset, node in enumerate(patch.added):
             self._link(node, (*place, offset))
         self.outputs += patch.outputs
@@ -117,6 +128,7 @@ class DraftGraph:
         """Drop the value_info of all that depends on a patch which changes results."""
         draft = self.draft
         changed = [node.id for node in (*patch.added, *patch.rewired)]
+        changed += [renaming.node.id for renaming in patch.renamings]
         for weight in patch.added_weights:
             self.value_info.pop(weight.name, None)
             changed += self.readers[weight.name]
@@ -125,7 +137,7 @@ class DraftGraph:
                 continue
             draft.stale.add(node_id)
             home = draft.homes[node_id]
-            for name in home.nodes[node_id].outputs:
+            for name in home.node(node_id).outputs:
                 if name in home.value_info and name not in home.types:
                     del home.value_info[name]
                     home._touch()
@@ -155,52 +167,61 @@ class DraftGraph:
         while scope and scope._frozen is not None:
             scope._frozen, scope = None, scope.outer
 
-    def _define(self, node: Node) -> None:
-        for name in filter(None, node.outputs):
-            self.producers[name] = node.id
+    def _define(self, node_id: int, names: Iterable[str]) -> None:
+        for name in filter(None, names):
+            self.producers[name] = node_id
             self.draft.definitions[name] += 1
 
-    def _undefine(self, node: Node) -> None:
-        for name in filter(None, node.outputs):
+    def _undefine(self, names: Iterable[str]) -> None:
+        for name in filter(None, names):
             self.producers.pop(name, None)
             self.draft.definitions[name] -= 1
 
     def _link(self, node: Node, place: tuple[int, ...]) -> None:
         self.nodes[node.id], self.places[node.id] = node, place
         self.draft.homes[node.id] = self
-        self._read(node)
+        self._read(node.id, node.inputs)
         if node.subgraphs:
             inner = {name: DraftGraph(self.draft, g, self) for name, g in node.subgraphs.items()}
             self.inner[node.id] = inner
             self.draft.holders |= dict.fromkeys(inner.values(), node.id)
 
-    def _read(self, node: Node) -> None:
-        owners = [(self.owner(name), name) for name in dict.fromkeys(node.inputs) if name]
-        self.draft.sources[node.id] = owners
-        for owner, name in owners:
-            owner.readers[name][node.id] = None
+    def _read(self, node_id: int, names: Iterable[str]) -> None:
+        sources = self.draft.sources[node_id]
+        for name in filter(None, names):
+            sources[name] = owner = self.owner(name)
+            owner.readers[name][node_id] = None
 
-    def _unread(self, node_id: int) -> None:
-        for owner, name in self.draft.sources.pop(node_id):
-            del owner.readers[name][node_id]
+    def _unread(self, node_id: int, names: Iterable[str]) -> None:
+        for name in names:
+            del self.draft.sources[node_id].pop(name).readers[name][node_id]
+
+    def _unlink(self, node_id: int) -> None:
+        self._unread(node_id, list(self.draft.sources[node_id]))
+        self._undefine(self.node(node_id).outputs)
+        self._touch()
+
+    def _rename(self, renaming: Renaming) -> None:
+        node_id = renaming.node.id
+        self._renamings.setdefault(node_id, []).append(renaming)
+        self._unread(node_id, renaming.reads)
+        self._undefine(renaming.writes)
+        self._define(node_id, renaming.writes.values())
+        self._touch()
 
     def _rewire(self, node: Node) -> None:
-        self._unread(node.id)
-        self._undefine(self.nodes[node.id])
+        self._unlink(node.id)
         self.nodes[node.id] = node
-        self._define(node)
-        self._read(node)
-        self._touch()
+        self._define(node.id, node.outputs)
+        self._read(node.id, node.inputs)
 
     def _remove(self, node_id: int) -> None:
         for scope in self.inner.pop(node_id, {}).values():
             self.draft.definitions.subtract({*scope.inputs, *scope.weights})
             for nested in list(scope.nodes):
                 scope._remove(nested)
-        self._unread(node_id)
-        self._undefine(self.nodes.pop(node_id))
-        del self.draft.homes[node_id]
-        self._touch()
+        self._unlink(node_id)
+        del self.nodes[node_id], self.draft.homes[node_id]
 
     def _add_weight(self, weight: Weight) -> None:
         self.weights[weight.name] = weight
@@ -232,9 +253,8 @@ class Draft:
         self.base = base
         self.homes: dict[int, DraftGraph] = {}  # By node id.
         self.holders: dict[DraftGraph, int] = {}
-        self.sources: dict[
-            int, list[tuple[DraftGraph, str]]
-        ] = {}  # What each node reads, and where.
+        # What each node reads, with the scope that defines it.
+        self.sources: defaultdict[int, dict[str, DraftGraph]] = defaultdict(dict)
         self.definitions: Counter[str] = Counter()  # How many graphs define each name.
         self.stale: set[int] = set()
         self.trained = frozenset(trained_names(base))

@@ -1,7 +1,7 @@
 """A change to a graph, as a value."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from onnx import ValueInfoProto
 
@@ -11,10 +11,32 @@ from onnx_inspect.model.weight import Weight
 
 
 @dataclass(frozen=True, eq=False)
+class Renaming:
+    """Other names for some of the values that a node reads and writes, by their present ones."""
+
+    node: Node
+    reads: dict[str, str] = field(default_factory=dict)
+    writes: dict[str, str] = field(default_factory=dict)
+
+
+def after_renamings(node: Node, renamings: Sequence[Renaming]) -> Node:
+    """The node after each of them in turn, in one pass over its inputs and outputs."""
+    reads: dict[str, str] = {}
+    writes: dict[str, str] = {}
+    for renaming in reversed(renamings):
+        reads |= {old: reads.get(new, new) for old, new in renaming.reads.items()}
+        writes |= {old: writes.get(new, new) for old, new in renaming.writes.items()}
+    inputs = tuple(reads.get(name, name) for name in node.inputs)
+    outputs = tuple(writes.get(name, name) for name in node.outputs)
+    return replace(node, inputs=inputs, outputs=outputs)
+
+
+@dataclass(frozen=True, eq=False)
 class Patch:
     """All that one match changes; nothing is cleaned up behind it.
 
-    `rewired` holds new versions of nodes that stay, but read or write other names.
+    `rewired` holds new versions of nodes that stay. `renamings` tell only what differs, so that
+    a patch beside a node with thousands of inputs stays small.
     """
 
     removed: tuple[Node, ...] = ()
@@ -30,3 +52,4 @@ class Patch:
     right_at: Mapping[str, int] = field(default_factory=dict)
     # For the report: what a repair had to guess.
     doubts: tuple[str, ...] = ()
+    renamings: tuple[Renaming, ...] = ()

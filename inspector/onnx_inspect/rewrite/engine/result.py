@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.weight import Weight
-from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.patch import Patch, after_renamings
 
 # Stands for the rule in what an edit by hand does.
 BY_HAND = "edit"
@@ -41,6 +41,7 @@ class Match:
         ports = [f"input {info.name}" for info in patch.inputs]
         ports += [f"output {info.name}" for info in patch.outputs]
         made: list[Node | Weight] = [*patch.added_weights, *patch.added, *patch.rewired]
+        made += [after_renamings(renaming.node, [renaming]) for renaming in patch.renamings]
         return (*map(text_of, made), *ports, *(f"{n} is {kind}" for n, kind in patch.types.items()))
 
 

@@ -15,7 +15,7 @@ from onnx_inspect.model.graph import Node
 from onnx_inspect.model.revision import FREE_INITIALIZERS
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.rewrite.engine.draft import DraftGraph
-from onnx_inspect.rewrite.engine.patch import Patch
+from onnx_inspect.rewrite.engine.patch import Patch, Renaming
 
 
 class Declined(Exception):
@@ -60,7 +60,7 @@ class _Splice:
         self.removed_weights: dict[Weight, None] = {}
         self.gone: set[int] = set()  # With the nodes of removed subgraphs.
         self.lost: Counter[tuple[DraftGraph, str]] = Counter()
-        self.rewired: dict[int, Node] = {}
+        self.renamings: dict[int, Renaming] = {}
         self.names: dict[str, str] = {}  # What each value is called afterwards, where that differs.
 
     def patch(self) -> Patch:
@@ -74,7 +74,7 @@ class _Splice:
             self.built,
             removed=tuple(sorted(self.removed.values(), key=self._place)),
             added=(*map(self._constant_node, constants), *added),
-            rewired=tuple(self.rewired.values()),
+            renamings=tuple(self.renamings.values()),
             removed_weights=tuple(self.removed_weights),
             added_weights=tuple(weight for weight in weights if weight not in constants),
             types={self.names.get(name, name): kind for name, kind in self.built.types.items()},
@@ -111,16 +111,21 @@ class _Splice:
         suspects = [(self.scope, name) for name in (*self.changes, *own)]
         while suspects:
             owner, name = suspects.pop()
-            if name in owner.weights and owner.is_fixed(name) and self._is_unused(owner, name):
+            if not self._is_unused(owner, name):
+                continue
+            if name in owner.weights and owner.is_fixed(name):
                 if self.draft.holders.get(owner) not in self.gone:
                     self.removed_weights[owner.weights[name]] = None
             elif (node_id := owner.producers.get(name, -1)) in owner.nodes:
-                outputs = owner.nodes[node_id].outputs
-                if node_id not in self.gone and all(self._is_unused(owner, n) for n in outputs):
-                    self.removed[node_id] = owner.node(node_id)
+                node = owner.node(node_id)
+                if node_id not in self.gone and all(
+                    self._is_unused(owner, n) for n in node.outputs
+                ):
+                    self.removed[node_id] = node
                     nested = list(self.draft.nested(node_id))
                     self.gone.update(nested)
-                    sources = [source for n in nested for source in self.draft.sources[n]]
+                    reads = (read for n in nested for read in self.draft.sources[n].items())
+                    sources = [(home, value) for value, home in reads]
                     self.lost.update(sources)
                     suspects += sources
 
@@ -163,7 +168,7 @@ class _Splice:
                 self.names[name] = self.draft.value_names.fresh(name)
         elif (producer := scope.producers[name]) not in self.gone:
             self.names[name] = self.draft.value_names.fresh(name)
-            self._rewire(producer, {}, {name: self.names[name]})
+            self._renaming(producer).writes[name] = self.names[name]
 
     def _can_rename(self, name: str, output: str) -> bool:
         """Whether the node that makes a value can write it straight to an output."""
@@ -178,7 +183,7 @@ class _Splice:
 
     def _rename(self, old: str, new: str) -> None:
         self.names[old] = new
-        self._rewire(self.scope.producers[old], {}, {old: new})
+        self._renaming(self.scope.producers[old]).writes[old] = new
         self._redirect(old, new)
 
     def _redirect(self, old: str, new: str) -> None:
@@ -187,17 +192,11 @@ class _Splice:
             if reader not in self.gone:
                 if self.draft.homes[reader].owner(new) is not owner:
                     raise Declined(f"a subgraph that reads '{old}' has a '{new}' of its own")
-                self._rewire(reader, {old: new}, {})
+                self._renaming(reader).reads[old] = new
 
-    def _rewire(self, node_id: int, reads: Mapping[str, str], writes: Mapping[str, str]) -> None:
-        """Names are matched against the node as it was, so that two changes cannot chain."""
-        was = self.draft.homes[node_id].nodes[node_id]
-        now = self.rewired.get(node_id, was)
-        self.rewired[node_id] = replace(
-            now,
-            inputs=tuple(map(reads.get, was.inputs, now.inputs)),
-            outputs=tuple(map(writes.get, was.outputs, now.outputs)),
-        )
+    def _renaming(self, node_id: int) -> Renaming:
+        node = self.draft.homes[node_id].nodes[node_id]
+        return self.renamings.setdefault(node_id, Renaming(node))
 
     def _distinct(self, nodes: Iterable[Node]) -> Iterator[Node]:
         """A copy inherits the id and the name of its original, if that goes."""
