@@ -322,5 +322,6 @@ async def test_a_small_terminal_opens_fewer_modules():
     async with opened(model, size=NARROW) as terminal:
         assert len(terminal.rows) < len(wide)
         assert all(f"stage_{stage}" in terminal.text for stage in stages)
+        assert row(terminal, "stage_e")[:3] == ["stage_e", "4", "blocks"]
         assert "params" in terminal.text
         assert "×4" in terminal.text

@@ -146,7 +146,7 @@ class State:
         )
         if node and snapshot.stop.reason == "start":
             node = self.next_shown(node)
-        if node and snapshot.stop.reason == "start" and node.id in self.outline.row_of:
+        if node and snapshot.stop.reason == "start" and self.outline.row_of(node) is not None:
             self.select(Location(node))  # Nothing unfolds before the first step.
         elif node:
             self.reveal(Location(node))
@@ -172,7 +172,7 @@ class State:
         self.findings = replace(self.findings, invalid=())
         self.outline = Outline(graph_index, replace(self.outline.folds, only=None, reason=""))
         location, self.location = in_new_model(self.location), None
-        if location and was_folded and location.node.id in self.outline.row_of:
+        if location and was_folded and self.outline.row_of(location.node) is not None:
             self.select(location)
         elif location:
             self.reveal(location)

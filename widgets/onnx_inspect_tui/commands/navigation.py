@@ -169,7 +169,7 @@ async def _show_only(workspace: Workspace, ids: Set[int], reason: str) -> None:
     folds = replace(state.outline.folds, only=ids, reason=reason)
     state.outline = await workspace.read(lambda session: Outline(graph_index, folds))
     if state.outline.rows and not (
-        state.location and state.location.node.id in state.outline.row_of
+        state.location and state.outline.row_of(state.location.node) is not None
     ):
         state.select(Location(state.outline.rows[0].node))
     workspace.close_report()

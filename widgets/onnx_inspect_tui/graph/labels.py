@@ -81,9 +81,14 @@ class Labels:
         is_named = any(isinstance(m, Module) and m.path for m in (module, module.parts[0]))
         name = fit(row.name, room - bool(costs), keep_end=is_named).rstrip()
         style = "current" if module.differs else "heading" if module.path or times else "layout"
-        gap = " " * (room - cell_len(name))
+        room -= cell_len(name)
+        is_told = module.repeats or row.heading is not None or not module.has_repeats
+        blocks = "" if is_told else f" {module.blocks} blocks"
+        gap = (blocks if len(blocks) < room else "").ljust(room)
         figures = (costs, "" if row.heading is None else "muted")
-        return styled((start + name, style), (times, "key"), (odd, "current"), gap, figures)
+        return styled(
+            (start + name, style), (times, "key"), (odd, "current"), (gap, "muted"), figures
+        )
 
     def _op(self, row: GraphRow) -> Text:
         node, outline = row.node, self._state.outline

@@ -78,21 +78,27 @@ class Outline:
         self.rows = list(self._rows(graph_index.main, 0))
         if self.rows and not self.is_flat:  # The names of the columns.
             self.rows.insert(0, GraphRow(self.rows[0].node, 0, heading="", is_note=True))
-        self.row_of = {
-            node.id: index
+        self._row_of: dict[int | Module, int] = {
+            row.module or row.node.id: index
             for index, row in enumerate(self.rows)
             if row.heading is None
-            for node in row.members or (row.node,)
         }
         self.junctions = route([self._sources(index, row) for index, row in enumerate(self.rows)])
         self.lane_count = width_of(self.junctions)
+
+    def row_of(self, node: Node) -> int | None:
+        """Its own, or that of the folded module which holds it."""
+        if node.id in self._row_of or self.is_flat or node.id not in self.graph_index.nodes:
+            return self._row_of.get(node.id)
+        around = self.graph_index.scope_of[node.id].tree.around(self.graph_index.nodes[node.id])
+        return next((self._row_of[module] for module in around if module in self._row_of), None)
 
     def is_open(self, node: Node) -> bool:
         return node.id in self._open
 
     def shows(self, node: Node) -> bool:
         """On a row of its own, under the call that it is known by."""
-        index = self.row_of.get(node.id)
+        index = self.row_of(node)
         if index is None or self.rows[index].module:
             return False
         return self.folds.only is not None or all(map(self.is_open, self.graph_index.callers(node)))
@@ -192,8 +198,8 @@ class Outline:
             source = body.source(name)
             if source and source.id in self.hidden:
                 source = self._before_pair(source)
-            if source and source.id in self.row_of:
-                found.add(self.row_of[source.id])
+            if source and (source_row := self.row_of(source)) is not None:
+                found.add(source_row)
         return tuple(found - {index})
 
     def _before_pair(self, node: Node) -> Node | None:

@@ -64,17 +64,31 @@ class Tree:
     def around(self, node: Node) -> list[Module]:
         """The modules that hold a node, outermost first."""
         found: list[Module] = []
-        parts: Iterable[Part] = self.parts
-        while inner := next((m for m in _modules(parts) if node in self.members(m)), None):
-            found.append(inner)
-            parts = inner.parts
-        return found
+        part: Part = node
+        while holder := self._holders.get(part):
+            found.append(part := holder)
+        return found[::-1]
 
     def all_keys(self) -> set[str]:
-        unvisited = list(_modules(self.parts))
-        for module in unvisited:
-            unvisited += _modules(module.parts)
-        return set(map(self.key, unvisited))
+        return set(map(self.key, self._all_modules()))
+
+    @cached_property
+    def _holders(self) -> dict[Part, Module]:
+        """The module in which each part lies. A helper lies where the node that it serves does."""
+        holders: dict[Part, Module] = {}
+        helpers_of = self._architecture.helpers_of
+        for module in self._all_modules():
+            holders |= dict.fromkeys(module.parts, module)
+            for part in module.parts if helpers_of else ():
+                if isinstance(part, Node):
+                    holders |= dict.fromkeys(helpers_of.get(part.id, ()), module)
+        return holders
+
+    def _all_modules(self) -> list[Module]:
+        found = list(_modules(self.parts))
+        for module in found:
+            found += _modules(module.parts)
+        return found
 
 
 def first_look(graph_index: "GraphIndex", room: int) -> tuple[set[str], set[int]]:
@@ -97,7 +111,6 @@ def first_look(graph_index: "GraphIndex", room: int) -> tuple[set[str], set[int]
     main = graph_index.main
     whole, rows = sum(map(_size, main.tree.parts)), 1 + _rows(main.tree.parts)
     offer(main.tree.parts, main)
-    shows_blocks = _any_repeats(main.tree.parts)
     while waiting:
         *_, part, body = heapq.heappop(waiting)
         if isinstance(part, Node):
@@ -105,9 +118,8 @@ def first_look(graph_index: "GraphIndex", room: int) -> tuple[set[str], set[int]
         else:
             inner = [(list(part.parts), body)]
         added = sum(_rows(parts) + isinstance(part, Node) for parts, _ in inner)
-        # A screen without blocks, or with next to nothing on it, is worse than one that scrolls.
-        is_way_to_blocks = not shows_blocks and isinstance(part, Module) and part.has_repeats
-        if rows + added > room and _size(part) < 0.9 * whole and not is_way_to_blocks:
+        # A screen with next to nothing on it is worse than one that scrolls.
+        if rows + added > room and _size(part) < 0.9 * whole:
             continue
         rows += added
         if isinstance(part, Node):
@@ -116,7 +128,6 @@ def first_look(graph_index: "GraphIndex", room: int) -> tuple[set[str], set[int]
             modules.add(body.tree.key(part))
         for parts, home in inner:
             offer(parts, home)
-            shows_blocks |= _any_repeats(parts)
     return modules, bodies
 
 
@@ -128,10 +139,6 @@ def _size(part: Part) -> int:
     nodes = nodes_of(part)
     graphs = (graph for node in nodes if node.subgraphs for graph in node.subgraphs.values())
     return len(nodes) + sum(n.op != "Constant" for graph in graphs for n in graph.walk())
-
-
-def _any_repeats(parts: Iterable[Part]) -> bool:
-    return any(module.repeats for module in _modules(parts))
 
 
 def _rows(parts: Iterable[Part]) -> int:

@@ -59,12 +59,12 @@ class GraphPane(Rows):
     @property
     def current(self) -> GraphRow | None:
         location, outline = self.state.location, self.state.outline
-        index = outline.row_of.get(location.node.id) if location else None
+        index = outline.row_of(location.node) if location else None
         return None if index is None else outline.rows[index]
 
     def prepare(self) -> None:
         location, outline = self.state.location, self.state.outline
-        self.cursor = outline.row_of.get(location.node.id) if location else None
+        self.cursor = outline.row_of(location.node) if location else None
         reason = outline.folds.reason
         self.name_it(f"Graph · only {reason}" if reason else "Graph", reason and "esc shows all")
         super().prepare()
@@ -163,9 +163,9 @@ class GraphPane(Rows):
         found = [finding for node in suspects for finding in state.findings.at(node)]
         node_run = state.node_run(row.node)
         progress = _RAN.get(node_run.engine, ("✓", "good")) if node_run else _BLANK
-        if any(row_of.get(level.caller.id) == index for level in snapshot.stack):
+        if any(row_of(level.caller) == index for level in snapshot.stack):
             progress = "▷", "current"
-        if snapshot.upcoming and row_of.get(state.next_shown(snapshot.upcoming).id) == index:
+        if snapshot.upcoming and row_of(state.next_shown(snapshot.upcoming)) == index:
             progress = "▶", "current"
         if state.marked and any(node.id in state.marked for node in nodes):
             return progress, ("*", "changed")

@@ -49,6 +49,24 @@ class Module:
     def has_repeats(self) -> bool:
         return any(isinstance(p, Module) and (p.repeats or p.has_repeats) for p in self.parts)
 
+    @cached_property
+    def blocks(self) -> int:
+        """How many repeated blocks it holds, with their unlike siblings.
+
+        Lists that stand side by side, such as of attentions and of norms, make up the same blocks.
+        """
+        inner = [part for part in self.parts if isinstance(part, Module)]
+        if self.repeats or not any(module.repeats for module in inner):
+            return self.repeats or sum(module.blocks for module in inner)
+        lists: Counter[object] = Counter()
+        for module in inner:
+            first = module.parts[0] if module.repeats else module
+            if match := isinstance(first, Module) and _NUMBERED.fullmatch(first.path):
+                lists[match[1]] += module.repeats or 1
+            else:
+                lists[module] = module.repeats
+        return max(lists.values())
+
 
 Part = Module | Node
 _Placed = tuple[Node, tuple[str, ...]]
