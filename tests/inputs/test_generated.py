@@ -314,3 +314,12 @@ def test_input_of_a_guarded_log_is_positive():
 def test_a_cache_whose_batch_has_no_telling_name(cache):
     feed = fed(declaring(f'int64[1,3] input_ids, float[{cache}] "past_key_values.0.key"'))
     assert feed.values["past_key_values.0.key"].ndim == 4
+
+
+def test_joined_inputs_keep_within_their_table_and_keep_their_own_limits():
+    text = """g (int64[n,1] a, int32[n,1] b, int64[n,1] c) => (float[n,3] y, float[n,1] z) {
+        wide = Cast<to = 7>(b)  ids = Concat<axis = 1>(a, wide, c)
+        y = Gather(large, ids)  z = Gather(small, c) }"""
+    proto = model(text, large=(50,), small=(5,))
+    values = make_feed(Revision.of(proto), InputRequest(dims={"n": 50})).values
+    assert [values[name].max() for name in "abc"] == [49, 49, 4]

@@ -61,3 +61,9 @@ def test_an_if_on_a_fixed_channel_count_behind_a_resize_goes():
                        axes = Constant<value_ints = [1]>()  a = Squeeze(r, axes) },
                    else_branch = e () => (float[] b) { b = Identity(r) }> }""")
     assert "If" not in [node.op_type for node in rewritten("simplify", before).graph.node]
+
+
+def test_a_body_that_loses_its_last_call_is_kept_simplified():
+    text = f"""g (float[n,4] x) => (float[n,4] y) {{ y = my.Outer(x) }} {WIDTH}
+        {FUNCTION} Outer (a) => (b) {{ unused = my.Scaled(a)  b = Relu(a) }}"""
+    assert simplified(text)["Outer"] == ["Relu"]

@@ -2,7 +2,7 @@
 
 import math
 
-from onnx_inspect.inputs.uses import Use, follow, inferred_shape
+from onnx_inspect.inputs.uses import Use, follow, inferred_shape, uses_of
 from onnx_inspect.model.scope import Scope
 from onnx_inspect.ops.traits import (
     ARITHMETIC,
@@ -19,12 +19,15 @@ from onnx_inspect.ops.traits import (
     RECURRENT,
     SCALAR_SETTINGS,
     SETTINGS,
+    VIEWS,
     role_of,
     slot_of,
 )
 
 _KEEP_ELEMENTS = COPYING | EXTREMES | {"Cast", "CastLike", "SequenceAt", "Where"}
 _COMPUTE_SIZES = ARRANGING | ARITHMETIC | {"Cast", "Ceil", "Floor", "Max", "Min", "Neg"}
+_JOINING = VIEWS | {"Cast", "Concat", "Identity"}
+_MOST_STEPS = 32
 _KEEP_RANK = (
     ELEMENTWISE | CONVERSIONS | NORMALIZATIONS | {"Dropout", "DynamicQuantizeLinear", "Pad"}
 )
@@ -36,6 +39,19 @@ def indexed_table(use: Use) -> tuple[int, int] | None:
         return None
     table, axis = INDEXED_TABLES.get(use.place, (0, 0))
     return table, use.integer("axis", use.integer("gather_axis", axis))
+
+
+def after_arranging(scope: Scope, name: str) -> str:
+    """What an input has become at its first use that does more than cast, reshape or join it."""
+    for _ in range(_MOST_STEPS):
+        if len(scope.graph.consumers.get(name, ())) != 1:
+            break
+        match list(uses_of(scope, name)):
+            case [use] if use.node.op in _JOINING and use.role == "data" and use.node.outputs:
+                name = use.node.outputs[0]
+            case _:
+                break
+    return name
 
 
 def offset_after(use: Use, offset: int) -> int | None:

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import combinations, count, islice
 
 import numpy as np
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.inputs.conventions import inputs_of
-from onnx_inspect.inputs.dataflow import offset_after
+from onnx_inspect.inputs.dataflow import after_arranging, offset_after
+from onnx_inspect.inputs.dimensions import Dimensions
 from onnx_inspect.inputs.feed import make_feed
 from onnx_inspect.inputs.request import InputRequest
 from onnx_inspect.inputs.samples import Sample
@@ -35,13 +37,19 @@ def flipped(current: Sample) -> Iterator[Sample]:
 
 def at_thresholds(revision: Revision, current: Sample) -> Iterator[Sample]:
     """An input of one number, at each constant that it is compared with and to either side."""
-    choices = []
-    for name, value in _single(current).items():
-        uses = follow(Scope.of(revision), name, 0, offset_after) if value.dtype != bool else ()
-        for use, offset in uses:
+    scope = Scope.of(revision)
+
+    @cache
+    def thresholds(name: str) -> list[float]:
+        found = []
+        for use, offset in follow(scope, name, 0, offset_after):
             if use.node.op in COMPARISONS and (bound := use.number(1 - use.slot)) is not None:
-                choices += [(name, bound - offset + step) for step in (0, -1, 1)]
-    for name, number in islice(dict.fromkeys(choices), _MOST_CHOICES):
+                found += [bound - offset + step for step in (0, -1, 1)]
+        return list(dict.fromkeys(found))
+
+    numbers = (name for name, value in _single(current).items() if value.dtype != bool)
+    choices = ((n, number) for n in numbers for number in thresholds(after_arranging(scope, n)))
+    for name, number in islice(choices, _MOST_CHOICES):
         present = _single(current)[name]
         yield _with(current, {name: np.full(present.shape, number).astype(present.dtype)})
 
@@ -63,14 +71,16 @@ def padded(revision: Revision, current: Sample) -> Iterator[Sample]:
 def redrawn(revision: Revision, current: Sample) -> Iterator[Sample]:
     """The data anew, at the same sizes, each time with the next seed."""
     values, generated = current.feed.values, current.feed.generated
-    inputs = inputs_of(revision.graph)
+    dimensions = Dimensions(revision)
+    inputs = dimensions.inputs
     data = NameList(n for n, input in inputs.items() if n in generated or input.role == "data")
     kept = {name: value for name, value in values.items() if name not in data}
     shapes = {name: v.shape for name in data if isinstance(v := values[name], np.ndarray)}
     with suppress(InspectError):  # Nothing can be generated at the given sizes.
         for trial in count() if data else ():
             request = InputRequest(None, kept, {}, shapes, current.request.seed + trial + 1)
-            feed, factor = make_feed(revision, request), _FACTORS[trial % len(_FACTORS)]
+            feed = make_feed(revision, request, dimensions=dimensions)
+            factor = _FACTORS[trial % len(_FACTORS)]
             scaled = {name: _times(feed.values[name], factor) for name in data}
             label = f"inputs drawn with seed {request.seed}"
             label += f", times {factor:g}" if factor != 1 else ""

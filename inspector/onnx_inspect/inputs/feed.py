@@ -13,7 +13,7 @@ from onnx_inspect.inputs.conventions import inputs_of
 from onnx_inspect.inputs.convert import Conversion, Unfit
 from onnx_inspect.inputs.data.dataset import Record, dataset_of
 from onnx_inspect.inputs.dimensions import Dimensions
-from onnx_inspect.inputs.generate import SEQUENCE_ITEMS, Generator
+from onnx_inspect.inputs.generate import SEQUENCE_ITEMS, Generator, Known
 from onnx_inspect.inputs.given import Given, read_given, refusal, unknown_input
 from onnx_inspect.inputs.memory import check_room
 from onnx_inspect.inputs.request import InputRequest
@@ -59,11 +59,17 @@ class Feed:
         )
 
 
-def make_feed(revision: Revision, request: InputRequest, earlier: Feed | None = None) -> Feed:
+def make_feed(
+    revision: Revision,
+    request: InputRequest,
+    earlier: Feed | None = None,
+    dimensions: Dimensions | None = None,
+) -> Feed:
     """Read, check and convert what was given, and generate the rest to fit it.
 
     `earlier` is the feed that the same request gave for another form of the model. Its values are
     kept wherever they fit, no file is read again, and names that are now unknown are passed over.
+    To make many feeds, work out the revision's `dimensions` once.
     """
     if request.data and earlier is None:
         data = dataset_of(revision.graph, request)
@@ -71,7 +77,7 @@ def make_feed(revision: Revision, request: InputRequest, earlier: Feed | None = 
         return replace(
             feed, notes={**data.notes, **feed.notes}, findings=(*feed.findings, *data.findings)
         )
-    graph, dimensions = revision.graph, Dimensions(revision)
+    graph, dimensions = revision.graph, dimensions or Dimensions(revision)
     if earlier is None:
         check_dims(dimensions, request.dims)
         given = read_given(graph, request)
@@ -101,8 +107,9 @@ def make_feed(revision: Revision, request: InputRequest, earlier: Feed | None = 
         )
     check_room({i.name: (shapes[i.name], _width(dimensions.inputs[i.name].type)) for i in missing})
     generator = Generator(dimensions, sizes, shapes, request.seed)
+    demands: Known = {}
     for info in missing:
-        given.values[info.name], words = generator.value(info.name, info.type)
+        given.values[info.name], words = generator.value(info.name, info.type, demands)
         given.notes[info.name] = f"generated: {words}"
     for name, value in fitted_settings(generator, given.values, [i.name for i in missing]).items():
         given.values[name] = value

@@ -1,9 +1,8 @@
 """Values that a model can take, for the inputs that were not given."""
 
 import math
-import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,20 +13,17 @@ from onnx import TensorProto, TypeProto
 
 from onnx_inspect.inputs.conventions import Input
 from onnx_inspect.inputs.convert import map_item
-from onnx_inspect.inputs.dataflow import (
-    indexed_table,
-    offset_after,
-    offset_after_sums,
-    starts_fields,
-)
+from onnx_inspect.inputs.dataflow import after_arranging
+from onnx_inspect.inputs.demands import Demands, size_at
 from onnx_inspect.inputs.dimensions import Dimensions
 from onnx_inspect.inputs.sizes import Shape
-from onnx_inspect.inputs.uses import Use, follow, inferred_shape, origin
+from onnx_inspect.inputs.uses import Use, inferred_shape, origin
 from onnx_inspect.model.types import DeclaredSize
-from onnx_inspect.ops.traits import POSITIVE, SAFE_VALUES, slot_of
+from onnx_inspect.ops.traits import SAFE_VALUES, slot_of
 from onnx_inspect.tensors.values import DType, Tensor, Value, is_integer
 
 Drawn = tuple[Any, str]  # What broadcasts to the tensor, and words for it.
+Known = dict[tuple[str, bool], Demands]  # Shared among the inputs of one feed.
 
 SEQUENCE_ITEMS = 2
 _SAMPLE_RATE = 16_000
@@ -43,10 +39,10 @@ class Generator:
     shapes: Mapping[str, Shape]
     seed: int
 
-    def value(self, name: str, declared: TypeProto) -> tuple[Value, str]:
+    def value(self, name: str, declared: TypeProto, known: Known) -> tuple[Value, str]:
         """An input's value, and what it holds in words. It does not depend on other values."""
         rng = np.random.default_rng([self.seed, zlib.crc32(name.encode())])
-        draw = _Draw(self, self.dimensions.inputs[name], self.shapes[name], rng)
+        draw = _Draw(self, self.dimensions.inputs[name], self.shapes[name], rng, known)
         return _wrapped(declared, draw)
 
     def size(self, axis: DeclaredSize) -> int | None:
@@ -88,22 +84,25 @@ class _Draw:
     input: Input
     shape: Shape
     rng: np.random.Generator
+    known: Known
 
     @property
     def dtype(self) -> DType:
         return np.dtype(np.float32) if self.input.type.dtype is None else self.input.type.dtype
 
     @cached_property
-    def uses(self) -> list[tuple[Use, int]]:
-        return list(follow(self.generator.dimensions.scope, self.input.name, 0, offset_after))
-
-    @cached_property
-    def places(self) -> set[tuple[str, int]]:
-        return {use.place for use, offset in self.uses if not offset}
+    def demands(self) -> Demands:
+        """Worked out once for all the inputs that are joined before any other use."""
+        generator = self.generator
+        scope = generator.dimensions.scope
+        name, is_whole = after_arranging(scope, self.input.name), is_integer(self.dtype)
+        shape = self.shape if name == self.input.name else ()
+        demands = Demands(scope, name, is_whole, shape, generator.operand_shape)
+        return self.known.setdefault((name, is_whole), demands)
 
     def tensor(self) -> Drawn:
         if self.dtype == object:
-            words = self._vocabulary(str) or _WORDS
+            words = self.demands.vocabularies.get(str, _WORDS)
             return self.rng.choice(np.array(words, object), self.shape), "random words"
         if self.input.role == "mask":
             return self._mask()
@@ -113,28 +112,20 @@ class _Draw:
 
     def keys(self, are_strings: bool) -> list[Any]:
         usual = _WORDS if are_strings else range(3)
-        return list(dict.fromkeys(self._vocabulary(str if are_strings else int) or usual))
-
-    def _vocabulary(self, kind: type) -> list[Any]:
-        """The words or keys that a node behind the input knows."""
-        for use, _ in self.uses:
-            for name, value in use.node.attributes.items():
-                is_keys = re.search("vocabulary|^(keys|cats|pool|classes)_", name)
-                if is_keys and value and isinstance(value, list) and isinstance(value[0], kind):
-                    return value
-        return []
+        return list(
+            dict.fromkeys(self.demands.vocabularies.get(str if are_strings else int, usual))
+        )
 
     def _mask(self) -> Drawn:
         """Nothing is masked out: ones, but for a mask that is added or that marks what to hide."""
-        is_added = self.dtype.kind in "fV" and not self.places.isdisjoint([("Add", 0), ("Add", 1)])
-        fills = (use.number(1) for use, _ in self.uses if use.place == ("Where", 0))
-        hides = any(fill is not None and fill <= -1e4 for fill in fills)
-        if is_added or hides or (self.dtype == bool and self.input.says("padding")):
+        places = self.demands.places
+        is_added = self.dtype.kind in "fV" and not places.isdisjoint([("Add", 0), ("Add", 1)])
+        if is_added or self.demands.hides or (self.dtype == bool and self.input.says("padding")):
             return 0, "zeros, so nothing is masked"
         return 1, "ones"
 
     def _flag(self) -> Drawn:
-        trains = self.input.says("training") or ("Dropout", 2) in self.places
+        trains = self.input.says("training") or ("Dropout", 2) in self.demands.places
         lacks_cache = self.input.says("cache") and self.generator.dimensions.past and not self._past
         return (False, "false") if trains or lacks_cache else (True, "true")
 
@@ -149,12 +140,11 @@ class _Draw:
         return self.generator.size(self.generator.dimensions.past) or 0
 
     def _by_role(self) -> Drawn | None:
-        for use, _ in self.uses:
-            if use.role == "lengths":
-                shape = self.generator.operand_shape(use, slot_of(use.node.op, "data") or 0)
-                axis = use.integer("time_axis", use.integer("layout", 0))
-                length = _at(shape, axis) or self._length()
-                return length, f"the full length, {length}"
+        if use := self.demands.as_lengths:
+            shape = self.generator.operand_shape(use, slot_of(use.node.op, "data") or 0)
+            axis = use.integer("time_axis", use.integer("layout", 0))
+            length = size_at(shape, axis) or self._length()
+            return length, f"the full length, {length}"
         match self.input.role:
             case "rate":
                 return _SAMPLE_RATE, f"{_SAMPLE_RATE} Hz"
@@ -162,12 +152,13 @@ class _Draw:
                 return 0, "zeros"
             case "offsets":
                 return np.arange(self.shape[0]), "counting from 0"
-            case "lengths" if not self._index_ranges:
+            case "lengths" if self.demands.indices is None:
                 length = self._past if self.input.says("past") else self._length()
                 return length, f"the full length, {length}"
             case "positions":
                 positions = self._past + np.arange(self.shape[-1] if self.shape else 1)
-                last = min((r.stop - 1 for r in self._index_ranges), default=None)
+                indices = self.demands.indices
+                last = None if indices is None else indices.stop - 1
                 words = f"positions from {self._past}"
                 return positions.clip(0, last).reshape(self.shape[-1:]), words
         return None
@@ -181,44 +172,18 @@ class _Draw:
         axis = (dimensions.length_axis(namesake) if namesake else None) or dimensions.sequence
         return self.generator.size(axis) or 1
 
-    @cached_property
-    def _index_ranges(self) -> list[range]:
-        ranges = []
-        for use, offset in self.uses:
-            for rows in self._table_sizes(use):
-                # An offset that takes most of the table is the model's fault, not to be hidden.
-                shift = offset if abs(offset) <= rows // 2 else 0
-                ranges.append(range(max(-shift, 0), rows - shift))
-        return ranges
-
-    def _table_sizes(self, use: Use) -> Iterator[int]:
-        """Where a size is unknown it counts as 1, since only index 0 is sure to exist."""
-        if indexed := indexed_table(use):
-            table, axis = indexed
-            yield _at(self.generator.operand_shape(use, table), axis) or 1
-        elif use.role == "indices":
-            shape, first = self.generator.operand_shape(use, 0), use.integer("batch_dims", 0)
-            is_direct = use.operand(1) == self.input.name and self.shape
-            count = self.shape[-1] if is_direct else max(len(shape) - first, 1)
-            yield from (_at(shape, first + axis) or 1 for axis in range(count))
-        elif is_integer(self.dtype) and starts_fields(use):
-            yield 1
-        elif use.place == ("OneHot", 0):
-            depth = use.number(1) or 1
-            yield int(depth) if 1 <= depth < math.inf else 1
-
     def _indices(self) -> Drawn | None:
-        if not (ranges := self._index_ranges):
+        if (indices := self.demands.indices) is None:
             return None
-        stop = min(min(r.stop for r in ranges), self._largest + 1)
-        start = min(max(r.start for r in ranges), stop - 1)
+        stop = min(indices.stop, self._largest + 1)
+        start = min(indices.start, stop - 1)
         # Distinct where they can be, since a scatter to one place twice has no defined result.
         count = math.prod(self.shape)
         drawn = start + self.rng.choice(stop - start, self.shape, replace=count > stop - start)
         return drawn, f"random indices from {start} to {stop - 1}"
 
     def _operand(self) -> Drawn | None:
-        for use, _ in self.uses:
+        for use, _ in self.demands.uses if self.demands.name == self.input.name else ():
             if use.operand(use.slot) != self.input.name:
                 continue
             if (safe := SAFE_VALUES.get(use.place)) is not None:
@@ -230,7 +195,7 @@ class _Draw:
                     return [1] * (self.shape[0] - 1) + [-1], "a shape that any tensor can take"
                 if sizes := self._sizes_of_data(use):
                     return sizes, f"sizes that suit {use.node.op}"
-        if categories := self._vocabulary(int):
+        if categories := self.demands.vocabularies.get(int):
             return self.rng.choice(categories, self.shape), "random categories"
         return None
 
@@ -238,12 +203,12 @@ class _Draw:
         """Even parts of the data for a Split, most of it for a Slice, and all for a Resize."""
         shape, (count,) = self.generator.operand_shape(use, 0), self.shape
         if use.place in (("Split", 1), ("SplitToSequence", 1)):
-            whole = _at(shape, use.integer("axis", 0)) or 0
+            whole = size_at(shape, use.integer("axis", 0)) or 0
             return [(whole + part) // count for part in range(count)]
         if use.place == ("Slice", 2):  # Past a stored start, and short of the very end.
             return [max([2, *filter(None, shape)]) - 1] * count
         if use.place in (("Resize", 3), ("CenterCropPad", 1), ("MaxUnpool", 2)):
-            sizes = [_at(shape, axis) or 1 for axis in use.integers("axes") or range(count)]
+            sizes = [size_at(shape, axis) or 1 for axis in use.integers("axes") or range(count)]
             return sizes if len(sizes) == count else None
         return None
 
@@ -254,15 +219,6 @@ class _Draw:
             return int(ml_dtypes.iinfo(self.dtype).max)  # type: ignore[no-untyped-call]
         return 2 << int(ml_dtypes.finfo(self.dtype).nmant)  # type: ignore[no-untyped-call]
 
-    @property
-    def _must_be_positive(self) -> bool:
-        uses = list(follow(self.generator.dimensions.scope, self.input.name, 0, offset_after_sums))
-        exponents = (use.number(1) for use, _ in uses if use.place == ("Pow", 0))
-        has_root = any(power is None or not power.is_integer() for power in exponents)
-        is_needed = any(use.place in POSITIVE for use, offset in uses if offset >= 0)
-        # The smallest floats hold few values, and one of them has no sign.
-        return has_root or self.dtype.itemsize == 1 or is_needed
-
     def _numbers(self) -> Drawn:
         if is_integer(self.dtype):
             is_image = self.dtype == np.uint8 and len(self.shape) > 2
@@ -271,14 +227,11 @@ class _Draw:
             return drawn, f"random integers from {low} to {high}"
         if self.input.role == "scale":  # Not 1, which would hide a factor that a rewrite lost.
             return self.rng.uniform(0.7, 1, self.shape), "random numbers from 0.7 to 1"
-        if self._must_be_positive:
+        # The smallest floats hold few values, and one of them has no sign.
+        if self.demands.must_be_positive or self.dtype.itemsize == 1:
             fractions: Tensor = self.rng.random(self.shape, np.float32)
             return 0.1 + 0.8 * fractions, "random numbers from 0.1 to 0.9"
         spread = 0.1 if self.input.role in ("cache", "state", "audio") else 1
         normal: Tensor = self.rng.standard_normal(self.shape, np.float32)
         normal *= spread
         return normal, f"normal random numbers with deviation {spread}"
-
-
-def _at(shape: tuple[int | None, ...], axis: int) -> int | None:
-    return shape[axis] if -len(shape) <= axis < len(shape) else None

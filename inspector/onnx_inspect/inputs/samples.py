@@ -81,15 +81,11 @@ class OtherSamples:
 
     def _with(self, sizes: Mapping[str, int]) -> Variation:
         # Each variation differs from the present sizes in its own changes alone.
-        present = {
-            dim: size
-            for variation in self._sized
-            for dim, size in variation.request.dims.items()
-            if dim not in variation.changes
-        }
-        request = self._sized[0].request
-        unchanged = {**request.dims, **present}
-        return Variation(sizes, replace(request, dims={**unchanged, **sizes}))
+        first = self._sized[0]
+        other = next((v for v in self._sized if v.changes.keys().isdisjoint(first.changes)), first)
+        undone = {dim: other.request.dims[dim] for dim in first.changes}
+        dims = {**first.request.dims, **undone, **sizes}
+        return Variation(sizes, replace(first.request, dims=dims))
 
     def _feeds(self, chosen: Iterable[Variation]) -> Iterator[Sample]:
         for variation in chosen:

@@ -8,10 +8,11 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
-from onnx_inspect.inputs.dataflow import settings_from
+from onnx_inspect.inputs.dataflow import after_arranging, settings_from
 from onnx_inspect.inputs.generate import Generator
 from onnx_inspect.inputs.uses import Use
 from onnx_inspect.model.types import ValueType
@@ -51,7 +52,8 @@ def fitted_settings(
     """Other values for those of the generated inputs whose first ones do not fit."""
     scope = generator.dimensions.scope
     small = {name: value for name in generated if _may_be_setting(value := values[name])}
-    uses = {name: found for name in small if (found := settings_from(scope, name))}
+    settings_behind = cache(partial(settings_from, scope))
+    uses = {n: found for n in small if (found := settings_behind(after_arranging(scope, n)))}
     if not uses:
         return {}
     best = {name: np.asarray(values[name]) for name in uses}

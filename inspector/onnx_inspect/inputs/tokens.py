@@ -127,7 +127,7 @@ class TokenInputs:
         """The generator knows whether the model hides by 0, by true or by adding."""
         generator = Generator(self.dimensions, sizes, {input.name: (1,)}, seed=0)
         declared = self.dimensions.scope.graph.declared[input.name].type
-        visible = np.asarray(generator.value(input.name, declared)[0])
+        visible = np.asarray(generator.value(input.name, declared, {})[0])
         hidden = 0 if visible.item() else -1e4 if visible.dtype.kind in "fV" else 1
         return self._laid_out(input, np.where(is_real, int(visible.item()), hidden))
 

@@ -102,13 +102,13 @@ def follow(
             continue
         seen.add((scope, name))
         waiting.extendleft((*alias, state) for alias in _aliases(scope, name))
-        for use in _uses(scope, name):
+        for use in uses_of(scope, name):
             yield use, state
             if (after := passed(use, state)) is not None:
                 waiting.extend((scope, output, after) for output in use.node.outputs if output)
 
 
-def _uses(scope: Scope, name: str) -> Iterator[Use]:
+def uses_of(scope: Scope, name: str) -> Iterator[Use]:
     """The nodes of one graph that read a value. A call of a function is no use of it."""
     for node in scope.graph.consumers.get(name, ()):
         if not scope.revision.function_of(node):

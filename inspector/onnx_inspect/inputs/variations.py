@@ -1,5 +1,6 @@
 """Other valid inputs for the same model: other sizes, and the other value of each flag."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -56,8 +57,9 @@ def _other_sizes(dimensions: Dimensions, request: InputRequest, feed: Feed) -> I
     others = {s: sorted(set(c.others)) for s, c in dimensions.choices.items() if s not in held}
     changes = [{s: size} for s, sizes in others.items() for size in sizes if size != present[s]]
     smallest = {s: sizes[0] for s, sizes in others.items() if sizes and sizes[0] != present[s]}
+    free = {symbol: size for symbol, size in present.items() if symbol not in held}
     for change in [*changes, smallest] if len(smallest) > 1 else changes:
-        sizes = {s: size for s, size in (present | change).items() if s not in held}
+        sizes = ChainMap(change, free)  # A copy for each would be quadratic.
         yield Variation(change, InputRequest(values=kept, dims=sizes, seed=request.seed))
 
 

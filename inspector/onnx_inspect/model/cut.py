@@ -37,9 +37,7 @@ def cut_out(
     inner = graph.defined - {*graph.input_names, *(info.name for info in outputs)}
     declared = tuple(info for info in within.graph.value_info if info.name in inner)
     part = replace(within, graph=replace(graph, outputs=tuple(outputs), value_info=declared))
-    return (
-        replace(part, functions=within.called_functions(part.graph)) if within.functions else part
-    )
+    return replace(part, functions=part.called_functions()) if within.functions else part
 
 
 def empty_model(opsets: Mapping[str, int], like: Revision | None = None) -> Revision:

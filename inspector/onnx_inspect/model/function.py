@@ -16,12 +16,13 @@ class Function:
     proto: FunctionProto
     body: Graph
     default_graphs: Mapping[str, Graph]
+    index: int = 0  # Its place among those of the file.
 
     @classmethod
-    def of(cls, proto: FunctionProto, builder: Builder) -> "Function":
+    def of(cls, proto: FunctionProto, builder: Builder, index: int = 0) -> "Function":
         defaults = (a for a in proto.attribute_proto if a.type == AttributeProto.GRAPH)
         graphs = {default.name: builder.graph(default.g) for default in defaults}
-        return cls(proto, builder.function_body(proto), graphs)
+        return cls(proto, builder.function_body(proto), graphs, index)
 
     @property
     def opsets(self) -> dict[str, int]:

@@ -40,8 +40,8 @@ class Revision:
         files = DataFiles(source.absolute().parent) if source else None
         builder = Builder(files)
         functions = {
-            (standard_domain(f.domain), f.name, f.overload): Function.of(f, builder)
-            for f in proto.functions
+            (standard_domain(f.domain), f.name, f.overload): Function.of(f, builder, index)
+            for index, f in enumerate(proto.functions)
         }
         graph, opsets = builder.graph(proto.graph), opsets_of(proto.opset_import)
         return cls(proto, graph, functions, opsets, proto.ir_version, source, files)
@@ -90,11 +90,8 @@ class Revision:
         caller = caller or self.graph
         graphs = {caller, *(graph for node in caller.nodes for graph in self.graphs_under(node))}
         keys = {_key_of(node) for graph in graphs for node in graph.nodes} & self.functions.keys()
-        return {key: self.functions[key] for key in sorted(keys, key=self._places.__getitem__)}
-
-    @cached_property
-    def _places(self) -> Mapping[FunctionKey, int]:
-        return {key: place for place, key in enumerate(self.functions)}
+        in_order = sorted(keys, key=lambda key: (self.functions[key].index, key))
+        return {key: self.functions[key] for key in in_order}
 
     def graphs_under(self, node: Node) -> list[Graph]:
         """The graphs that may run while a node does, through any depth of calls."""

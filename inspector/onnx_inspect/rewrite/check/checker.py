@@ -11,6 +11,7 @@ from onnx_inspect.inputs.data.dataset import NoLongerFits
 from onnx_inspect.inputs.draws import at_thresholds, flipped, padded, redrawn
 from onnx_inspect.inputs.feed import make_feed
 from onnx_inspect.inputs.samples import CURRENT, OtherSamples, Sample, overriding
+from onnx_inspect.model.graph import Graph
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.model.types import ValueType
 from onnx_inspect.ops.validity import check_validity
@@ -225,7 +226,9 @@ class Checker:
         old = self._runs[key]
         known = {**old.outputs, **sample.feed.values}
         given = {n: known[was.get(n, n)] for n in after.graph.input_names if was.get(n, n) in known}
-        inputs = make_feed(after, sample.request, replace(sample.feed, values=given)).values
+        inputs: Mapping[str, Value] = given
+        if done.stand_ins or not _take_the_same(before.graph, after.graph):
+            inputs = make_feed(after, sample.request, replace(sample.feed, values=given)).values
         new = self._runs[after, sample.label] = run(Job(after, inputs, self._options), (), watched)
         shared = {name: was[name] for name in after.graph.output_names if was[name] in old.outputs}
         verdict: Verdict = "unchecked"
@@ -346,6 +349,10 @@ def _ports(revision: Revision) -> list[tuple[str, str, ValueType]]:
         for kind, infos in ports.items()
         for info in {info.name: info for info in infos}.values()
     ]
+
+
+def _take_the_same(old: Graph, new: Graph) -> bool:
+    return (old.inputs, old.required_inputs) == (new.inputs, new.required_inputs)
 
 
 def _same_inputs(earlier: Run, sample: Sample) -> bool:
