@@ -64,3 +64,18 @@ def test_float32_measures_as_float64_does(scale, noise):
     assert found.scale == max(abs(x).max(), abs(y).max())
     cosine = x @ y / np.sqrt((x @ x) * (y @ y))
     assert 1 - found.cosine == pytest.approx(1 - cosine, rel=1e-3, abs=1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "uint8", "int64"])
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (1, 2, 0), (2, 1, 0)])
+def test_the_layout_in_memory_changes_no_measure(dtype, order):
+    rng = np.random.default_rng(0)
+    first = rng.integers(50, 100, (70, 41, 53)).astype(dtype).transpose(order)[::-1]
+    second = first.copy()
+    second[3, 5, 7] += 1
+    second[30, 20, 10] += 2
+    a, b = first.ravel().astype(float), second.ravel().astype(float)
+    for found in difference(first, second), difference(second, first).swapped():
+        assert (found.absolute, found.differing, found.worst) == (2, 2, (30, 20, 10))
+        assert found.scale == b.max()
+        assert found.cosine == pytest.approx(a @ b / np.sqrt((a @ a) * (b @ b)), abs=1e-12)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -14,6 +15,7 @@ from onnx_inspect.tensors.values import (
     Tensor,
     Value,
     describe,
+    first_index,
     is_float,
     is_integer,
 )
@@ -21,6 +23,7 @@ from onnx_inspect.text import shape_text
 
 # Large tensors are measured in pieces, so that no temporary is as large as they are.
 PIECE = 1 << 15
+_IN_PIECES: Any = ("external_loop", "buffered", "zerosize_ok")
 _FEW = 8
 # The squares of float32 numbers that are this large do not vanish.
 _SQUARABLE = 1e-12
@@ -156,8 +159,8 @@ def _wide(tensor: Tensor) -> Tensor:
     return tensor.astype(np.complex128 if tensor.dtype.kind == "c" else np.float64, copy=False)
 
 
-def _located(found: Difference, first: Tensor, second: Tensor, flat_index: int) -> Difference:
-    worst = tuple(int(i) for i in np.unravel_index(flat_index, first.shape))
+def _located(found: Difference, first: Tensor, second: Tensor, index: Iterable[int]) -> Difference:
+    worst = tuple(map(int, index))
     a, b = (
         float(t[worst]) if is_float(t.dtype) else np.asarray(t[worst]).item()
         for t in (first, second)
@@ -169,7 +172,7 @@ def _of_text(first: Tensor, second: Tensor) -> Difference:
     unequal = np.asarray(first != second)
     count = int(unequal.sum())
     found = Difference(float(count > 0), 1.0, None, count, first.size, discrete=True)
-    return _located(found, first, second, int(unequal.argmax())) if count else found
+    return _located(found, first, second, first_index(unequal)) if count else found
 
 
 @lru_cache(maxsize=1024)  # Most such tensors are shapes, and the same ones come again and again.
@@ -183,31 +186,41 @@ def _of_numbers(first: Tensor, second: Tensor) -> Difference:
     discrete = _is_whole(first) and _is_whole(second)
     absolute, scale, differing, worst = 0.0, 0.0, 0, 0
     products = np.zeros(3)
-    flat_first, flat_second = first.reshape(-1), second.reshape(-1)
-    for start in range(0, first.size, PIECE):
-        x, y = flat_first[start : start + PIECE], flat_second[start : start + PIECE]
+    # In the order of its memory, a large transposed weight is read several times as fast.
+    if first.size > PIECE:
+        axes = np.argsort(np.negative(np.abs(first.strides)), kind="stable")
+    else:
+        axes = np.arange(first.ndim)
+    sides = first.transpose(axes), second.transpose(axes)
+    pieces = np.nditer(sides, _IN_PIECES, order="C", buffersize=PIECE)
+    for x, y in pieces:
         apart, largest, sums = _close_floats(x, y) or _any_numbers(x, y)
         if count := np.count_nonzero(apart != 0):
             differing += int(count)
             at = int(apart.argmax())
             gap = abs(float(x[at]) - float(y[at])) if apart.itemsize == 4 else float(apart[at])
             if gap > absolute:
-                absolute, worst = gap, start + at
+                absolute, worst = gap, pieces.iterindex + at
         scale = max(scale, largest)
         products += sums
     ratio = products[0] / (np.sqrt(products[1]) * np.sqrt(products[2]))
     cosine = min(1.0, max(-1.0, float(ratio))) if np.isfinite(ratio) else None
     found = Difference(absolute, scale, cosine, differing, first.size, discrete=discrete)
-    return _located(found, first, second, worst) if differing else found
+    if not differing:
+        return found
+    index = np.array(np.unravel_index(worst, sides[0].shape), int)[np.argsort(axes)]
+    return _located(found, first, second, index)
 
 
 def _close_floats(x: Tensor, y: Tensor) -> _Piece | None:
     """Most pieces are ordinary floats that nearly agree, and need no wider type."""
+    if x.itemsize <= 2 and y.itemsize <= 2:  # float32 holds them exactly.
+        x, y = x.astype(np.float32), y.astype(np.float32)
     if not x.dtype == y.dtype == np.float32:
         return None
     apart = x - y
     xx, yy, between = float(np.dot(x, x)), float(np.dot(y, y)), float(np.dot(apart, apart))
-    if not between <= 1e-4 * xx < math.inf:
+    if not between <= 1e-2 * xx < math.inf:
         return None
     largest = float(max(x.max(), -x.min(), y.max(), -y.min()))
     if not _SQUARABLE < largest < _MASK_FILL:
