@@ -15,3 +15,13 @@ def gc_paused() -> Iterator[None]:
     finally:
         if was_collecting:
             gc.enable()
+
+
+def resume_collecting() -> None:
+    """What exists now counts as old, so that only a full collection walks it.
+
+    Left frozen, it would keep the record of the first run from ever being freed.
+    """
+    gc.freeze()
+    gc.unfreeze()
+    gc.enable()

@@ -65,6 +65,7 @@ def main(args: list[str] | None = None) -> int:
 
 def _own_the_process() -> None:
     # Each collection, and the last one at exit, would walk all that was imported.
+    gc.disable()  # Until the model is open.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A model's names need not fit the locale.

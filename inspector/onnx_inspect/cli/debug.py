@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from onnx_inspect.cli.options import PATH, Opener, session_options
+from onnx_inspect.gc_pause import resume_collecting
 
 
 @click.command("debug")
@@ -20,18 +21,17 @@ def command(opener: Opener, rules: tuple[Path, ...]) -> int:
 
     # The file is opened first, so that a message about it stays in the terminal.
     with Console(stderr=True).status("Opening"):
-        # The model lives as long as the process, and collections that walk it would stall keys.
-        gc.disable()
         from onnx_inspect.api.rewriting import add_passes
         from onnx_inspect_tui.app import Inspector
 
         session = opener()
         if rules:
             add_passes(session, *rules)
+        # The graph's rows live as long as the model, and collections that walk them stall keys.
+        gc.disable()
         app = Inspector(session)
-        gc.freeze()
         gc.set_threshold(100_000)
-        gc.enable()
+        resume_collecting()
     sys.setswitchinterval(0.001)  # A key passes between threads, each time waiting for a busy one.
     app.run()
     return app.return_code or 0

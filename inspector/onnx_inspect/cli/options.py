@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
+from onnx_inspect.gc_pause import resume_collecting
 from onnx_inspect.inputs import parsing
 
 if TYPE_CHECKING:
@@ -167,9 +168,11 @@ class _Typed:
             text=self.text,
             tokenizer=Tokenizer(self.tokenizer) if self.tokenizer else None,
         )
-        return open_session(
+        session = open_session(
             self.model, request, self.memory, self.max_iterations, self.kernels, self.labels
         )
+        resume_collecting()
+        return session
 
 
 def bundled(
