@@ -1,12 +1,16 @@
 """The command as a process of its own."""
 
+import gc
 import os
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import onnx
 
+import onnx_inspect
+from onnx_inspect.gc_pause import resume_collecting
 from oracle import parse
 from samples import sample
 
@@ -23,6 +27,23 @@ def test_help_does_not_wait_for_onnx():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "compare" in done.stdout
     assert imported & {"click", "onnx", "numpy", "textual"} == {"click"}
+
+
+def test_comparing_a_sound_model_loads_no_pass():
+    done = command("compare", sample("transformer_block"), PYTHONPROFILEIMPORTTIME="1")
+    assert done.returncode == 0
+    assert "onnx_inspect.analysis.compare" in done.stderr
+    assert "onnx_inspect.rewrite.rules" not in done.stderr
+
+
+def test_the_record_of_the_first_run_is_freed():
+    session = onnx_inspect.open(sample("transformer_block"))
+    first = weakref.ref(session.debugger.machine)
+    resume_collecting()
+    session.resume()
+    session.reload()
+    gc.collect()
+    assert first() is None
 
 
 def test_without_a_terminal_the_debugger_runs_the_model():

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onnx import ModelProto
 
@@ -25,7 +25,6 @@ from onnx_inspect.model.load import load
 from onnx_inspect.model.revision import Revision
 from onnx_inspect.ops.registry import Kernel
 from onnx_inspect.plugins import load_plugins
-from onnx_inspect.rewrite.action import Action
 from onnx_inspect.rewrite.history import History
 from onnx_inspect.run.breakpoints import Breakpoint
 from onnx_inspect.run.debugger import Debugger, Stop
@@ -34,7 +33,10 @@ from onnx_inspect.runtime.fallback import run_alone
 from onnx_inspect.tensors.values import Value, read_only_value
 
 # The steps of each replayed recipe that matched nothing, and the position of the history at each.
-SkippedSteps = dict[Path | None, list[tuple[int, Action]]]
+if TYPE_CHECKING:
+    from onnx_inspect.rewrite.action import Action
+
+SkippedSteps = dict[Path | None, list[tuple[int, "Action"]]]
 
 
 class Session:
@@ -42,7 +44,7 @@ class Session:
 
     request: InputRequest
     _fed: tuple[Revision, Feed]
-    _debugger: Debugger
+    _debugger: Debugger | None
 
     def __init__(self, revision: Revision, request: InputRequest, options: Options) -> None:
         self.history = History(revision)
@@ -113,7 +115,7 @@ class Session:
 
     @property
     def debugger(self) -> Debugger:
-        if self._debugger.job.revision is not self.revision:
+        if not self._debugger or self._debugger.job.revision is not self.revision:
             self._debugger = Debugger(self.job, self.breakpoints)
         return self._debugger
 
@@ -126,7 +128,7 @@ class Session:
         self._asked_of = revision  # The names in the request are those of its inputs.
         self._first_feed, self._fed = feed, (revision, feed)
         self.request, self.options = request, replace(self.options, seed=request.seed)
-        self._debugger = Debugger(Job(revision, feed.values, self.options), self.breakpoints)
+        self._debugger = None
 
     @property
     def inputs(self) -> dict[str, Value]:

@@ -10,7 +10,6 @@ from onnx_inspect.analysis.compare.comparison import compare_job
 from onnx_inspect.analysis.compare.report import CompareReport
 from onnx_inspect.analysis.compare.samples import compare_samples
 from onnx_inspect.api.diagnosing import has_samples
-from onnx_inspect.api.matching import check_expected
 from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.findings import faults_first
@@ -47,6 +46,8 @@ def compare(
         # First, so that a file that cannot be read is refused before the long work.
         saved = None
         if expected is not None:
+            from onnx_inspect.api.matching import check_expected  # It is slow to load.
+
             saved = check_expected(session, expected, rtol=rtol, atol=atol)
 
         def job_of(record: Record) -> Job:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.revision import Revision
@@ -15,8 +15,8 @@ from onnx_inspect.rewrite.edits.address import NoMatch, node_at
 from onnx_inspect.rewrite.engine.applier import apply_one
 from onnx_inspect.rewrite.engine.question import AS_IT_IS, Readings, Unsettled
 from onnx_inspect.rewrite.engine.result import Match, Rewritten
-from onnx_inspect.rewrite.fitting.fit import TARGET, fit
-from onnx_inspect.rewrite.fitting.target import Target, read_target
+from onnx_inspect.rewrite.fitting.fit import fit
+from onnx_inspect.rewrite.fitting.target import TARGET, Target, read_target
 from onnx_inspect.rewrite.passes import Pass, find_pass
 from onnx_inspect.rewrite.precision.aim import MEASURED, TO_FLOAT16, Aim
 from onnx_inspect.text import listed
@@ -124,6 +124,7 @@ def _refuse_undone(asked: Pass, result: Rewritten) -> None:
 class Edit:
     name: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    readings: ClassVar[Readings] = {}
 
     def __post_init__(self) -> None:
         if self.name not in EDITS:

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onnx_inspect.errors import InspectError
 from onnx_inspect.model.revision import Revision
-from onnx_inspect.rewrite.action import Action, ApplyPass
 from onnx_inspect.rewrite.check.verdict import Check
 from onnx_inspect.rewrite.engine.result import Applied, Match
 from onnx_inspect.rewrite.engine.rule import Rule
+
+if TYPE_CHECKING:  # A run need not wait for the passes to load.
+    from onnx_inspect.rewrite.action import Action
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +19,7 @@ class Entry:
     """A revision, and the step that led to it. The first entry has no action and no check."""
 
     revision: Revision
-    action: Action | None = None
+    action: "Action | None" = None
     applied: tuple[Applied, ...] = ()
     declined: tuple[Match, ...] = ()
     check: Check | None = None
@@ -40,7 +42,7 @@ class Entry:
     @property
     def readings(self) -> dict[str, str]:
         """How a repair read each number that shapes could not settle."""
-        return dict(self.action.readings) if isinstance(self.action, ApplyPass) else {}
+        return dict(self.action.readings) if self.action else {}
 
     def to_json(self) -> dict[str, Any]:
         return {

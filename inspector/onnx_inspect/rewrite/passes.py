@@ -11,8 +11,8 @@ from onnx_inspect.rewrite.engine.applier import apply_all
 from onnx_inspect.rewrite.engine.question import Asking, Question, Readings
 from onnx_inspect.rewrite.engine.result import Rewritten
 from onnx_inspect.rewrite.engine.rule import Effect, Rule
-from onnx_inspect.rewrite.fitting.fit import TARGET, fit
-from onnx_inspect.rewrite.fitting.target import read_target
+from onnx_inspect.rewrite.fitting.fit import fit
+from onnx_inspect.rewrite.fitting.target import TARGET, read_target
 from onnx_inspect.rewrite.precision.aim import RESTORE, TO_FLOAT16
 from onnx_inspect.rewrite.rules import built_in_rules
 from onnx_inspect.rewrite.rules.repairs import baked_dims

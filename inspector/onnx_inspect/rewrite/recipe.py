@@ -11,8 +11,7 @@ from onnx_inspect.files import replacing
 from onnx_inspect.json_file import read_json
 from onnx_inspect.rewrite.action import Action, ApplyPass, Edit, check_keys
 from onnx_inspect.rewrite.engine.question import Readings
-from onnx_inspect.rewrite.fitting.fit import TARGET
-from onnx_inspect.rewrite.fitting.target import Target
+from onnx_inspect.rewrite.fitting.target import TARGET, Target
 from onnx_inspect.rewrite.precision.aim import MEASURED, RESTORE, Aim
 from onnx_inspect.text import printable
 

@@ -34,9 +34,10 @@ def append(file: BinaryIO, array: Any) -> list[int]:
 
 
 def write(pipe: Any, folder: Path, header: dict[str, Any], values: dict[str, Any]) -> None:
+    """Empties `values`, so that the file can have the memory of each that it has taken."""
     name = secrets.token_hex(8)
     with (folder / name).open("wb") as file:
-        encoded = {key: _encode(value, file) for key, value in values.items()}
+        encoded = {key: _encode(values.pop(key), file) for key in list(values)}
     pipe.write(json.dumps([header, name, encoded]).encode() + b"\n")
     pipe.flush()
 

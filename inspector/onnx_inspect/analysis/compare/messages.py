@@ -11,7 +11,7 @@ from onnx_inspect.analysis.compare.report import NodeComparison
 from onnx_inspect.findings import Finding
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.traits import INTEGER_PRODUCTS
-from onnx_inspect.rewrite.fitting.fit import FIT_RUNTIME, can_avoid_kernel
+from onnx_inspect.rewrite.fitting.target import FIT_RUNTIME
 from onnx_inspect.runtime.worker import RuntimeFailure
 from onnx_inspect.tensors.values import describe
 from onnx_inspect.text import counted, listed
@@ -56,6 +56,8 @@ def runtime_finding(
 
 def _with_remedy(finding: Finding, node: Node, run: NodeRun | None) -> Finding:
     """For a missing kernel. Where the types are known, a fix is offered only if it has a way."""
+    from onnx_inspect.rewrite.fitting.fit import can_avoid_kernel  # It is slow to load.
+
     dtypes = [getattr(value, "dtype", None) for value in run.inputs] if run else []
     if node.op == "ConvInteger" and (not run or dtypes[1] == np.int8):
         return replace(finding, advice=_UNSIGNED_WEIGHTS)

@@ -95,6 +95,7 @@ class RuntimeRun:
     def run_ahead(self) -> None:
         """What `start` will ask for, if it may expose every value."""
         self._runtime.run_ahead(self._exposed, self._job.inputs, UNOPTIMIZED, profile=True)
+        _ = self.model  # It is staged while the worker runs.
 
     def start(self, expose: bool) -> Values | None:
         """Run the whole model. Returns every value of its main graph, where that can be had."""

@@ -16,7 +16,7 @@ from onnx_inspect.rewrite.fitting.equivalents import EQUIVALENTS
 from onnx_inspect.rewrite.fitting.kernels import Probe
 from onnx_inspect.rewrite.fitting.limits import Limits
 from onnx_inspect.rewrite.fitting.search import lowered, misfits, refusal
-from onnx_inspect.rewrite.fitting.target import CPU, Target
+from onnx_inspect.rewrite.fitting.target import TARGET, Target
 from onnx_inspect.rewrite.fitting.widening import data_slot, exact_types
 from onnx_inspect.rewrite.rules.whole_model.versions import (
     as_step,
@@ -27,8 +27,6 @@ from onnx_inspect.rewrite.rules.whole_model.versions import (
 from onnx_inspect.runtime.client import Runtime
 from onnx_inspect.tensors.values import DType
 
-TARGET = "target"
-FIT_RUNTIME = f"{TARGET}={CPU}"
 # onnxruntime has no kernels for most operators of earlier opsets.
 _OLDEST_RUN = 7
 _GOAL = "fit the target"

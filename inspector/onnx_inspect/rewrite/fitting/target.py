@@ -11,7 +11,8 @@ from onnx_inspect.errors import InspectError
 from onnx_inspect.files import PathLike
 from onnx_inspect.json_file import read_json
 
-CPU = "cpu"
+TARGET, CPU = "target", "cpu"
+FIT_RUNTIME = f"{TARGET}={CPU}"
 _EXAMPLE = '{"opset": 13, "operators": ["Conv", "Relu"]}'
 
 
