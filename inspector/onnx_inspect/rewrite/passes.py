@@ -15,7 +15,6 @@ from onnx_inspect.rewrite.fitting.fit import fit
 from onnx_inspect.rewrite.fitting.target import TARGET, read_target
 from onnx_inspect.rewrite.precision.aim import RESTORE, TO_FLOAT16
 from onnx_inspect.rewrite.rules import built_in_rules
-from onnx_inspect.rewrite.rules.repairs import baked_dims
 from onnx_inspect.rewrite.rules.whole_model.structure import (
     freeze_defaults,
     sort_nodes,
@@ -24,7 +23,6 @@ from onnx_inspect.rewrite.rules.whole_model.structure import (
 from onnx_inspect.rewrite.rules.whole_model.versions import convert_opset, set_ir_version
 
 SIMPLIFY = "simplify"
-_ASKING = {baked_dims.unbake_dims.name: baked_dims.ASKING}
 
 
 @dataclass(frozen=True)
@@ -91,6 +89,9 @@ _WHOLE = (
 
 def all_passes(own: Iterable[Rule] = ()) -> dict[str, Pass]:
     """`simplify` and its parts come first, and the user's `own` passes last."""
+    # As with the other rules, the first screen need not wait for it.
+    from onnx_inspect.rewrite.rules.repairs.baked_dims import ASKING, unbake_dims
+
     built_in = sorted(built_in_rules(), key=lambda rule: not rule.simplify)
     reserved = {SIMPLIFY, *(p.name for p in _WHOLE), *(rule.name for rule in built_in)}
     by_name = defaultdict(list)
@@ -105,7 +106,7 @@ def all_passes(own: Iterable[Rule] = ()) -> dict[str, Pass]:
     passes = [Pass(SIMPLIFY, summary, rules=_by_priority(grouped))]
     for name, rules in by_name.items():
         summary = next(filter(None, (rule.summary for rule in rules)), "")
-        effect, asking = rules[0].effect, _ASKING.get(name)
+        effect, asking = rules[0].effect, ASKING if name == unbake_dims.name else None
         passes.append(Pass(name, summary, effect, _by_priority(rules), asking=asking))
     return {p.name: p for p in sorted((*passes, *_WHOLE), key=lambda p: p.name not in reserved)}
 
