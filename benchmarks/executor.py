@@ -2,7 +2,8 @@
 
 Ours is `resume()` on a newly opened model, recording every tensor with all checks on. Theirs is a
 warm run with optimizations off and every tensor of the main graph an output. Both are medians.
-"Kernels alone" leaves out all that the executor does between them.
+"Kernels alone" leaves out all that the executor does between them. The mean is of the models
+that take onnxruntime over 5 ms.
 """
 
 import os
@@ -21,6 +22,7 @@ from harness import header, model_folders, row
 import onnx_inspect
 
 REPEATS, WARM_UPS = 15, 4
+SHORTEST = 0.005
 
 
 def exposing_everything(path):
@@ -71,8 +73,9 @@ if __name__ == "__main__":
     header("model", *titles)
     for folder in folders:
         ours, kernels, theirs, gap, relative = measure(folder)
-        ratios.append((ours / theirs, kernels / theirs))
-        figures = (f"{figure:.2f}" for figure in (ours * 1e3, theirs * 1e3, *ratios[-1]))
+        pair = ours / theirs, kernels / theirs
+        ratios += [pair] if theirs > SHORTEST else []
+        figures = (f"{figure:.2f}" for figure in (ours * 1e3, theirs * 1e3, *pair))
         row(folder.name, *figures, f"{gap:.1e}", f"{relative:.1e}")
     means = (f"{statistics.geometric_mean(column):.2f}" for column in zip(*ratios, strict=True))
     row("geometric mean", "", "", *means, "", "")
