@@ -1,6 +1,9 @@
 """BLAS has one thread in a run, but for large products, and gets its own count back."""
 
 from contextlib import suppress
+from contextvars import Context
+from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -35,3 +38,17 @@ def test_the_count_comes_back_only_when_the_outer_block_ends(threads):
         between = threads()
         raise KeyError
     assert (between, threads()) == (1, 2)
+
+
+def test_the_count_comes_back_after_two_threads_overlap(monkeypatch):
+    library = Mock(num_threads=4)
+    library.set_num_threads = partial(setattr, library, "num_threads")
+    monkeypatch.setattr(blas, "_libraries", lambda: [library])
+    # Each thread has a context of its own.
+    blocks = [(Context(), blas.one_blas_thread()) for _ in range(2)]
+    for context, block in blocks:
+        context.run(block.__enter__)
+    between = library.num_threads
+    for context, block in blocks:
+        context.run(block.__exit__, None, None, None)
+    assert (between, library.num_threads) == (1, 4)

@@ -4,7 +4,7 @@ They wait for each other by spinning. If another process takes a core from one, 
 takes several times as long as on a single thread.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -17,21 +17,24 @@ from threadpoolctl import LibController, ThreadpoolController
 # From this many multiply-adds on, a product lasts long enough that a lost time slice is no matter.
 _LARGE = 1 << 30
 
-_withheld: ContextVar[Sequence[int]] = ContextVar("withheld", default=())
+_Counts = Mapping[LibController, int]
+_withheld: ContextVar[_Counts | None] = ContextVar("withheld", default=None)
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """But for large ones in `blas_product`, which get as many threads as the user allows."""
-    if _withheld.get():
+    if _withheld.get() is not None:
         yield
         return
-    with _threads([1] * len(_libraries())) as allowed:
-        token = _withheld.set(allowed)
-        try:
+    # A count of 1 may be another thread's doing, and must not be set again after that has ended.
+    allowed = {library: count for library in _libraries() if (count := library.num_threads) > 1}
+    token = _withheld.set(allowed)
+    try:
+        with _threads(dict.fromkeys(allowed, 1), afterwards=allowed):
             yield
-        finally:
-            _withheld.reset(token)
+    finally:
+        _withheld.reset(token)
 
 
 def blas_product(
@@ -39,24 +42,22 @@ def blas_product(
 ) -> npt.NDArray[Any]:
     is_large = a.ndim > 1 < b.ndim and a.shape[-2] * a.shape[-1] * b.shape[-1] >= _LARGE
     if is_large and (allowed := _withheld.get()):
-        with _threads(allowed):
+        with _threads(allowed, afterwards=dict.fromkeys(allowed, 1)):
             return np.asarray(np.matmul(a, b, out))
     return np.asarray(np.matmul(a, b, out))
 
 
 @contextmanager
-def _threads(counts: Sequence[int]) -> Iterator[Sequence[int]]:
-    """Gives the counts that it replaces."""
-    before = [library.num_threads for library in _libraries()]
-    _set(counts)
+def _threads(counts: _Counts, afterwards: _Counts) -> Iterator[None]:
     try:
-        yield before
+        _set(counts)
+        yield
     finally:
-        _set(before)
+        _set(afterwards)
 
 
-def _set(counts: Sequence[int]) -> None:
-    for library, count in zip(_libraries(), counts, strict=True):
+def _set(counts: _Counts) -> None:
+    for library, count in counts.items():
         library.set_num_threads(count)
 
 
