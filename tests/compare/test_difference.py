@@ -79,3 +79,14 @@ def test_the_layout_in_memory_changes_no_measure(dtype, order):
         assert (found.absolute, found.differing, found.worst) == (2, 2, (30, 20, 10))
         assert found.scale == b.max()
         assert found.cosine == pytest.approx(a @ b / np.sqrt((a @ a) * (b @ b)), abs=1e-12)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (1, 2, 0), (2, 1, 0)])
+@pytest.mark.parametrize("shape", [(7, 4, 5), (70, 41, 53)])
+@pytest.mark.parametrize("wrong", [2, np.nan])
+def test_the_first_of_equal_differences_is_named_in_any_layout(order, shape, wrong):
+    first = np.full(shape, 2.125, np.float32).transpose(order)
+    is_wrong = np.random.default_rng(0).random(first.shape) < 0.1
+    is_wrong[0] = False
+    found = difference(first, np.where(is_wrong, np.float32(wrong), first))
+    assert found.worst == tuple(np.argwhere(is_wrong)[0])

@@ -187,10 +187,7 @@ def _of_numbers(first: Tensor, second: Tensor) -> Difference:
     absolute, scale, differing, worst = 0.0, 0.0, 0, 0
     products = np.zeros(3)
     # In the order of its memory, a large transposed weight is read several times as fast.
-    if first.size > PIECE:
-        axes = np.argsort(np.negative(np.abs(first.strides)), kind="stable")
-    else:
-        axes = np.arange(first.ndim)
+    axes = sorted(range(first.ndim), key=lambda axis: -abs(first.strides[axis]))
     sides = first.transpose(axes), second.transpose(axes)
     pieces = np.nditer(sides, _IN_PIECES, order="C", buffersize=PIECE)
     for x, y in pieces:
@@ -199,8 +196,10 @@ def _of_numbers(first: Tensor, second: Tensor) -> Difference:
             differing += int(count)
             at = int(apart.argmax())
             gap = abs(float(x[at]) - float(y[at])) if apart.itemsize == 4 else float(apart[at])
-            if gap > absolute:
-                absolute, worst = gap, pieces.iterindex + at
+            if gap >= absolute:
+                tied = pieces.iterindex + np.flatnonzero(apart == apart[at])
+                place = _earliest(tied, first.shape, axes)
+                absolute, worst = gap, place if gap > absolute else min(place, worst)
         scale = max(scale, largest)
         products += sums
     ratio = products[0] / (np.sqrt(products[1]) * np.sqrt(products[2]))
@@ -208,8 +207,15 @@ def _of_numbers(first: Tensor, second: Tensor) -> Difference:
     found = Difference(absolute, scale, cosine, differing, first.size, discrete=discrete)
     if not differing:
         return found
-    index = np.array(np.unravel_index(worst, sides[0].shape), int)[np.argsort(axes)]
-    return _located(found, first, second, index)
+    return _located(found, first, second, np.unravel_index(worst, first.shape))
+
+
+def _earliest(places: Tensor, shape: tuple[int, ...], axes: list[int]) -> int:
+    """The first flat index in a tensor, of these rising ones in its transpose by `axes`."""
+    if axes == sorted(axes):
+        return int(places[0])
+    index = np.unravel_index(places, [shape[axis] for axis in axes])
+    return int(np.ravel_multi_index([index[i] for i in np.argsort(axes)], shape).min())
 
 
 def _close_floats(x: Tensor, y: Tensor) -> _Piece | None:
