@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import ml_dtypes
@@ -142,6 +143,30 @@ def test_a_crash_ahead_of_time_is_not_blamed_on_the_next_request(python_that):
         report = compare_job(onnx_inspect.open(model).job, runtime, blame=False)
     assert [fault.kind for fault in report.faults] == ["optimizer"]
     assert all(row.status in ("equal", "rounding") for row in report.nodes.values())
+
+
+def test_a_runtime_that_optimizes_no_model_at_all(python_that):
+    refusal = """
+real_init = ort.InferenceSession.__init__
+def init(self, path, options, *args, **others):
+    assert not options.graph_optimization_level.value, "out of luck"
+    real_init(self, path, options, *args, **others)
+ort.InferenceSession.__init__ = init
+"""
+    (fault,) = compare(session(), runtime_python=python_that(extra=refusal)).faults
+    assert (fault.kind, fault.optimizers) == ("optimizer", ())
+    assert fault.message.endswith("out of luck")
+
+
+def test_a_worker_that_is_orphaned_as_it_starts_removes_its_folder(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    for number in range(500):  # So that removing them outlasts a quick exit.
+        (tmp_path / str(number)).touch()
+    command = [sys.executable, Path(worker.__file__).with_name("serve.py"), tmp_path]
+    subprocess.run(command, stdin=subprocess.DEVNULL, stdout=writer, check=False)
+    os.close(writer)
+    assert not tmp_path.exists()
 
 
 def test_a_provider_that_falls_back_to_the_cpu_is_refused(python_that):

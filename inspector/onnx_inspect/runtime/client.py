@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -184,7 +185,8 @@ class Runtime:
     @cached_property
     def transformers(self) -> list[str]:
         """This build's graph transformers, in the order that it applies them, from its own log."""
-        self.run(self._probe, _PROBE_FEED, OPTIMIZED, verbose=True)
+        with suppress(ModelFailure):  # The log still names those that came before the failure.
+            self.run(self._probe, _PROBE_FEED, OPTIMIZED, verbose=True)
         return list(dict.fromkeys(re.findall(r"GraphTransformer (\S+) modified", self._worker.log)))
 
     @cached_property

@@ -242,11 +242,14 @@ def main(folder: Path) -> None:
     os.dup2(2, 1)
     ort.disable_telemetry_events()
     lines: queue.Queue[bytes] = queue.Queue()
-    threading.Thread(target=_listen, args=(lines, folder), daemon=True).start()
-    answers.write(b"\nready\n")
-    answers.flush()
-    while True:
-        wire.write(answers, folder, *_answer(lines.get(), folder))
+    listener = threading.Thread(target=_listen, args=(lines, folder), daemon=True)
+    listener.start()
+    with suppress(BrokenPipeError):
+        answers.write(b"\nready\n")
+        answers.flush()
+        while True:
+            wire.write(answers, folder, *_answer(lines.get(), folder))
+    listener.join()  # The debugger has ended, so the listener is about to remove the folder.
 
 
 if __name__ == "__main__":
