@@ -32,10 +32,10 @@ from onnx_inspect.run.job import MAX_ITERATIONS, Job, Options
 from onnx_inspect.runtime.fallback import run_alone
 from onnx_inspect.tensors.values import Value, read_only_value
 
-# The steps of each replayed recipe that matched nothing, and the position of the history at each.
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A run need not wait for the passes to load.
     from onnx_inspect.rewrite.action import Action
 
+# The steps of each replayed recipe that matched nothing, and the position of the history at each.
 SkippedSteps = dict[Path | None, list[tuple[int, "Action"]]]
 
 

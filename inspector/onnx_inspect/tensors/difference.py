@@ -159,7 +159,7 @@ def _wide(tensor: Tensor) -> Tensor:
     return tensor.astype(np.complex128 if tensor.dtype.kind == "c" else np.float64, copy=False)
 
 
-def _located(found: Difference, first: Tensor, second: Tensor, index: Iterable[int]) -> Difference:
+def _located(found: Difference, first: Tensor, second: Tensor, index: Iterable[Any]) -> Difference:
     worst = tuple(map(int, index))
     a, b = (
         float(t[worst]) if is_float(t.dtype) else np.asarray(t[worst]).item()
