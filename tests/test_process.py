@@ -8,9 +8,11 @@ import weakref
 from pathlib import Path
 
 import onnx
+import pytest
 
 import onnx_inspect
-from onnx_inspect.gc_pause import resume_collecting
+from onnx_inspect.cli import main
+from onnx_inspect.gc_pause import gc_paused, resume_collecting
 from oracle import parse
 from samples import sample
 
@@ -44,6 +46,25 @@ def test_the_record_of_the_first_run_is_freed():
     session.reload()
     gc.collect()
     assert first() is None
+
+
+@pytest.mark.parametrize("name", ["info", "run", "compare", "debug"])
+def test_a_command_turns_the_collector_on(name):
+    gc.disable()
+    try:
+        assert (main([name, str(sample("conv_net"))]), gc.isenabled()) == (0, True)
+    finally:
+        gc.enable()
+
+
+def test_a_pause_that_begins_as_another_ends_leaves_the_collector_on(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(gc, "isenabled", lambda: False)  # As it was until the other thread went on.
+        with gc_paused():
+            pass
+    is_on = gc.isenabled()
+    gc.enable()
+    assert is_on
 
 
 def test_without_a_terminal_the_debugger_runs_the_model():

@@ -8,13 +8,14 @@ from contextlib import contextmanager
 @contextmanager
 def gc_paused() -> Iterator[None]:
     """For work that makes an object for each node and no garbage."""
-    was_collecting = gc.isenabled()
-    gc.disable()
+    if not gc.isenabled():  # Another thread may end its pause at any moment, and that must stand.
+        yield
+        return
     try:
+        gc.disable()
         yield
     finally:
-        if was_collecting:
-            gc.enable()
+        gc.enable()
 
 
 def resume_collecting() -> None:
