@@ -1,5 +1,7 @@
+import os
 import shutil
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -9,7 +11,9 @@ from onnx import TensorProto, helper, numpy_helper
 import onnx_inspect
 from onnx_inspect.api import rewriting
 from onnx_inspect.errors import InspectError
-from onnx_inspect.model import save
+from onnx_inspect.model import external, save, wire
+from onnx_inspect.model.editing import with_subgraphs
+from onnx_inspect.model.export import to_proto
 from onnx_inspect.model.load import load
 from onnx_inspect.model.weight import Weight
 from onnx_inspect.progress import Cancelled, watching
@@ -200,6 +204,38 @@ def test_an_export_copies_no_weight(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float64", "int8", "bool"])
-def test_a_new_large_weight_is_stored_as_onnx_would(dtype):
+@pytest.mark.parametrize("name", ["w", ""])
+def test_a_new_large_weight_is_stored_as_onnx_would(dtype, name):
     array = (np.arange(6000) % 7).astype(dtype).reshape(60, 100).T
-    assert Weight.of("w", array).to_proto() == numpy_helper.from_array(array, "w")
+    assert Weight.of(name, array).to_proto() == numpy_helper.from_array(array, name)
+
+
+def test_a_weight_that_a_branch_holds_too_is_written_whole_in_both_places(tmp_path):
+    revision = load(
+        parse("""g (bool c) => (float[2000] y) { y = If(c) <
+            then_branch = t () => (float[2000] a) { a = Neg(w) },
+            else_branch = e () => (float[2000] b) { b = Abs(w) }> }""")
+    )
+    weight = Weight.of("w", np.arange(2000, dtype="f"))
+    graph = with_subgraphs(revision.graph, lambda inner: replace(inner, initializers=(weight,)))
+    revision = replace(revision, graph=replace(graph, initializers=(weight,)))
+    save.save(revision, tmp_path / "out.onnx")
+    assert (tmp_path / "out.onnx").read_bytes() == to_proto(revision).SerializeToString()
+
+
+def test_a_mapped_data_file_that_changes_while_it_is_embedded_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(external, "_MOST_COPIED", 0)
+    onnx.save(heavy(), tmp_path / "m.onnx", save_as_external_data=True, location="w.bin")
+    revision, serialize = load(tmp_path / "m.onnx"), wire.serialize
+
+    def changing(*arguments):
+        with (tmp_path / "w.bin").open("r+b") as file:
+            file.write(b"other weights")
+            file.seek(0, os.SEEK_END)
+            file.write(b"and more")
+        return serialize(*arguments)
+
+    monkeypatch.setattr(wire, "serialize", changing)
+    with pytest.raises(InspectError, match="has changed"):
+        save.save(revision, tmp_path / "out.onnx", embed=True)
+    assert names_in(tmp_path) == ["m.onnx", "w.bin"]

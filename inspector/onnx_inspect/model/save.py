@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -83,17 +84,20 @@ def note_on_leftovers(written: Sequence[Path]) -> str:
 
 def _write(revision: Revision, file: BinaryIO, path: Path) -> None:
     """With all tensors embedded. Those of the main graph never pass through protobuf."""
-    dense = [w for w in revision.graph.initializers if isinstance(w.proto, TensorProto)]
-    detached, hollow = {}, {}
-    for position, weight in enumerate(dense if form_of(path) == "protobuf" else ()):
-        if (content := _outside_proto(weight)) is not None:
-            detached[position], hollow[weight] = content, _hollow(weight)
-            hollow[weight].raw_data = b""
-    model = _completed(to_proto(revision, hollow.get), revision)
+    weights = list(revision.graph.initializers)
+    dense = [i for i, weight in enumerate(weights) if isinstance(weight.proto, TensorProto)]
+    detached = {}
+    for position, i in enumerate(dense if form_of(path) == "protobuf" else ()):
+        if (content := _outside_proto(weights[i])) is not None:
+            detached[position] = content
+            weights[i] = Weight(weights[i].name, _hollow(weights[i]), raw=memoryview(b""))
+    hollow = replace(revision, graph=replace(revision.graph, initializers=tuple(weights)))
+    model = _completed(to_proto(hollow), revision)
     pieces = wire.serialize(model, detached) if detached else [_serialized(model, path)]
     if sum(map(len, pieces)) > MAX_BYTES:
         raise InspectError("the graph and its weights together pass the limit of 2 GB; split it")
     file.writelines(pieces)
+    revision.check_files()  # A data file that is mapped has been read only now.
 
 
 def _write_with_data(revision: Revision, file: BinaryIO, path: Path) -> tuple[Path, ...]:

@@ -29,7 +29,7 @@ class Weight:
     def of(cls, name: str, array: Tensor) -> "Weight":
         if array.nbytes < LARGE or array.dtype.kind not in "biuf" or array.dtype in PACKED_BITS:
             return cls(name, numpy_helper.from_array(array, name))
-        proto = TensorProto(name=name, data_type=TYPE_CODES[array.dtype], dims=array.shape)
+        proto = TensorProto(name=name or None, data_type=TYPE_CODES[array.dtype], dims=array.shape)
         return cls(name, proto, raw=array.flatten().view(np.uint8).data.toreadonly())
 
     @property
