@@ -45,6 +45,26 @@ def test_twin_outputs_both_keep_their_names():
     )
 
 
+def test_one_node_takes_over_the_outputs_of_two_that_stay():
+    seen = []
+
+    @rule("share-halves", "Sum")
+    def share_halves(node, at):
+        return at.patch({"p": "a", "q": "b"}) if at.producer("a") else None
+
+    @rule("look", "Add")
+    def look(node, at):
+        seen.append([getattr(at.producer(name), "name", None) for name in "pq"])
+
+    text = """g (float[4] x) => (float[2] p, float[2] q, float[2] y) {
+        [one] a, b = Split<num_outputs = 2>(x)
+        [two] p, c = Split<num_outputs = 2>(x)
+        [three] d, q = Split<num_outputs = 2>(x)
+        s = Sum(c, d)  y = Add(s, q) }"""
+    applied(text, share_halves, look)
+    assert seen[0] == ["one", "one"]
+
+
 @pytest.mark.parametrize("flag", [True, False])
 def test_captured_values_are_rewired_and_kept(flag):
     branches = """y = If(c) <then_branch = t () => (float[3] r) {{ r = Identity({0}) }},

@@ -107,14 +107,17 @@ class DraftGraph:
         for node in patch.rewired:
             homes[node.id]._rewire(node)
         for renaming in patch.renamings:
-            homes[renaming.node.id]._rename(renaming)
+            homes[renaming.node.id]._drop_old_names(renaming)
         self.inputs |= {info.name: info for info in patch.inputs}
         self.draft.definitions.update(info.name for info in patch.inputs)
         for weight in patch.added_weights:
             self._add_weight(weight)
         for node in patch.added:
             self._define(node.id, node.outputs)
-        for renaming in patch.renamings:  # Only now does each name have its owner.
+        # Only now is each old name free, and after that each new one has its owner.
+        for renaming in patch.renamings:
+            homes[renaming.node.id]._define(renaming.node.id, renaming.writes.values())
+        for renaming in patch.renamings:
             homes[renaming.node.id]._read(renaming.node.id, renaming.reads.values())
         for offset, node in enumerate(patch.added):
             self._link(node, (*place, offset))
@@ -201,12 +204,11 @@ class DraftGraph:
         self._undefine(self.node(node_id).outputs)
         self._touch()
 
-    def _rename(self, renaming: Renaming) -> None:
+    def _drop_old_names(self, renaming: Renaming) -> None:
         node_id = renaming.node.id
         self._renamings.setdefault(node_id, []).append(renaming)
         self._unread(node_id, renaming.reads)
         self._undefine(renaming.writes)
-        self._define(node_id, renaming.writes.values())
         self._touch()
 
     def _rewire(self, node: Node) -> None:
