@@ -57,6 +57,12 @@ def columns(n):
         y = Concat<axis = 1>({listed("w#", n)}) }}"""
 
 
+def measured_inputs(n):
+    return f"""({listed("float[batch,length#] x#, int64[batch] x#_lengths", n)})
+        => (float[batch,all] y, int64[batch] z) {{ joined = Concat<axis = 1>({listed("x#", n)})
+        y = Identity(joined)  z = Max({listed("x#_lengths", n)}) }}"""
+
+
 def siblings(n):
     return f"""(float[batch,4] x) => (float[batch,4] y) {{
         {each("v# = Relu(x)", n)}  y = Sum({listed("v#", n)}) }}"""
@@ -113,6 +119,13 @@ def functions(n):
         {each(function, n)}"""
 
 
+def arguments(n):
+    return f"""({listed("float[batch,4] x#", n)}) => ({listed("float[batch,4] y#", n)}) {{
+        {listed("y#", n)} = local.F({listed("x#", n)}) }}
+        <domain: "local", opset_import: ["" : 18]> F ({listed("a#", n)}) => ({listed("b#", n)}) {{
+        {each("c# = Sin(a#)  b# = Identity(c#)", n)} }}"""
+
+
 def branches(n):
     branch = """v@ = If(flag) <
         then_branch = yes () => (float[batch,4] a#) { c# = Identity(v#)  a# = Sin(c#) },
@@ -128,6 +141,7 @@ MODELS = {
     own_lengths: 200,
     prepared_inputs: 200,
     columns: 200,
+    measured_inputs: 200,
     siblings: 500,
     joined_siblings: 500,
     output_siblings: 500,
@@ -138,6 +152,7 @@ MODELS = {
     initializers: 500,
     defaults: 500,
     functions: 200,
+    arguments: 200,
     branches: 200,
 }
 

@@ -9,12 +9,15 @@ from pathlib import Path
 import pytest
 
 from onnx_inspect.cli import main
+from onnx_inspect.rewrite.check import checker
 
 STEP = 20
 
 
 @pytest.fixture
 def wide(monkeypatch):
+    # A wider model affords fewer draws, which would make up for a quadratic cost of each.
+    monkeypatch.setattr(checker, "_affordable", lambda outcomes: 1)
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     return importlib.import_module("wide")
 
@@ -40,7 +43,10 @@ def lines_run(arguments):
 
 @pytest.mark.parametrize(
     "model",
-    ["unnamed_inputs", "own_lengths", "columns", "siblings", "split", "functions", "branches"],
+    [
+        *("unnamed_inputs", "own_lengths", "measured_inputs", "columns", "siblings", "split"),
+        *("functions", "arguments", "branches"),
+    ],
 )
 def test_a_rewrite_is_linear(wide, tmp_path, model):
     paths = [wide.write(getattr(wide, model), STEP * i, tmp_path) for i in (1, 2, 3)]
@@ -48,4 +54,5 @@ def test_a_rewrite_is_linear(wide, tmp_path, model):
     # A line that runs once for each pair gives STEP ** 2 here.
     bends = {line: three[line] - 2 * two[line] + one[line] for line in three}
     steep = [line for line, bend in bends.items() if bend >= STEP**2]
-    assert [line for line in steep if three[line] > 4 * one[line]] == []
+    # It also grows faster than the width at both steps, unlike one that starts at some size.
+    assert [n for n in steep if two[n] > 2 * one[n] and three[n] > 4 * one[n]] == []

@@ -166,9 +166,7 @@ class _Draw:
     def _length(self) -> int:
         """Of the input that this one is named after, as `audio` in `audio_lengths`."""
         dimensions = self.generator.dimensions
-        stem = self.input.measured
-        others = (i for i in dimensions.inputs.values() if i.role in ("data", "audio"))
-        namesake = next((i for i in others if stem and i.words.startswith(stem)), None)
+        namesake = dimensions.data_by_stem.get(self.input.measured)
         axis = (dimensions.length_axis(namesake) if namesake else None) or dimensions.sequence
         return self.generator.size(axis) or 1
 

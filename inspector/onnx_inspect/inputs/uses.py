@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from onnx_inspect.cache import cached_while_alive
 from onnx_inspect.errors import InspectError
-from onnx_inspect.model.graph import Node
+from onnx_inspect.model.graph import Graph, Node
 from onnx_inspect.model.inference import infer_types
 from onnx_inspect.model.scope import Scope
 from onnx_inspect.model.types import DeclaredSize
@@ -116,10 +116,10 @@ def uses_of(scope: Scope, name: str) -> Iterator[Use]:
 
 
 @cached_while_alive
-def _slots(node: Node) -> dict[str, list[int]]:
-    """Where a node reads each value. A Concat is asked once for each of its inputs."""
+def _slots(taker: Node | Graph) -> dict[str, list[int]]:
+    """Where a node reads each value, or a graph gives it. There can be thousands to look up."""
     slots: dict[str, list[int]] = {}
-    for slot, name in enumerate(node.inputs):
+    for slot, name in enumerate(taker.inputs if isinstance(taker, Node) else taker.output_names):
         slots.setdefault(name, []).append(slot)
     return slots
 
@@ -130,9 +130,9 @@ def _aliases(scope: Scope, name: str) -> Iterator[tuple[Scope, str]]:
         for body in scope.bodies(node).values():
             if body.outer and name not in body.graph.defined:
                 yield body, name
-            passed = list(zip(node.inputs, body.graph.input_names, strict=False))
+            arguments, slots = body.graph.input_names, _slots(node).get(name, ())
             first = int(node.op == "Loop")  # Its body gets the iteration, not the trip count.
-            yield from ((body, argument) for read, argument in passed[first:] if read == name)
+            yield from ((body, arguments[slot]) for slot in slots if first <= slot < len(arguments))
     if scope.parent and scope.caller and scope.caller.op not in ("Loop", "Scan"):
-        results = zip(scope.graph.output_names, scope.caller.outputs, strict=False)
-        yield from ((scope.parent, output) for result, output in results if result == name)
+        outputs, slots = scope.caller.outputs, _slots(scope.graph).get(name, ())
+        yield from ((scope.parent, outputs[slot]) for slot in slots if slot < len(outputs))
