@@ -31,6 +31,14 @@ def test_only_a_large_product_gets_the_threads(threads, monkeypatch, large, want
     assert (seen, threads()) == ([wanted], 2)
 
 
+def test_folding_sums_as_a_run_does(threads, monkeypatch):
+    seen, matmul = [], np.matmul
+    monkeypatch.setattr(np, "matmul", lambda *given: seen.append(threads()) or matmul(*given))
+    model = parse("g () => (float[2,2] y) <float[2,2] a = {1, 2, 3, 4}> { y = MatMul(a, a) }")
+    onnx_inspect.apply_passes(onnx_inspect.open(model), "fold-constants", check=False)
+    assert set(seen) == {1}
+
+
 def test_the_count_comes_back_only_when_the_outer_block_ends(threads):
     with suppress(KeyError), blas.one_blas_thread():
         with blas.one_blas_thread():

@@ -15,6 +15,7 @@ from onnx_inspect.rewrite.engine.context import Context
 from onnx_inspect.rewrite.engine.patch import Patch
 from onnx_inspect.rewrite.engine.splice import Declined
 from onnx_inspect.rewrite.rules.simplify.common import MAX_GROWTH, simplifies
+from onnx_inspect.run.numpy_state import computing
 from onnx_inspect.shapes.elements import SIZE_OPS
 from onnx_inspect.shapes.facts import Facts
 from onnx_inspect.tensors.values import Tensor, is_float
@@ -86,7 +87,8 @@ def _computed(node: Node, at: Context) -> dict[str, Tensor]:
     if node.op == "Range":
         inputs = [None if bound is None else bound.squeeze() for bound in inputs]
     try:
-        results = Operation(node, kernel, schema)(inputs, call)
+        with computing():  # With other BLAS threads, a sum would round otherwise than in a run.
+            results = Operation(node, kernel, schema)(inputs, call)
     except (KernelError, MemoryError) as error:
         raise Declined("it cannot execute on these values") from error
     if call.drew:
