@@ -250,3 +250,13 @@ def test_mutations_never_give_a_traceback(path, tmp_path, capsys):
         for command in (["info"], ["run", "--max-iterations", "50"]):
             assert main([*command, str(tmp_path / "m.onnx")]) in (0, 1, 2)
             assert "\x1b" not in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("kind", [onnx.AttributeProto.GRAPH, onnx.AttributeProto.INT])
+def test_a_branch_that_is_given_twice_is_refused(kind):
+    model = parse("""g (float[2] x, bool c) => (float[2] y) { [choose] y = If(c) <
+        then_branch = t () => (float[2] t) { t = Abs(x) },
+        else_branch = e () => (float[2] e) { e = Neg(x) }> }""")
+    model.graph.node[0].attribute.add(name="then_branch", type=kind)
+    with pytest.raises(onnx_inspect.InspectError, match="choose has 'then_branch' twice"):
+        load(model)

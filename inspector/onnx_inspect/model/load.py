@@ -173,11 +173,20 @@ def _checked(proto: ModelProto, source: Path | None) -> Revision:
         raise _Refusal(_TOO_DEEP)
     if (nodes := revision.node_count) > MAX_NODES:
         raise _Refusal(f"has a size of {nodes:,} nodes, past the limit of {MAX_NODES:,}; split it")
+    _check_bodies(revision)
     for weight in revision.weights():
         weight.locate_data()
     _embed_defaults(revision)
     files = [source, *revision.files.paths] if source and revision.files else []
     return replace(revision, file_bytes=sum(file.stat().st_size for file in files) or None)
+
+
+def _check_bodies(revision: Revision) -> None:
+    """A node holds its subgraphs by name, so an export would lose one of two namesakes."""
+    for node in (node for graph in revision.graphs() if graph.subgraphs for node in graph.nodes):
+        for name in node.subgraphs:
+            if sum(attribute.name == name for attribute in node.proto.attribute) > 1:
+                raise _Refusal(f"is damaged: {node.label} has '{name}' twice; {_AGAIN}")
 
 
 def _embed_defaults(revision: Revision) -> None:
