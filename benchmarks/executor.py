@@ -56,7 +56,7 @@ def measure(folder):
         session = None
         gc.collect()
         session = onnx_inspect.open(path, feed)
-        seconds, stop = timed(session.resume)
+        seconds, stop = timed(session.debugger.resume)
         assert stop.reason == "finished", stop
         ours.append(seconds)
         kernels.append(sum(step.seconds for step in session.debugger.tape))
