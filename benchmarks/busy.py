@@ -1,6 +1,7 @@
 """A recorded run while other processes fill every core, against the same with one BLAS thread.
 
-Each time is that of `resume()` in a new process. The two take turns, and medians are shown.
+Each time is that of `resume()` in a new process. The two take turns. Means are shown, since a
+short run has a core either to itself or not, and a median would jump between the two times.
 """
 
 import os
@@ -10,7 +11,7 @@ import sys
 
 from harness import header, model_folders, row
 
-REPEATS = 5
+REPEATS = 15
 RUN = """
 import sys, time, onnx_inspect
 session = onnx_inspect.open(sys.argv[1] + "/model.onnx", sys.argv[1] + "/inputs.npz")
@@ -30,7 +31,7 @@ def main(folders):
     header("model", "as it is, ms", "one thread, ms", "ratio")
     for folder in folders:
         rounds = [[seconds(folder, each) for each in (FREE, ONE)] for _ in range(REPEATS)]
-        free, one = map(statistics.median, zip(*rounds, strict=True))
+        free, one = map(statistics.mean, zip(*rounds, strict=True))
         row(folder.name, f"{free * 1e3:.0f}", f"{one * 1e3:.0f}", f"{free / one:.2f}")
 
 
