@@ -30,6 +30,7 @@ def seconds(folder, environment):
 def main(folders):
     header("model", "as it is, ms", "one thread, ms", "ratio")
     for folder in folders:
+        seconds(folder, ONE)  # The first process finds the files and the memory cold.
         rounds = [[seconds(folder, each) for each in (FREE, ONE)] for _ in range(REPEATS)]
         free, one = map(statistics.mean, zip(*rounds, strict=True))
         row(folder.name, f"{free * 1e3:.0f}", f"{one * 1e3:.0f}", f"{free / one:.2f}")
