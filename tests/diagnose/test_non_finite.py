@@ -155,6 +155,10 @@ HARMLESS = {
     "missing values are filled": (
         "t = Transpose(x) gap = IsNaN(t) y = Where(gap, zero, t)", [1, NAN], "float zero = {0}",
     ),
+    "missing values are filled after a product": (
+        "t = MatMul(x, w) gap = IsNaN(t) y = Where(gap, zero, t)",
+        [1, NAN], "float zero = {0}, float[2] w = {1, 2}",
+    ),
     "a NaN in a row that is not read": (
         "i = Cast<to=7>(x) y = Gather(table, i)", [0, 1], "float[3] table = {1, 2, nan}",
     ),
@@ -218,6 +222,60 @@ def test_guarded_softmax_is_a_warning():
     report = diagnose(session_of(body, [1, 2], "float mask = {-inf}, float zero = {0}"))
     assert not report.faults
     assert [f.op for f in report.findings if f.kind == "non-finite"] == ["Softmax"]
+
+
+GUARD = "gap = IsNaN(p) z = CastLike(zero, p) y = Where(gap, z, p)"
+DAMAGED = "float[2,2] w = {1, 2, nan, 4}"
+# The nodes before the guard, and their initializers.
+SWALLOWED = {
+    "a weight before a Softmax": ("[born] s = MatMul(x, w) p = Softmax(s)", DAMAGED),
+    "a bias before a Softmax": ("[born] s = Add(x, b) p = Softmax(s)", "float[2] b = {0, nan}"),
+    "a mask times infinity": (
+        "[born] m = Mul(x, low) s = Add(x, m) p = Softmax(s)", "float low = {-inf}",
+    ),
+    "scores past float16": (
+        "b = Mul(x, big) h = Cast<to=10>(b) [born] s = Mul(h, h) p = Softmax(s)",
+        "float big = {300}",
+    ),
+    "a Cast before the guard": (
+        "n = Neg(x) [born] s = Sqrt(n) q = Softmax(s) p = Cast<to=10>(q)", "float unused = {0}",
+    ),
+    "a mask of the wrong sign": (
+        "n = Neg(m) s = Add(x, n) [born] p = Softmax(s)", "float[2] m = {0, -inf}",
+    ),
+    "beside a masked row": (
+        "[born] s = MatMul(x, w) m = Add(s, rows) p = Softmax(m)",
+        DAMAGED + ", float[2,1] rows = {0, -inf}",
+    ),
+    "a weight": ("[born] p = MatMul(x, w)", DAMAGED),
+    "a weight, and later work": ("[born] s = Gemm(x, w) p = Tanh(s)", DAMAGED),
+    "a transposed weight": ("[born] t = Transpose(w) p = MatMul(x, t)", DAMAGED),
+    "an infinite weight": ("[born] p = MatMul(x, w)", "float[2,2] w = {inf, 2, 3, 4}"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", SWALLOWED)
+def test_a_guard_excuses_no_damage(name):
+    body, stored = SWALLOWED[name]
+    session = session_of(f"{body} {GUARD}", [[0, 1]], f"{stored}, float zero = {{0}}")
+    assert [fault.node for fault in diagnose(session).faults] == ["born"]
+    assert np.isfinite(session.value("y")).all()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "d = Div(x, x) p = MatMul(d, healthy)",
+        "n = Neg(x) r = Sqrt(n) c = Greater(x, zero) s = Where(c, zero, r) p = Softmax(s)",
+        "s = MatMul(x, w) last = Gather<axis=1>(s, one) p = Softmax(last)",
+    ],
+)
+def test_a_guard_still_excuses_what_does_no_damage(body):
+    stored = (
+        f"{DAMAGED}, float[2,2] healthy = {{1, 2, 3, 4}}, float zero = {{0}}, int64 one = {{1}}"
+    )
+    report = diagnose(session_of(f"{body} {GUARD}", [[0, 1]], stored))
+    assert [f.code for f in report.findings if f.kind == "non-finite"] == ["thrown away"]
 
 
 def test_only_separate_births_are_reported():

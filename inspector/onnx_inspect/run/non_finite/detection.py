@@ -7,6 +7,7 @@ import numpy as np
 from onnx_inspect.model.graph import Node
 from onnx_inspect.ops.traits import CARRY_MASKS, ELEMENTWISE, TAKE_MASKS
 from onnx_inspect.run.non_finite import masks
+from onnx_inspect.run.non_finite.damage import damaged_weight_readers, is_fed, is_spoiled
 from onnx_inspect.run.non_finite.message import NonFinite, describe_non_finite, elementwise_operands
 from onnx_inspect.run.placing import finding_of
 from onnx_inspect.run.tape import Cell, Step
@@ -69,14 +70,16 @@ class NonFiniteDetector:
             return made
         nans = np.isnan(output)
         if (born := nans & ~_reach(node, [np.isnan(t) for t in operands])).any():
-            return NonFinite(name, output, born, "warning" if masks.is_guarded(step) else "fault")
+            is_masked_row = masks.is_guarded(step) and not is_spoiled(inputs[0])
+            return NonFinite(name, output, born, "warning" if is_masked_row else "fault")
         if nans.any():
-            return None if masks.is_gap(frame, name) else NonFinite(name, output, nans)
-        is_fed = any(map(_is_fed, [step] * len(inputs), step.inputs, inputs))
-        if only_moves and not is_fed:
+            is_gap = masks.is_gap(frame, name) and not damaged_weight_readers(step, inputs)
+            return None if is_gap else NonFinite(name, output, nans)
+        fed = any(map(_is_fed_infinity, [step] * len(inputs), step.inputs, inputs))
+        if only_moves and not fed:
             return made
         carries = node.op in CARRY_MASKS
-        is_stored_mask = carries and not is_fed and (output[unsound] < 0).all()
+        is_stored_mask = carries and not fed and (output[unsound] < 0).all()
         if is_stored_mask or node.op in TAKE_MASKS or masks.is_discarded(frame, name):
             return made
         is_mask = carries and masks.is_mask_or_bound(frame, name)
@@ -87,10 +90,10 @@ def _enters(cell: Cell, value: Value) -> bool:
     return isinstance(value, np.ndarray) and is_float(value.dtype) and cell.is_source
 
 
-def _is_fed(step: Step, cell: Cell, value: Value) -> bool:
+def _is_fed_infinity(step: Step, cell: Cell, value: Value) -> bool:
     """Whether an input of the model holds an infinity that cannot be a mask of "never"."""
-    fed = cell.step is None and step.frame.stack()[0].bindings.get(cell.name) is cell
-    return fed and not all_finite(value) and any((t == np.inf).any() for t in tensors_in(value))
+    is_suspect = is_fed(step, cell) and not all_finite(value)
+    return is_suspect and any((t == np.inf).any() for t in tensors_in(value))
 
 
 def _reach(node: Node, marks: Sequence[Tensor]) -> Tensor:

@@ -14,12 +14,13 @@ import numpy as np
 from onnx_inspect.findings import Finding, Reason
 from onnx_inspect.numerics.judge import judge
 from onnx_inspect.numerics.policy import REWRITE
-from onnx_inspect.ops.traits import TEST_FINITE
+from onnx_inspect.ops.traits import SOFTMAXES, TEST_FINITE
 from onnx_inspect.run.job import Job
 from onnx_inspect.run.machine import Machine, Overrides, run_job
+from onnx_inspect.run.non_finite.damage import damaged_weight_readers, is_spoiled, lineage
 from onnx_inspect.run.tape import FrameKey, Step
 from onnx_inspect.tensors.finite import all_finite
-from onnx_inspect.tensors.values import DTYPES, Tensor, Value, is_integer, limits_of, tensors_in
+from onnx_inspect.tensors.values import DTYPES, Tensor, Value, is_integer, limits_of
 
 _TASK = "Following a NaN or an infinity"
 # Each costs a few runs. Later ones are tried only all together.
@@ -36,6 +37,9 @@ class NonFiniteEffects:
         self._job, self._overrides = job, overrides
         # What the nodes that can tell a NaN or an infinity from a number were given.
         self._tested: dict[tuple[FrameKey, int], list[Value]] = {}
+        # A guard behind a Softmax is there for rows that are masked whole, not for these.
+        self._spoiled_softmaxes: set[Step] = set()
+        self._damaged_weight_readers: set[int] = set()
 
     def excuse(self, step: Step) -> None:
         """Make the step's fault a warning, if the value is thrown away."""
@@ -52,8 +56,7 @@ class NonFiniteEffects:
             return set()
         steps = (step for step in self._plain.noted if any(map(_is_fault, step.findings)))
         nodes = list(dict.fromkeys(step.node.id for step in steps))
-        tensors = (t for value in _outputs(self._plain) for t in tensors_in(value))
-        if not any(map(_is_spoiled, tensors)) and self._have_no_effect(set(nodes)):
+        if not any(map(is_spoiled, _outputs(self._plain))) and self._have_no_effect(set(nodes)):
             return set(nodes)
         tried = nodes[:_MOST_TRIED_ALONE] if len(nodes) > 1 else []
         harmless = {node for node in tried if self._have_no_effect({node})}
@@ -61,9 +64,14 @@ class NonFiniteEffects:
         return harmless if len(harmless) < len(nodes) else set()
 
     def _keep_tested(self, step: Step, values: list[Value]) -> list[Value]:
+        self._damaged_weight_readers |= damaged_weight_readers(step, values)
+        if step.node.op in SOFTMAXES and any(map(is_spoiled, values)):
+            self._spoiled_softmaxes.add(step)
         is_test = step.node.op in _SEE_THE_ORIGINAL or _casts_to_integer(step)
         if is_test and not all(map(all_finite, values)):
-            self._tested[step.frame.key, step.node.id] = list(values)
+            makers = (source.step for cell in step.inputs for source in lineage(cell))
+            if self._spoiled_softmaxes.isdisjoint(makers):
+                self._tested[step.frame.key, step.node.id] = list(values)
         return values
 
     def _have_no_effect(self, nodes: Set[int]) -> bool:
@@ -79,7 +87,7 @@ class NonFiniteEffects:
         return run_job(
             self._job,
             _TASK,
-            on_inputs=self._as_tested,
+            on_inputs=None if nodes & self._damaged_weight_readers else self._as_tested,
             on_result=on_result,
             overrides=self._overrides,
         )
@@ -114,11 +122,6 @@ def _outputs(machine: Machine) -> list[Value]:
 def _agree(plain: Machine, trial: Machine) -> bool:
     pairs = zip(_outputs(plain), _outputs(trial), strict=True)
     return not any(judge(before, after, REWRITE).differs for before, after in pairs)
-
-
-def _is_spoiled(tensor: Tensor) -> bool:
-    """Minus infinity may be a mask."""
-    return not all_finite(tensor) and not (tensor < np.inf).all()
 
 
 def _casts_to_integer(step: Step) -> bool:
