@@ -93,15 +93,17 @@ class Dimensions:
         """For each way that the words of data inputs start, the first whose words do."""
         return {i.words[: end + 1]: i for i in self._data[::-1] for end in range(len(i.words))}
 
-    @property
+    @cached_property
     def _data(self) -> list[Input]:
         return [input for input in self.inputs.values() if input.role in ("data", "audio")]
 
     @cached_property
     def sequence(self) -> Axis | None:
         """The length of the model's main input: for a decoder, the new tokens."""
-        data = self._data
-        data.sort(key=lambda i: (i.says("encoder"), not i.says("decoder"), not i.says("tokens")))
+        data = sorted(
+            self._data,
+            key=lambda i: (i.says("encoder"), not i.says("decoder"), not i.says("tokens")),
+        )
         return next((axis for axis in map(self.length_axis, data) if axis is not None), None)
 
     @cached_property
